@@ -1,0 +1,31 @@
+"""The `ding-ext` command: argument parsing and printing only."""
+
+import gc
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ding_ext.cli.arguments import parse_arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 when finished, 2 for the user's mistake, 130 when interrupted, and 1 for anything else."""
+    command, arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+    from ding_ext.core.errors import ConfigError, RunError
+
+    sys.path.append(str(Path.cwd()))  # for the user's own envs and strategies, as `python -m` would
+    try:
+        # Imports leave millions of objects and no garbage, so collecting during or after them is wasted time.
+        gc.disable()
+        try:
+            from ding_ext.cli import commands
+        finally:
+            gc.freeze()
+            gc.enable()
+        return getattr(commands, command)(arguments)
+    except (ConfigError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+    except KeyboardInterrupt as interrupt:
+        print(str(interrupt) or "Interrupted.", file=sys.stderr)
+        return 130

@@ -1,0 +1,55 @@
+"""Importing by name: users' modules, optional extras and noisy libraries."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import logging
+import warnings
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from ding_ext.core.errors import ConfigError, describe
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Hides Python warnings and log messages, for the imports and set-up of wrapped libraries."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+def import_module(name: str, setting: str) -> ModuleType:
+    """Imports a module that the config names under `setting`."""
+    try:
+        with quiet():
+            return importlib.import_module(name)
+    except Exception as error:
+        raise ConfigError(f"{setting}: cannot import {name!r} ({describe(error)}).") from error
+
+
+def import_object(path: str, setting: str) -> Any:
+    """Imports `module:name`."""
+    module, _, name = path.partition(":")
+    if not module or not name:
+        raise ConfigError(f"{setting}={path!r} must have the form module:name.")
+    try:
+        return functools.reduce(getattr, name.split("."), import_module(module, setting))
+    except AttributeError:
+        raise ConfigError(f"{setting}={path!r}: the module {module} has no {name!r}.") from None
+
+
+def import_extra(name: str, extra: str) -> ModuleType:
+    """Imports a module that one of our extras installs."""
+    package = name.partition(".")[0]
+    if importlib.util.find_spec(package) is None:
+        raise ConfigError(f'{package} is not installed. In the ding_ext checkout, run: pip install ".[{extra}]"')
+    with quiet():
+        return importlib.import_module(name)

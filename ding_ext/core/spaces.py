@@ -1,0 +1,105 @@
+"""Spaces: slates, walking a nested space beside its values, and the conversion from Gymnasium."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gym import spaces
+
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.trees import Tree
+
+Path = tuple[str | int, ...]
+ACTION_MASK = "action_mask"
+
+
+class SlateSpace(spaces.MultiDiscrete):
+    """An ordered choice of `slate_size` distinct documents out of `num_candidates`."""
+
+    def __init__(self, num_candidates: int, slate_size: int, seed: int | None = None) -> None:
+        if slate_size > num_candidates:
+            raise ConfigError(f"slate_size={slate_size} exceeds num_candidates={num_candidates}.")
+        super().__init__([num_candidates] * slate_size, seed=seed)
+        self.num_candidates, self.slate_size = num_candidates, slate_size
+
+    def sample(self, mask: None = None) -> np.ndarray:
+        return self.np_random.choice(self.num_candidates, self.slate_size, replace=False)
+
+    def contains(self, x: Any) -> bool:
+        return super().contains(x) and len(np.unique(x)) == self.slate_size
+
+    def __repr__(self) -> str:
+        return f"SlateSpace({self.num_candidates}, {self.slate_size})"
+
+
+def ordered_dict_space(parts: Mapping[Any, spaces.Space]) -> spaces.Dict:
+    """A Dict space in the given order. gym sorts a plain dict, which puts "10" before "2"."""
+    return spaces.Dict(OrderedDict(parts))
+
+
+def leaf_spaces(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:
+    """The space's leaves in order, each with the keys and indices that lead to it."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            yield from leaf_spaces(part, (*path, key))
+    else:
+        yield path, space
+
+
+def space_map(function: Callable[..., Any], space: spaces.Space, *values: Tree) -> Tree:
+    """A tree with the space's nesting that holds `function(leaf space, *leaf values)`."""
+    if isinstance(space, spaces.Dict):
+        return {key: space_map(function, part, *(v[key] for v in values)) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(space_map(function, part, *(v[i] for v in values)) for i, part in enumerate(space.spaces))
+    return function(space, *values)
+
+
+def cast(space: spaces.Space, value: Tree) -> Tree:
+    """A copy of one value, with the space's nesting, dtypes and shapes."""
+    return space_map(lambda leaf, x: np.array(x, leaf.dtype).reshape(leaf.shape), space, value)
+
+
+def action_mask(obs: Tree) -> np.ndarray | None:
+    """The legal actions, where a Dict observation gives them as DI-engine's envs do."""
+    mask = obs.get(ACTION_MASK) if isinstance(obs, dict) else None
+    return None if mask is None else np.asarray(mask, bool)
+
+
+def has_action_mask(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
+
+
+def with_float32(space: spaces.Space) -> spaces.Space:
+    """The same space with float32 for every float, as DI-engine expects."""
+    if isinstance(space, spaces.Dict):
+        return ordered_dict_space({key: with_float32(part) for key, part in space.spaces.items()})
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([with_float32(part) for part in space.spaces])
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32), space.shape)
+    return space
+
+
+def to_gym(space: Any) -> spaces.Space:
+    """The gym equivalent of a Gymnasium space, with float32 for every float. A gym space passes through."""
+    if isinstance(space, spaces.Space):
+        return space
+    kinds = {kind.__name__ for kind in type(space).__mro__}
+    if "Box" in kinds:
+        return with_float32(spaces.Box(space.low, space.high, space.shape, space.dtype))
+    if "Discrete" in kinds:
+        return spaces.Discrete(int(space.n), start=int(space.start))
+    if "MultiBinary" in kinds:
+        return spaces.MultiBinary(space.n)
+    if "MultiDiscrete" in kinds and not space.start.any():
+        return spaces.MultiDiscrete(space.nvec)
+    if "Dict" in kinds:
+        return ordered_dict_space({key: to_gym(part) for key, part in space.spaces.items()})
+    if "Tuple" in kinds:
+        return spaces.Tuple([to_gym(part) for part in space.spaces])
+    raise ConfigError(
+        f"The space {space} is not supported. Use Box, Discrete, MultiBinary, MultiDiscrete from 0, Dict or Tuple."
+    )

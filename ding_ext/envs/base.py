@@ -1,0 +1,124 @@
+"""DI-engine's env contract, written once for all our envs."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from ding.envs import BaseEnv, BaseEnvTimestep
+from gym import spaces
+
+from ding_ext.core.encoding import Encoder
+from ding_ext.core.protocols import Goal
+from ding_ext.core.randomness import draw_seed
+from ding_ext.core.settings import Settings
+from ding_ext.core.spaces import action_mask
+from ding_ext.core.trees import Tree, tree_map
+
+TRUNCATED = "TimeLimit.truncated"
+# DI-engine hands an env the whole `env` section of a config. These keys are addressed to its pipelines.
+PIPELINE_KEYS = frozenset(
+    {"type", "import_names", "collector_env_num", "evaluator_env_num", "n_evaluator_episode", "stop_value", "manager"}
+    | {"cfg_type", "replay_path", "is_train", "max_eval_steps"}
+)
+
+
+class EnvSettings(Settings):
+    flatten_obs: bool = False  # one float32 vector and no action mask, as DI-engine's stock models need
+
+
+class Env(BaseEnv):
+    """A subclass gives its settings, its spaces, `_reset` and `_step`. Seeding, returns and checks are done here.
+
+    An env with an array-native twin also has `make_twin(num_envs)`, which returns it as a VectorEnv.
+    """
+
+    settings_class: ClassVar[type[EnvSettings]] = EnvSettings
+    goal: Goal | None = None
+    reward_bounds = (-np.inf, np.inf)
+
+    def __init__(self, cfg: Mapping[str, Any] | None = None) -> None:
+        own = {key: value for key, value in (cfg or {}).items() if key not in PIPELINE_KEYS}
+        self.settings: Any = self.settings_class.parse(own, "env")
+        self.rng, self._action_rng = np.random.default_rng(), np.random.default_rng()
+        self.observation_space, self.action_space = self._build()
+        self.reward_space = spaces.Box(*self.reward_bounds, (1,), np.float32)
+        self._flatten: Encoder | None = None
+        if self.settings.flatten_obs:
+            self._flatten, self.goal = Encoder(self.observation_space, rescale=False), None
+            self.observation_space = spaces.Box(-np.inf, np.inf, (self._flatten.size,), np.float32)
+        self._return: float | None = None  # None between episodes
+        self._latest: Tree = None
+
+    @abstractmethod
+    def _build(self) -> tuple[spaces.Space, spaces.Space]:
+        """Sets up, and returns the observation and action spaces."""
+
+    @abstractmethod
+    def _reset(self) -> Tree: ...
+
+    @abstractmethod
+    def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
+        """A fresh observation, the reward, done, and info. A Discrete action arrives as a checked int."""
+
+    def _reseed(self) -> None:
+        """Passes a seed drawn from `rng` on to a wrapped library."""
+
+    def seed(self, seed: int, dynamic_seed: bool = True) -> None:
+        """Starts a reproducible stream of distinct episodes.
+
+        DI-engine gives collectors and evaluators the same seeds and differs only in `dynamic_seed`, so that picks
+        between two streams, and an evaluation never replays the training episodes.
+        """
+        self.rng, self._action_rng = np.random.default_rng([seed, bool(dynamic_seed)]).spawn(2)
+        self.action_space.seed(draw_seed(self._action_rng))
+        self._reseed()
+
+    def reset(self) -> Tree:
+        self._return = 0.0
+        return self._present(self._reset())
+
+    def step(self, action: Any) -> BaseEnvTimestep:
+        if isinstance(self.action_space, spaces.Discrete):
+            action = discrete_action(action, self.action_space)
+        if self._return is None:
+            raise RuntimeError(f"{self!r} has no episode in progress. Call reset() first.")
+        obs, reward, done, info = self._step(action)
+        self._return += float(reward)
+        if done:
+            info["eval_episode_return"], self._return = self._return, None
+        return BaseEnvTimestep(self._present(obs), np.array([reward], np.float32), bool(done), info)
+
+    def random_action(self) -> Any:
+        """A legal action. A Discrete one has shape (1,), as DI-engine's collectors expect."""
+        space = self.action_space
+        if not isinstance(space, spaces.Discrete):
+            return copy.deepcopy(space.sample())
+        mask = action_mask(self._latest)
+        return space.start + self._action_rng.choice(space.n if mask is None else np.flatnonzero(mask), size=1)
+
+    def enable_render(self) -> None:
+        """Called before the first reset of an episode that will be filmed."""
+
+    def close(self) -> None:
+        self._return = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.settings})"
+
+    def _present(self, obs: Tree) -> Tree:
+        self._latest = obs
+        if self._flatten is None:
+            return obs
+        return self._flatten(tree_map(lambda leaf: np.asarray(leaf)[None], obs))[0].astype(np.float32)
+
+
+def discrete_action(action: Any, space: spaces.Discrete) -> int:
+    """An action of shape () or (1,) as an int, if it is in the space."""
+    array = np.asarray(action)
+    if array.size == 1 and array.dtype.kind in "iuf":
+        value = array.item()
+        if space.start <= value < space.start + space.n and value == int(value):
+            return int(value)
+    raise ValueError(f"The action {action!r} is out of range: it must be a whole number in {space}.")

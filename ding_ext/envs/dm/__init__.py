@@ -1,0 +1,1 @@
+"""DeepMind-style environments: the adapter, and dm_control and bsuite by name."""

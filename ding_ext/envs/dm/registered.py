@@ -1,0 +1,166 @@
+"""dm_env factories, dm_control tasks and bsuite ids as registered BaseEnvs."""
+
+import contextlib
+import ctypes.util
+import functools
+import importlib
+import inspect
+import os
+import sys
+from abc import abstractmethod
+from types import ModuleType
+from typing import Annotated, Any
+
+import numpy as np
+from ding.utils import ENV_REGISTRY
+from gym import spaces
+from pydantic import Field
+
+from ding_ext.core.errors import ConfigError, suggest
+from ding_ext.core.imports import import_extra, import_object
+from ding_ext.core.randomness import draw_seed
+from ding_ext.core.settings import Count
+from ding_ext.core.spaces import cast, with_float32
+from ding_ext.core.trees import Tree
+from ding_ext.envs.base import Env, EnvSettings
+from ding_ext.envs.dm.adapter import NO_RENDERER, DMEnv
+
+
+class _DMBackedEnv(Env):
+    """Floats become float32, as DI-engine expects."""
+
+    @abstractmethod
+    def _load(self, seed: int) -> Any: ...
+
+    def render(self, mode: str = "rgb_array") -> np.ndarray:
+        return self._env.render()
+
+    def close(self) -> None:
+        super().close()
+        self._env.close()
+
+    def _build(self) -> tuple[spaces.Space, spaces.Space]:
+        self._env = DMEnv(self._load(draw_seed(self.rng)))
+        self._space, self.metadata = with_float32(self._env.observation_space), dict(self._env.metadata)
+        self.reward_bounds = self._env.reward_range
+        return self._space, with_float32(self._env.action_space)
+
+    def _reseed(self) -> None:
+        self._env.seed(draw_seed(self.rng))
+
+    def _reset(self) -> Tree:
+        return cast(self._space, self._env.reset())
+
+    def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
+        obs, reward, done, info = self._env.step(action)
+        return cast(self._space, obs), reward, done, info
+
+
+class DMFactorySettings(EnvSettings):
+    factory: str  # "module:function". A parameter named `seed` receives one derived from the run's
+    kwargs: dict[str, Any] = {}
+
+
+@ENV_REGISTRY.register("dm_env")
+class DMFactoryEnv(_DMBackedEnv):
+    settings_class = DMFactorySettings
+
+    def _load(self, seed: int) -> Any:
+        interface = import_extra("dm_env", "dm").Environment
+        factory = import_object(self.settings.factory, "env.factory")
+        seeded = {"seed": seed} if "seed" in inspect.signature(factory).parameters else {}
+        env = factory(**seeded | self.settings.kwargs)
+        if not isinstance(env, interface):
+            raise ConfigError(f"env.factory={self.settings.factory} gave {env!r}, which is no dm_env.Environment.")
+        return env
+
+    def _reseed(self) -> None:
+        self._env.close()
+        self._env = DMEnv(self._load(draw_seed(self.rng)))
+        super()._reseed()
+
+
+class BsuiteSettings(EnvSettings):
+    bsuite_id: str
+
+
+@ENV_REGISTRY.register("dm_bsuite")
+class BsuiteEnv(_DMBackedEnv):
+    """The id's `mapping_seed`, which decides the task, is kept. Only the generator of its episodes is reseeded."""
+
+    settings_class = BsuiteSettings
+
+    def _load(self, seed: int) -> Any:
+        name, ids = self.settings.bsuite_id, import_extra("bsuite.sweep", "dm").SETTINGS
+        if name not in ids:
+            raise ConfigError(f"env.bsuite_id={name} does not exist. {suggest(name, ids)}")
+        return import_extra("bsuite", "dm").load(name.partition("/")[0], ids[name])
+
+
+class DMControlSettings(EnvSettings):
+    domain: str
+    task: str
+    action_repeat: Count = 1
+    pixels: bool = False  # observe the camera in place of the state
+    image_size: Annotated[int, Field(ge=8, le=480)] = 64
+    frame_stack: Annotated[int, Field(ge=1, le=4)] = 3  # pictures per observation, since one shows no velocity
+
+
+@functools.cache
+def _suite() -> ModuleType:
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("MUJOCO_GL", "egl" if ctypes.util.find_library("EGL") else "disable")
+    if os.environ.get("MUJOCO_GL") != "disable":
+        # triton and Mesa each bring an LLVM, and loading triton second, as torch.optim does, is a segfault.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("triton")
+    try:
+        return import_extra("dm_control.suite", "dm")
+    except (ImportError, AttributeError, OSError) as error:
+        raise ConfigError(f"{NO_RENDERER} MUJOCO_GL=disable trains without pictures. It said: {error}") from error
+
+
+@ENV_REGISTRY.register("dm_control")
+class DMControlEnv(_DMBackedEnv):
+    settings_class = DMControlSettings
+
+    def _load(self, seed: int) -> Any:
+        suite, domain, task = _suite(), self.settings.domain, self.settings.task
+        if domain not in suite.TASKS_BY_DOMAIN:
+            raise ConfigError(f"env.domain={domain} does not exist. {suggest(domain, suite.TASKS_BY_DOMAIN)}")
+        if task not in suite.TASKS_BY_DOMAIN[domain]:
+            raise ConfigError(f"env.task={task} is not in {domain}. {suggest(task, suite.TASKS_BY_DOMAIN[domain])}")
+        # A constant: lqr draws its dynamics as it loads, and every instance must be the same task.
+        return suite.load(domain, task, task_kwargs={"random": 0})
+
+    def _build(self) -> tuple[spaces.Space, spaces.Space]:
+        observations, actions = super()._build()
+        s = self.settings
+        self._reseed()
+        self.metadata["render_fps"] /= s.action_repeat
+        if s.pixels:
+            if os.environ.get("MUJOCO_GL") == "disable":
+                raise ConfigError(NO_RENDERER)
+            observations = spaces.Box(0, 255, (s.image_size, s.image_size, 3 * s.frame_stack), np.uint8)
+        return observations, actions
+
+    def _reset(self) -> Tree:
+        self._frames: list[np.ndarray] = []
+        return self._observe(super()._reset())
+
+    def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
+        total, discount = 0.0, 1.0
+        for _ in range(self.settings.action_repeat):
+            obs, reward, done, info = self._env.step(action)
+            total, discount = total + reward, discount * info["discount"]
+            if done:
+                break
+        return self._observe(cast(self._space, obs)), total, done, info | {"discount": discount}
+
+    def _observe(self, state: Tree) -> Tree:
+        s = self.settings
+        if not s.pixels:
+            return state
+        frame = self._env.render(height=s.image_size, width=s.image_size)
+        self._frames = [*self._frames[1:], frame] if self._frames else [frame] * s.frame_stack
+        return np.concatenate(self._frames, axis=2)

@@ -1,0 +1,97 @@
+"""Greedy and epsilon-greedy, the two strategies that serve both discrete and continuous spaces."""
+
+from typing import Any
+
+import numpy as np
+from gym import spaces
+
+from ding_ext.core.settings import Probability
+from ding_ext.exploration.base import ExplorationParameters, ExplorationPolicy, Needs, RunPhase
+from ding_ext.exploration.catalog import ExplorationSetting
+from ding_ext.exploration.continuous import AdditiveNoiseParameters, ContinuousExploration, uniform_actions
+from ding_ext.exploration.discrete import DiscreteExploration, best_actions
+from ding_ext.exploration.schedules import LinearSchedule, ProbabilitySchedule
+
+
+class GreedyParameters(ExplorationParameters):
+    path: str = "ding_ext.exploration:Greedy"
+
+
+class Greedy(DiscreteExploration, ContinuousExploration):
+    """The best action, or the mean."""
+
+    parameters_class = GreedyParameters
+    needs = Needs.VALUES | Needs.MEAN
+
+    def get_action(self, action_values: Any, mask: Any = None) -> Any:
+        kind = ContinuousExploration if isinstance(self.action_space, spaces.Box) else DiscreteExploration
+        return kind.get_action(self, action_values, mask)
+
+    def weights(self, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return best_actions(values)
+
+    def perturb(self, mean: np.ndarray, std: np.ndarray | None) -> np.ndarray:
+        return mean
+
+
+class EpsilonParameters(ExplorationParameters):
+    epsilon_schedule: ProbabilitySchedule = LinearSchedule(0.5, 0.01, 50_000)
+    evaluation_epsilon: Probability = 0.0
+
+
+class EpsilonMixture(DiscreteExploration):
+    """A uniform legal action with probability epsilon, drawn for each row. Otherwise the best one."""
+
+    @property
+    def epsilon(self) -> float:
+        if self.phase is RunPhase.TEST:
+            return self.params.evaluation_epsilon
+        return self.params.epsilon_schedule.value(self.steps)
+
+    def weights(self, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return self._mix(best_actions(values), mask)
+
+    def test_weights(self, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return self._mix(super().test_weights(values, mask), mask)
+
+    def _mix(self, best: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        epsilon = self.epsilon
+        if epsilon == 0:
+            return best
+        return best * ((1 - epsilon) / best.sum(1, keepdims=True)) + epsilon / mask.sum(1, keepdims=True)
+
+
+class EGreedyParameters(EpsilonParameters):
+    path: str = "ding_ext.exploration:EGreedy"
+    continuous_exploration_policy_parameters: ExplorationSetting = AdditiveNoiseParameters()
+
+
+class EGreedy(EpsilonMixture):
+    """Epsilon-greedy. On a Box, the rows that are not uniform follow an inner strategy."""
+
+    parameters_class = EGreedyParameters
+    needs = Needs.VALUES | Needs.MEAN
+    saved = ("_inner",)
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self._inner: ExplorationPolicy | None = None
+        if isinstance(self.action_space, spaces.Box):
+            self._inner = self.params.continuous_exploration_policy_parameters.build(self.action_space, self.rng)
+
+    def get_action(self, action_values: Any, mask: Any = None) -> Any:
+        if self._inner is None:
+            return super().get_action(action_values, mask)
+        self._inner.change_phase(self.phase)
+        actions, single = self._as_batch(self._inner.get_action(action_values), self.action_space.shape)
+        explore = self.rng.random(len(actions)) < self.epsilon
+        actions[explore] = uniform_actions(self.action_space, self.rng, int(explore.sum()))
+        self._advance(len(actions))
+        return (actions[0] if single else actions).astype(self.action_space.dtype)
+
+    def get_control_param(self) -> float:
+        return self.epsilon
+
+    def reset(self, done_mask: np.ndarray | None = None) -> None:
+        if self._inner is not None:
+            self._inner.reset(done_mask)

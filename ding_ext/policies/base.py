@@ -1,0 +1,82 @@
+"""The interface between a policy and the loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.settings import Settings
+from ding_ext.core.state import Stateful
+from ding_ext.core.trees import Tree
+
+Extras = dict[str, Any]
+Weights = dict[str, np.ndarray]
+
+
+class PolicySettings(Settings):
+    cuda: bool = False
+
+    @classmethod
+    def default_exploration(cls, task: Task) -> Any:
+        """The strategy for a config that names none."""
+        return cls.model_fields["exploration"].default
+
+
+class Policy(Stateful, ABC):
+    """Acts on batches, whose leaves have the env as their first axis. The defaults suit one that does not learn."""
+
+    settings_class: ClassVar[type[PolicySettings]] = PolicySettings
+    updates = 0  # gradient steps so far
+
+    @classmethod
+    def build(cls, task: Task, settings: Any, seed: int) -> Self:
+        constructor: Any = cls
+        return constructor(task, settings, seed)
+
+    @abstractmethod
+    def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Tree, Extras]:
+        """Env actions for env observations.
+
+        A policy with memory returns it as `extras["state"]`, for the next call. None, or a row of zeros, starts an
+        episode afresh.
+        """
+
+    @abstractmethod
+    def for_evaluation(self, seed: int) -> "Policy":
+        """A view that shares the weights and acts in the TEST phase, with randomness of its own."""
+
+    def compute_log_likelihoods(self, actions: Tree, obs_batch: Tree = None, **_: Any) -> np.ndarray:
+        raise NotImplementedError(f"{type(self).__name__} has no density over actions.")
+
+    def observe(self, step: Transitions, extras: Extras) -> None:
+        """Takes in what the last actions led to."""
+
+    def update(self) -> None:
+        """Learns, if the policy's own cadence says so."""
+
+    def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
+        """One gradient step. Returns the losses."""
+        return {}
+
+    def end_episodes(self) -> None:
+        """Tells the policy that the envs were restarted in mid-episode."""
+
+    def metrics(self) -> dict[str, float]:
+        """The latest losses and the exploration's control value."""
+        return {}
+
+    def get_weights(self) -> Weights:
+        """A copy of all that acting needs, as a flat dict."""
+        return {}
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        check_weights(weights, self.get_weights())
+
+
+def check_weights(given: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> None:
+    for name in sorted({*given, *expected}):
+        found, needed = (np.shape(weights[name]) if name in weights else "none" for weights in (given, expected))
+        if found != needed:
+            raise ValueError(f"The weights do not fit this policy: for {name} it needs {needed} and got {found}.")

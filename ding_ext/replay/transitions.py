@@ -1,0 +1,103 @@
+"""Replay of n-step transitions, relabelled in hindsight as they are sampled."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ding_ext.core.protocols import Transitions
+from ding_ext.core.state import Stateful
+from ding_ext.replay.hindsight import Hindsight
+from ding_ext.replay.ring import Layout, Ring
+
+Batch = dict[str, np.ndarray]
+
+# Sampling for several updates at once shares NumPy's overhead among them, as long as the rows stay in cache.
+_CHUNK_BYTES = 2**20
+
+
+class Replay(Stateful):
+    """Stores the learner's fields beside each step's reward and discount.
+
+    A sampled batch has `reward`, the discounted sum over up to `nstep` steps of one episode, and `discount`, the
+    factor of the value after them. Fields named next_* come from the last of those steps, the rest from the first.
+    """
+
+    saved = ("ring", "_rng")
+
+    def __init__(
+        self,
+        capacity: int,
+        num_envs: int,
+        layout: Layout,
+        rng: np.random.Generator,
+        *,
+        gamma: float,
+        nstep: int = 1,
+        reward_shift: float = 0.0,
+        hindsight: Hindsight | None = None,
+    ) -> None:
+        own: dict[str, Any] = {"reward": ((), np.float32), "discount": ((), np.float32)}
+        if hindsight is not None:
+            own |= {"achieved": ((hindsight.size,), np.float32), "goalless_discount": ((), np.float32)}
+        self.ring = Ring(capacity, num_envs, {**layout, **own})
+        self._names, self._rng, self._hindsight = list(layout), rng, hindsight
+        self._gamma, self._nstep, self._reward_shift = gamma, nstep, reward_shift
+
+    def add(self, step: Transitions, fields: Mapping[str, np.ndarray]) -> None:
+        values = {**fields, "reward": step.reward, "discount": step.discount}
+        if self._hindsight is not None:
+            values["achieved"] = self._hindsight.achieved(step.next_obs)
+            # Under another goal, an end at the real goal is undone, while a fall or a crash still stands.
+            undone = not step.discount.all() and (step.discount == 0) & self._hindsight.reached(step.next_obs)
+            values["goalless_discount"] = np.where(undone, 1, step.discount)
+        self.ring.add(values, step.done)
+
+    def end_episodes(self) -> None:
+        """Cuts every open episode here, as a time limit would."""
+        self.ring.end_episodes(np.arange(self.ring.num_envs))
+
+    def can_sample(self) -> bool:
+        """Hindsight waits for a finished episode, since only that has a last state."""
+        return bool(self.ring.available(finished_only=self._hindsight is not None).any())
+
+    def batches(self, count: int, size: int) -> Iterator[Batch]:
+        """`count` independent batches of `size` transitions."""
+        per_chunk = max(_CHUNK_BYTES // (size * self.ring.row_bytes), 1)
+        for drawn in range(0, count, per_chunk):
+            rows = min(per_chunk, count - drawn) * size
+            chunk = self.sample(rows)
+            for start in range(0, rows, size):
+                yield {name: array[start : start + size] for name, array in chunk.items()}
+
+    def sample(self, size: int) -> Batch:
+        ring, hindsight = self.ring, self._hindsight
+        step, env = ring.sample(size, self._rng, finished_only=hindsight is not None)
+        first, last = ring.bounds(step, env)
+        window = step[:, None] + np.arange(self._nstep)
+        rows = ring.row(np.minimum(window, last[:, None]), env[:, None])  # [B, nstep], repeating the last past the end
+        reward, discount = ring.get("reward", rows), ring.get("discount", rows)
+        batch = {name: ring.get(name, rows[:, -1 if name.startswith("next_") else 0]) for name in self._names}
+
+        if hindsight is not None:
+            chosen = np.flatnonzero(self._rng.random(size) < hindsight.settings.probability)
+            if len(chosen):
+                source = hindsight.pick(step[chosen], first[chosen], last[chosen], self._rng)
+                goals = ring.get("achieved", ring.row(source, env[chosen]))
+                hindsight.write(goals, chosen, batch["obs"], batch["next_obs"])
+                for offset, row in enumerate(rows[chosen].T):
+                    reward[chosen, offset], ended = hindsight.score(ring.get("achieved", row), goals)
+                    discount[chosen, offset] = np.where(ended, 0, ring.get("goalless_discount", row))
+
+        inside = window <= last[:, None]
+        batch["reward"], batch["discount"] = nstep_return(reward + self._reward_shift, self._gamma * discount, inside)
+        return batch
+
+
+def nstep_return(reward: np.ndarray, discount: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All [B, n]; `inside` marks the steps that count. Returns their discounted sum [B] and total discount [B]."""
+    total, carried = reward[:, 0], discount[:, 0]
+    for offset in range(1, reward.shape[1]):
+        total = total + carried * reward[:, offset] * inside[:, offset]
+        carried = np.where(inside[:, offset], carried * discount[:, offset], carried)
+    return total, carried

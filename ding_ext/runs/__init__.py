@@ -1,0 +1,1 @@
+"""The run folder: metrics, result, checkpoints and pictures; and progress on the terminal."""

@@ -1,0 +1,106 @@
+"""One run's folder: where each file lies, and who may write to it."""
+
+import contextlib
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ding_ext.core.errors import ConfigError, RunError
+from ding_ext.runs.files import FORMAT, check_format, write_text
+
+_PACKAGES = "ding_ext", "di-engine", "torch", "numpy", "gym", "gymnasium", "recsim", "dm-control", "bsuite"
+LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.config, self.result = self.path / "config.yaml", self.path / "result.json"
+        self.metrics, self.curve, self.events = self.path / "metrics.jsonl", self.path / "curve.png", self.path / "tb"
+        self.best, self.last = self.path / "ckpt" / "best.pt", self.path / "ckpt" / "last.pt"
+
+    @classmethod
+    def existing(cls, path: str | Path) -> "RunFolder":
+        folder = cls(path)
+        if not folder.config.is_file():
+            raise ConfigError(f"{path} is not a run folder: it has no config.yaml.")
+        return folder
+
+    @classmethod
+    def fresh(cls, name: str, seed: int) -> "RunFolder":
+        """A new, empty folder under runs/."""
+        stem = "{}_seed{}_{}".format(re.sub(r"[^\w-]+", "_", name)[:60], seed, time.strftime("%Y%m%d_%H%M%S"))
+        for attempt in itertools.count(1):
+            path = Path("runs", stem if attempt == 1 else f"{stem}_{attempt}")
+            with _naming_folder_errors(path), contextlib.suppress(FileExistsError):
+                path.mkdir(parents=True)
+                break
+        return cls(path)
+
+    def check_unused(self) -> None:
+        with _naming_folder_errors(self.path):
+            if self.config.exists():
+                raise ConfigError(f"{self.path} already holds a run. Add --resume, or choose another folder.")
+            if self.path.exists() and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+                raise ConfigError(f"{self.path} is not empty. Choose a new folder for the run.")
+
+    def read_result(self) -> dict[str, Any] | None:
+        """None while the run is going, or if it was killed."""
+        if not self.result.exists():
+            return None
+        result = _parse(self.result.read_bytes(), self.result)
+        check_format(result.get("format"), self.result)
+        return result
+
+    def write_result(self, status: str, **figures: Any) -> dict[str, Any]:
+        versions = {}
+        for package in _PACKAGES:
+            with contextlib.suppress(metadata.PackageNotFoundError):
+                versions[package] = metadata.version(package)
+        blank = dict.fromkeys(["eval_return_mean", "eval_return_sem"])
+        result = {"format": FORMAT, "status": status, "env_steps": 0, "updates": 0, "train_seconds": 0.0}
+        result |= blank | figures | {"versions": versions}
+        write_text(self.result, json.dumps(result, indent=2) + "\n")
+        return result
+
+    def read_metrics(self) -> list[Mapping[str, Any]]:
+        lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
+        return [_parse(line, self.metrics) for line in lines if line.strip()]
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Creates the folder and holds it for this process. The system lets go if the process is killed."""
+    lock = FileLock(path / LOCK, timeout=0)
+    with _naming_folder_errors(path):
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise ConfigError(f"{path} is in use by another process.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def _naming_folder_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"Cannot use {path} as a folder: {error.strerror}.") from None
+
+
+def _parse(data: bytes, path: Path) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(value := json.loads(data), dict):
+            return value
+    raise RunError(f"{path} is damaged: it does not hold JSON objects.")

@@ -1,0 +1,1 @@
+"""Loading, overriding, validating and saving a config."""

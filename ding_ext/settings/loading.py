@@ -1,0 +1,98 @@
+"""From a shipped name, a file or a dict to one merged tree of plain values."""
+
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ding_ext.core.errors import ConfigError, describe, suggest
+from ding_ext.core.imports import quiet
+from ding_ext.core.settings import Settings
+from ding_ext.settings import text
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+MAX_FILE_BYTES = 2**20
+
+
+def shipped_configs() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    folder = package / "config" if (package / "config").is_dir() else package.parent / "config"  # a wheel, a checkout
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def load_config(source: Source) -> dict[str, Any]:
+    if isinstance(source, Mapping):
+        return _merged(source)
+    path, shipped = Path(source).expanduser(), shipped_configs()
+    if not path.is_file():
+        if str(source) not in shipped:
+            raise ConfigError(f"There is no config file or shipped config {source}. {suggest(path.stem, shipped)}")
+        path = shipped[str(source)]
+    if path.suffix.lower() not in (".py", ".yaml", ".yml", ".json"):
+        raise ConfigError(f"{path} must be a .py, .yaml or .json file.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ConfigError(f"{path} is larger than the limit of 1 MiB for a config.")
+    if path not in shipped.values() and (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # a user's env or strategy usually lies beside the config that names it
+    tree = _run(path) if path.suffix.lower() == ".py" else read_tree(path)
+    return {"exp_name": path.stem} | _merged(tree)
+
+
+def read_tree(path: Path) -> dict[str, Any]:
+    try:
+        tree = text.parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    if not isinstance(tree, dict):
+        raise ConfigError(f"{path} must hold a mapping of settings, with env and policy sections.")
+    return tree
+
+
+def _run(path: Path) -> dict[str, Any]:
+    try:
+        with quiet():
+            names = runpy.run_path(str(path))
+    except SyntaxError as error:
+        raise ConfigError(f"{error.filename or path}, line {error.lineno}: {error.msg}.") from None
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        raise ConfigError(f"{path}{f', line {lines[-1]}' if lines else ''}: {describe(error)}") from error
+    if "main_config" not in names:
+        raise ConfigError(f"{path} defines no main_config.")
+    return {name: names[name] for name in ("main_config", "create_config") if name in names}
+
+
+def _merged(tree: Mapping[str, Any]) -> dict[str, Any]:
+    tree = plain(tree)
+    if "main_config" not in tree:
+        return tree
+    main, create = tree.pop("main_config"), tree.pop("create_config", {})
+    if not isinstance(main, dict) or not isinstance(create, dict):
+        raise ConfigError("main_config and create_config must be dicts.")
+    return merge(merge(main, create), tree)
+
+
+def merge(base: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in other.items():
+        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def plain(value: Any) -> Any:
+    """A deep copy made of dicts, lists and Python scalars."""
+    if isinstance(value, Settings):
+        value = dict(value)
+    if isinstance(value, Mapping):
+        return {key: plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(part) for part in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,0 +1,56 @@
+"""Filming one episode."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from ding.envs import BaseEnv
+from gym import spaces
+
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.imports import quiet
+from ding_ext.core.randomness import PrivateGlobals
+from ding_ext.core.spaces import cast
+from ding_ext.core.trees import stack, take
+from ding_ext.policies import Policy
+from ding_ext.runs.files import naming_write_errors
+
+MAX_FRAMES = 10_000
+
+
+def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, path: Path) -> None:
+    """`space` is the env's observation space."""
+    import imageio.v2 as imageio
+
+    if path.suffix.lower() not in (".mp4", ".gif"):
+        raise ConfigError(f"--video {path} must end in .mp4 or .gif.")
+    with PrivateGlobals(seed), quiet():
+        frames = _frames(policy, env, space, seed)
+        first = next(frames)  # before the file is opened, so that an env that cannot render costs no old video
+        fps = env.metadata.get("render_fps") or 30
+        # Players slow a GIF down if its frames are shorter than 20 ms.
+        options = {"duration": max(1000 / fps, 20), "loop": 0} if path.suffix.lower() == ".gif" else {"fps": fps}
+        with naming_write_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with imageio.get_writer(path.absolute(), **options) as writer:
+                for frame in itertools.chain([first], itertools.islice(frames, MAX_FRAMES - 1)):
+                    writer.append_data(frame)
+
+
+def _frames(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int) -> Iterator[np.ndarray]:
+    try:
+        getattr(env, "enable_render", lambda: None)()
+        env.seed(seed, False)
+        obs, frame = env.reset(), env.render("rgb_array")
+    except NotImplementedError:
+        frame = None
+    if np.ndim(frame) != 3:
+        raise ConfigError(f"--video needs an env that renders pictures, and {type(env).__name__} does not.")
+    yield np.asarray(frame)
+    memory, done = None, False
+    while not done:
+        actions, extras = policy.compute_actions(stack([cast(space, obs)]), memory)
+        obs, _, done, _ = env.step(take(actions, 0))
+        memory = extras.get("state")
+        yield env.render("rgb_array")

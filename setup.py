@@ -1,0 +1,47 @@
+from setuptools import find_packages, setup
+
+setup(
+    name="ding_ext",
+    version="0.1.0",
+    description="Fast array-based RL for sparse-reward, recommender and control tasks, on DI-engine",
+    python_requires=">=3.11",
+    # config/ ships inside the package, so that `-c bitflip` works in any folder.
+    packages=[*find_packages(include=["ding_ext*"]), "ding_ext.config"],
+    package_dir={"ding_ext.config": "config"},
+    package_data={"ding_ext": ["py.typed"], "ding_ext.studies": ["*.html"]},
+    entry_points={"console_scripts": ["ding-ext = ding_ext.cli:main"]},
+    install_requires=[
+        "di-engine==0.5.3",
+        "torch>=2.4,<2.13",  # 2.13 needs a newer setuptools than DI-engine allows
+        "easydict",
+        "filelock",
+        "gym",
+        "gymnasium[classic-control]>=1.0",
+        "imageio[ffmpeg]",
+        "jinja2",
+        "matplotlib",
+        "numpy",
+        "pydantic>=2.8",
+        "pyyaml",
+        "scipy",
+        "tensorboardX",
+        "tqdm",
+    ],
+    extras_require={
+        "recsim": [
+            "recsim==0.2.4",
+            "tensorflow<2.16",
+            # What the two above resolve to. Naming them saves pip minutes of backtracking.
+            "dopamine-rl==4.1.0",
+            "flax==0.10.4",
+            "jax==0.4.34",
+            "jaxlib==0.4.34",
+            "optax==0.2.5",
+            "orbax-checkpoint==0.11.5",
+            "tensorstore==0.1.74",
+        ],
+        "dm": ["dm-env>=1.6", "dm_control", "bsuite==0.3.6"],
+        "ray": ["ray>=2.61,<2.62"],
+        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+    },
+)
