@@ -61,6 +61,7 @@ def train(
         trainer = stack.enter_context(contextlib.closing(experiment.make_trainer()))
         envs = stack.enter_context(contextlib.closing(experiment.evaluation_envs(settings.env.n_evaluator_episode)))
         trainer.start(saved)
+        del saved  # as large as the replay
 
         stop = stack.enter_context(stop_requests())
         if not resume:
@@ -88,7 +89,7 @@ def _read_progress(folder: RunFolder, experiment: Experiment) -> tuple[dict[str,
         return None, {}
     last = load_checkpoint(folder.last)
     best = load_checkpoint(folder.best) if folder.best.exists() else None
-    return last["trainer"], {"metrics": last["metrics"], "train_seconds": last["train_seconds"], "best": best}
+    return last.pop("trainer"), last | {"best": best}
 
 
 def load_policy(run_dir: str | Path, overrides: Overrides = None) -> Policy:

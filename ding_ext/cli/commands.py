@@ -82,6 +82,7 @@ def run_list(_: Namespace) -> int:
 
 def _describe(figures: Mapping[str, Any]) -> str:
     own = {name.removeprefix("eval_"): value for name, value in figures.items() if name.startswith("eval_")}
+    own.pop("seconds", None)
     mean, sem = own.pop("return_mean"), own.pop("return_sem")
     others = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in own.items())
     return f"Return {mean:.4g} +/- {sem:.2g} on {figures['episodes']:,} fresh episodes ({others})."

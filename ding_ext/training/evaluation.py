@@ -18,35 +18,28 @@ def evaluate_policy(
 ) -> dict[str, Any]:
     """The mean return, its standard error, and the mean of each of the env's own figures. `poll` may raise to stop.
 
-    Each env owes a fixed share of the episodes. Taking the first ones to end would favour the short ones.
+    Episodes are played in rounds of one per env. Taking the first ones to end would favour the short ones.
     """
     policy, count = policy.for_evaluation(derive_seed(seed, "policy")), envs.task.num_envs
-    owed = episodes // count + (np.arange(count) < episodes % count)
     figures: dict[str, list[float]] = {"return": [], "episode_length": []}
-    rounds = 0
-    while owed.any():
-        checked_reset(envs, derive_seed(seed, "envs", rounds))
-        rounds, memory = rounds + 1, None
-        lengths, returns = np.zeros(count, np.int64), np.zeros(count)
-        while owed.any():
+    for played in range(0, episodes, count):
+        checked_reset(envs, derive_seed(seed, "envs", played))
+        playing, returns, memory = np.arange(count) < episodes - played, np.zeros(count), None
+        for length in range(1, max_steps + 1):
             poll()
             actions, extras = policy.compute_actions(envs.obs, memory)
             step = checked_step(envs, actions)
             memory = clear_rows(extras.get("state"), step.done)
-            lengths += owed > 0
             returns += step.reward
-            if step.done.any():
-                counted = step.done & (owed > 0)
-                for name, values in {"return": returns, **step.episode, "episode_length": lengths}.items():
-                    figures.setdefault(name, []).extend(values[counted])
-                owed -= counted
-                lengths[step.done] = returns[step.done] = 0
-            if lengths.max() >= max_steps:
-                cut = lengths >= max_steps
-                figures["return"].extend(returns[cut])
-                figures["episode_length"].extend(lengths[cut])
-                owed -= cut
-                break  # envs restart only all together
+            if (ended := step.done & playing).any():
+                for name, values in {"return": returns, **step.episode}.items():
+                    figures.setdefault(name, []).extend(values[ended].tolist())
+                figures["episode_length"] += [length] * int(ended.sum())
+                playing &= ~ended
+                if not playing.any():
+                    break
+        figures["return"].extend(returns[playing])  # cut at max_steps
+        figures["episode_length"] += [max_steps] * int(playing.sum())
     return _summary(figures)
 
 

@@ -31,13 +31,14 @@ class Supervisor:
         history: dict[str, Any],
         show_progress: bool,
     ) -> None:
-        """`history` is empty for a new run. For a resumed one it has `metrics`, `train_seconds` and `best`."""
+        """`history` is empty for a new run. For a resumed one it is last.pt, with best.pt under `best`."""
         self._settings, self._trainer, self._envs = settings, trainer, evaluation_envs
         self._folder, self._stop = folder, stop
         self._log = MetricsLog(folder, history.get("metrics", ()))
         self._best: dict[str, Any] | None = history.get("best")
         self._progress = Progress(settings.max_env_step, "steps", show_progress, trainer.env_steps)
         self._started = time.perf_counter() - history.get("train_seconds", 0.0)
+        self._eval_seconds: float = history.get("eval_seconds", 0.0)
         self._next_save = time.perf_counter() + settings.checkpoint_seconds
 
     def run(self) -> dict[str, Any]:
@@ -92,12 +93,14 @@ class Supervisor:
 
     def _counters(self) -> dict[str, Any]:
         seconds = round(time.perf_counter() - self._started, 4)
-        return {"env_steps": self._trainer.env_steps, "updates": self._trainer.policy.updates, "train_seconds": seconds}
+        return {"env_steps": self._trainer.env_steps, "updates": self._trainer.policy.updates, "train_seconds": seconds, "eval_seconds": round(self._eval_seconds, 4)}
 
     def _evaluate(self, purpose: str) -> dict[str, Any]:
         env, seed = self._settings.env, derive_seed(self._settings.seed, purpose, self._trainer.env_steps)
-        policy = self._trainer.policy
-        return evaluate_policy(policy, self._envs, env.n_evaluator_episode, seed, env.max_eval_steps, self._poll)
+        policy, began = self._trainer.policy, time.perf_counter()
+        figures = evaluate_policy(policy, self._envs, env.n_evaluator_episode, seed, env.max_eval_steps, self._poll)
+        self._eval_seconds += time.perf_counter() - began
+        return figures
 
     def _record(self) -> None:
         policy, figures = self._trainer.policy, self._evaluate("evaluation")

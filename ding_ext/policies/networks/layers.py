@@ -70,6 +70,24 @@ class Linear(Layer):
         return grad.sum(0) if self._shared else grad
 
 
+class WideLinear(Linear):
+    """A first layer with many inputs. It skips those that are zero in the whole batch, as most of a one-hot are."""
+
+    def forward(self, x: Tensor, noise: np.random.Generator | None) -> Tensor:
+        self._used: Tensor | None = None
+        if x[0].count_nonzero() > x.shape[1] / 8:  # one dense row settles it cheaply
+            return super().forward(x, noise)
+        self._used = torch.from_numpy(np.flatnonzero(x.cpu().numpy().any(0))).to(x.device)
+        self._x, self._shared = x.index_select(1, self._used), self._members is not None
+        return torch.matmul(self._x, self.params["weight"].index_select(-2, self._used)).add_(self.params["bias"])
+
+    def backward(self, grad: Tensor) -> None:
+        if self._used is None:
+            return super().backward(grad)
+        self.grads["weight"].zero_().index_copy_(-2, self._used, self._x.T @ grad)
+        torch.sum(grad, -2, keepdim=True, out=self.grads["bias"])
+
+
 class NoisyLinear(Linear):
     """Factorised Gaussian weight noise (Fortunato et al. 2018), drawn anew for every row."""
 

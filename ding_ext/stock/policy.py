@@ -1,0 +1,61 @@
+"""A DI-engine policy behind our interface, for evaluation."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import torch
+from ding.policy import create_policy
+from ding.torch_utils import to_ndarray
+
+from ding_ext.core.errors import ConfigError, describe
+from ding_ext.core.imports import quiet
+from ding_ext.core.protocols import Task
+from ding_ext.core.trees import Tree
+from ding_ext.policies import Policy
+from ding_ext.policies.base import Extras, Weights, check_weights
+from ding_ext.policies.networks import select_device
+from ding_ext.stock.config import compiled_policy_config
+
+
+class StockPolicy(Policy):
+    """`inner` is the DI-engine policy. During training it is the pipeline's own."""
+
+    def __init__(self, config: Mapping[str, Any], task: Task) -> None:
+        cfg, self._space = compiled_policy_config(config), task.action_space
+        select_device(cfg.cuda)  # DI-engine would fall back to the CPU in silence
+        self.on_policy: bool = cfg.on_policy
+        self.losses: dict[str, float] = {}
+        try:
+            with quiet(), torch.random.fork_rng([]):
+                # With the learning part too, so that a bad setting shows before there is a run folder.
+                self.inner: Any = create_policy(cfg, enable_field=["learn", "eval", "command"])
+        except ConfigError:
+            raise
+        except Exception as error:
+            raise ConfigError(f"DI-engine cannot build this policy with these settings. {describe(error)}") from error
+
+    def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
+        """A recurrent policy keeps its own memory, so `state` only marks the rows that have begun an episode."""
+        mode, rows = self.inner.eval_mode, torch.tensor(np.asarray(obs), dtype=torch.float32)
+        if state is None:
+            mode.reset()
+        elif not state.all():
+            mode.reset(np.flatnonzero(~state).tolist())
+        outputs = mode.forward(dict(enumerate(rows)))
+        actions = np.array([to_ndarray(output["action"]) for output in outputs.values()], self._space.dtype)
+        return actions.reshape(len(rows), *self._space.shape), {"state": np.ones(len(rows), bool)}
+
+    def for_evaluation(self, seed: int) -> Self:
+        return copy.copy(self)
+
+    def metrics(self) -> dict[str, float]:
+        return self.losses
+
+    def get_weights(self) -> Weights:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.inner._model.state_dict().items()}
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        check_weights(weights, self.get_weights())
+        self.inner._model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

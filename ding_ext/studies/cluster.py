@@ -1,0 +1,73 @@
+"""Running cells as tasks on the user's Ray cluster. Run folders travel as bytes, so no file system is shared."""
+
+import logging
+import socket
+import tempfile
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ding_ext.core.errors import ConfigError, RunError, describe
+from ding_ext.core.imports import import_extra, quiet
+from ding_ext.runs.files import atomic
+from ding_ext.studies.cells import Cell
+from ding_ext.studies.work import run_cell
+
+RETRIES = 3  # of a cell whose worker or node died
+Files = dict[str, bytes]
+
+
+def connect(address: str) -> Any:
+    """Joins a running cluster, and returns the `ray` module."""
+    ray = import_extra("ray", "ray")
+    try:
+        if address != "auto":
+            # Ray would start a cluster for "local", and would retry a dead address for minutes.
+            where = urlsplit(address if "://" in address else f"//{address}")
+            if not where.hostname or not where.port:
+                raise ValueError("it must be HOST:PORT of a running cluster, or auto")
+            socket.create_connection((where.hostname, where.port), timeout=10).close()
+        with quiet():
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"--ray {address}: cannot join a cluster there ({error}).") from error
+    return ray
+
+
+def run_on_ray(cells: Sequence[Cell], root: Path, ray: Any) -> Generator[tuple[Cell, str | None], None, None]:
+    """Yields each cell with its error, if any, once its folder is back."""
+    task = ray.remote(max_retries=RETRIES)(_run_remotely)
+    pending = {}
+    for cell in cells:
+        begun = _pack(root / cell.name) if cell.resumable else {}
+        pending[task.options(num_cpus=cell.config["threads"]).remote(cell, begun)] = cell
+    while pending:
+        for reference in ray.wait(list(pending), timeout=1)[0]:
+            cell = pending.pop(reference)
+            try:
+                error, files = ray.get(reference)
+                _unpack(files, root / cell.name)
+            except (ray.exceptions.RayError, RunError) as failure:
+                error = describe(failure)
+            yield cell, error
+
+
+def _run_remotely(cell: Cell, begun: Files) -> tuple[str | None, Files]:
+    with tempfile.TemporaryDirectory() as scratch:
+        _unpack(begun, path := Path(scratch, "run"))
+        return run_cell(cell, path), _pack(path)
+
+
+def _pack(folder: Path) -> Files:
+    paths = [path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".")]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _unpack(files: Files, folder: Path) -> None:
+    for stale in folder.glob("tb/*"):
+        stale.unlink()
+    # config.yaml makes it a run and result.json a complete one, so an interrupted copy is simply done again.
+    for name in sorted(files, key=lambda name: (name != "config.yaml", name == "result.json")):
+        with atomic(folder / name) as file:
+            file.write(files[name])
