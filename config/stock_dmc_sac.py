@@ -19,7 +19,9 @@ main_config = EasyDict(
         model=dict(obs_shape=5, action_shape=1),
         random_collect_size=1_000,
         # These episodes end only at the time limit, through which DI-engine bootstraps only with ignore_done.
-        learn=dict(batch_size=128, update_per_collect=8, learning_rate_q=1e-3, learning_rate_policy=1e-3, ignore_done=True),
+        learn=dict(
+            batch_size=128, update_per_collect=8, learning_rate_q=1e-3, learning_rate_policy=1e-3, ignore_done=True
+        ),
         collect=dict(n_sample=8),
         eval=dict(evaluator=dict(eval_freq=1_000)),
     ),

@@ -27,6 +27,7 @@ class GymnasiumSettings(EnvSettings):
 @ENV_REGISTRY.register("gymnasium")
 class GymnasiumEnv(Env):
     settings_class = GymnasiumSettings
+    _env: Any
 
     def enable_render(self) -> None:
         if "rgb_array" not in self._env.metadata.get("render_modes", ()):

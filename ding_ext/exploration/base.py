@@ -59,7 +59,7 @@ class ExplorationPolicy(Stateful, ABC):
 
     parameters_class: ClassVar[type[ExplorationParameters]] = ExplorationParameters
     needs: ClassVar[Needs] = Needs.VALUES
-    saved = ("rng", "steps")
+    saved: ClassVar[tuple[str, ...]] = ("rng", "steps")
 
     def __init__(
         self,

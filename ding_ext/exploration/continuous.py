@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gym import spaces
@@ -48,7 +48,7 @@ class ContinuousExploration(ExplorationPolicy):
 
 class AdditiveNoiseParameters(ExplorationParameters):
     path: str = "ding_ext.exploration:AdditiveNoise"
-    noise_schedule: Schedule = ConstantSchedule(0.1)  # the standard deviation
+    noise_schedule: Schedule = ConstantSchedule(initial_value=0.1)  # the standard deviation
     evaluation_noise: NonNegative = 0.0
     noise_as_percentage_from_action_space: bool = True  # the two above are shares of high - low
 
@@ -56,7 +56,7 @@ class AdditiveNoiseParameters(ExplorationParameters):
 class AdditiveNoise(ContinuousExploration):
     """Gaussian noise around the mean, clipped to the space."""
 
-    parameters_class: type[AdditiveNoiseParameters] = AdditiveNoiseParameters
+    parameters_class: ClassVar[type[ExplorationParameters]] = AdditiveNoiseParameters
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)

@@ -86,7 +86,7 @@ class Categorical(DiscreteExploration):
 
 class BoltzmannParameters(ExplorationParameters):
     path: str = "ding_ext.exploration:Boltzmann"
-    temperature_schedule: Schedule = LinearSchedule(1.0, 0.1, 10_000)
+    temperature_schedule: Schedule = LinearSchedule(initial_value=1.0, final_value=0.1, decay_steps=10_000)
 
 
 class Boltzmann(DiscreteExploration):

@@ -13,7 +13,7 @@ from ding_ext.exploration.schedules import LinearSchedule, ProbabilitySchedule
 
 
 class EnsembleParameters(EpsilonParameters):
-    epsilon_schedule: ProbabilitySchedule = LinearSchedule(0.1, 0.01, 50_000)
+    epsilon_schedule: ProbabilitySchedule = LinearSchedule(initial_value=0.1, final_value=0.01, decay_steps=50_000)
     architecture_num_q_heads: Annotated[int, Field(ge=1, le=256)] = 10
     bootstrapped_data_sharing_probability: Annotated[float, Field(gt=0, le=1)] = 1.0  # that a head learns from a step
     prior_scale: NonNegative = 1.0  # of each head's fixed random prior (Osband et al. 2018); 0 builds none

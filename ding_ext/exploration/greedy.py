@@ -35,7 +35,7 @@ class Greedy(DiscreteExploration, ContinuousExploration):
 
 
 class EpsilonParameters(ExplorationParameters):
-    epsilon_schedule: ProbabilitySchedule = LinearSchedule(0.5, 0.01, 50_000)
+    epsilon_schedule: ProbabilitySchedule = LinearSchedule(initial_value=0.5, final_value=0.01, decay_steps=50_000)
     evaluation_epsilon: Probability = 0.0
 
 

@@ -31,7 +31,7 @@ def as_schedule(value: Any) -> BaseSchedule:
     if isinstance(value, BaseSchedule):
         return value
     if not isinstance(value, Mapping):
-        return ConstantSchedule(value)
+        return ConstantSchedule(initial_value=value)
     kind = str(value.get("type", "linear"))
     if kind not in _KINDS:
         raise ValueError(f"there is no schedule of type {kind!r}. {suggest(kind, _KINDS)}")

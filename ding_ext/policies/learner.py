@@ -14,7 +14,7 @@ from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Settings
-from ding_ext.exploration import ExplorationPolicy, Needs, RunPhase, check_fit
+from ding_ext.exploration import ExplorationPolicy, Needs, RunPhase, Schedule, check_fit
 from ding_ext.policies.base import Extras, Policy, PolicySettings, Weights, check_weights
 from ding_ext.policies.networks import Adam, Architecture, Network, select_device
 from ding_ext.policies.networks.layers import Activation
@@ -32,6 +32,7 @@ class ModelSettings(Settings):
 class LearnSettings(Settings):
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 128
     learning_rate: Positive = 1e-3
+    learning_rate_factor: Schedule | None = None  # multiplies the learning rate, by env steps
     betas: tuple[Beta, Beta] = (0.9, 0.999)  # Adam's
     weight_decay: NonNegative = 0.0
     grad_clip_value: Positive | None = None  # the largest gradient norm
@@ -52,7 +53,7 @@ class Learner(Policy):
     name: ClassVar[str]  # its policy.type
     offers: ClassVar[Needs]  # what its networks can give a strategy
     acts_on: ClassVar[tuple[tuple[type, ...], str]]  # the kinds of action space, and how to say so
-    saved = ("rng", "exploration", "updates", "env_steps", "_losses")
+    saved: ClassVar[tuple[str, ...]] = ("rng", "exploration", "updates", "env_steps", "_losses")
 
     def __init__(self, task: Task, settings: Any, seed: int) -> None:
         kinds, wording = self.acts_on
@@ -67,6 +68,7 @@ class Learner(Policy):
         self.rng = self.spawn("learning")
         self.updates = self.env_steps = 0
         self._losses: dict[str, float] = {}
+        self._optimizers: list[Adam] = []
 
     @property
     @abstractmethod
@@ -89,11 +91,16 @@ class Learner(Policy):
 
     def new_optimizer(self, network: Network) -> Adam:
         learn = self.settings.learn
-        return Adam(network, learn.learning_rate, learn.betas, learn.weight_decay, learn.grad_clip_value)
+        self._optimizers.append(
+            Adam(network, learn.learning_rate, learn.betas, learn.weight_decay, learn.grad_clip_value)
+        )
+        return self._optimizers[-1]
 
     def checked(self, output: np.ndarray) -> np.ndarray:
         if not np.isfinite(output).all():
-            raise RunError("The network's output is NaN or infinite. Check the observations, or lower the learning rate.")
+            raise RunError(
+                "The network's output is NaN or infinite. Check the observations, or lower the learning rate."
+            )
         return output
 
     def observe(self, step: Transitions, extras: Extras) -> None:
@@ -106,6 +113,9 @@ class Learner(Policy):
 
     def learn_on(self, batches: Iterable[Mapping[str, Any]]) -> None:
         """One round of updates, whose mean losses become the metrics."""
+        learn = self.settings.learn
+        for optimizer in self._optimizers if learn.learning_rate_factor else ():
+            optimizer.learning_rate = learn.learning_rate * learn.learning_rate_factor.value(self.env_steps)
         history: dict[str, list[float]] = {}
         with np.errstate(over="ignore", invalid="ignore"):  # reported below, by name
             for batch in batches:

@@ -13,7 +13,7 @@ def pick(values: Array, action: Array) -> Array:
 
 
 def next_value(chooser: Array, target: Array, mask: Array | None) -> Array:
-    """The target's value of the chooser's best legal action (van Hasselt et al. 2016). [..., B, actions] to [..., B]."""
+    """Double Q-learning's value: the target's, of the chooser's best legal action. [..., B, actions] to [..., B]."""
     return pick(target, (chooser if mask is None else np.where(mask, chooser, -np.inf)).argmax(-1))
 
 

@@ -1,7 +1,7 @@
 """What the learners with replay share: the warm-up, the cadence of updates and the target networks."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,7 @@ from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner, LearnerSettings, LearnSettings
 from ding_ext.policies.networks import Network
 from ding_ext.replay import Hindsight, HindsightSettings, Replay
-from ding_ext.replay.ring import Layout
+from ding_ext.replay.ring import Layout, row_bytes
 
 
 class OffPolicyLearnSettings(LearnSettings):
@@ -24,6 +24,7 @@ class OffPolicyLearnSettings(LearnSettings):
 
 class ReplayBufferSettings(Settings):
     replay_buffer_size: Count = 100_000  # transitions
+    max_megabytes: Count | None = None  # holds fewer transitions where that many would take more memory than this
 
 
 class OtherSettings(Settings):
@@ -45,7 +46,7 @@ class ReturnSettings(OffPolicySettings):
 
 
 class OffPolicyLearner(Learner):
-    saved = ("replay", "_rounds")
+    saved: ClassVar[tuple[str, ...]] = ("replay", "_rounds")
     replay: Replay
     _rounds = 0
 
@@ -54,7 +55,10 @@ class OffPolicyLearner(Learner):
         self._set_phase()
 
     def new_replay(self, layout: Layout, **options: Any) -> Replay:
-        size, gamma = self.settings.other.replay_buffer.replay_buffer_size, self.settings.discount_factor
+        buffer, gamma = self.settings.other.replay_buffer, self.settings.discount_factor
+        size = buffer.replay_buffer_size
+        if buffer.max_megabytes is not None:
+            size = min(size, buffer.max_megabytes * 10**6 // row_bytes(layout))
         return Replay(size, self.task.num_envs, layout, self.spawn("replay"), gamma=gamma, **options)
 
     def new_observation_replay(self, layout: Layout) -> Replay:

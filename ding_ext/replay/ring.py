@@ -23,6 +23,11 @@ def check_memory(size: float, what: str, setting: str) -> None:
         )
 
 
+def row_bytes(layout: Layout) -> int:
+    """The memory of one transition, the bounds of its episode included."""
+    return 24 + sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
+
+
 class Ring(Stateful):
     """A transition is addressed by (step, env). Steps count from the start of the run and never wrap."""
 
@@ -30,7 +35,7 @@ class Ring(Stateful):
 
     def __init__(self, capacity: int, num_envs: int, layout: Layout) -> None:
         self.num_envs, self.length = num_envs, max(capacity // num_envs, 1)
-        self.row_bytes = 24 + sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
+        self.row_bytes = row_bytes(layout)
         rows = self.length * num_envs
         check_memory(rows * self.row_bytes, "Replay", f"policy.other.replay_buffer.replay_buffer_size={capacity}")
         self.fields = {name: np.zeros((rows, *shape), dtype) for name, (shape, dtype) in layout.items()}

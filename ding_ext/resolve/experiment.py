@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import pydantic
-
 from ding_ext.core.errors import ConfigError, suggest
 from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.core.randomness import derive_seed
@@ -50,12 +48,12 @@ class Experiment:
 
 def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Experiment:
     tree = load_config(source)
-    added = apply_overrides(tree, overrides or {})
+    overridden = apply_overrides(tree, overrides or {})
     for section in "env", "policy":
         if not isinstance(get(tree, f"{section}.type"), str):
             RunSettings.parse(tree | {"env": {"type": ""}, "policy": {}})  # a misspelt section is the likely cause
             raise ConfigError(f"{section}.type must be a name. `ding-ext list` shows the choices.")
-    return _array_experiment(tree) if tree["policy"]["type"] in POLICIES else _stock_experiment(tree, added)
+    return _array_experiment(tree) if tree["policy"]["type"] in POLICIES else _stock_experiment(tree, overridden)
 
 
 def _array_experiment(tree: dict[str, Any]) -> Experiment:
@@ -74,10 +72,12 @@ def _array_experiment(tree: dict[str, Any]) -> Experiment:
         section["exploration"] = resolve_exploration(chosen, EXPLORATION)
     policy = cls.settings_class.parse(section, "policy")
     config = plain(settings) | {"env": plain(settings.env) | dict(envs.cfg), "policy": {"type": name, **plain(policy)}}
-    return Experiment(config, settings, envs, task, lambda: cls.build(task, policy, derive_seed(settings.seed, "policy")))
+    return Experiment(
+        config, settings, envs, task, lambda: cls.build(task, policy, derive_seed(settings.seed, "policy"))
+    )
 
 
-def _stock_experiment(tree: dict[str, Any], added: list[str]) -> Experiment:
+def _stock_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Experiment:
     """A stock config keeps DI-engine's keys, so only ours and the overridden ones are checked."""
     from ding_ext.stock.config import complete_config
     from ding_ext.stock.policy import StockPolicy
@@ -90,7 +90,7 @@ def _stock_experiment(tree: dict[str, Any], added: list[str]) -> Experiment:
     config = tree | plain(settings) | {"policy": tree["policy"]}
     config["env_manager"] |= tree.get("env_manager", {})
     config["env"] |= {**envs.cfg, **for_stock}
-    config = complete_config(config, task, added, known=ours + [f"env.{key}" for key in declared_keys(envs.cls)])
+    config = complete_config(config, task, overridden, known=ours + [f"env.{key}" for key in declared_keys(envs.cls)])
     return Experiment(config, settings, envs, task, lambda: StockPolicy(config, task))
 
 
@@ -98,7 +98,7 @@ def _env_factory(section: Mapping[str, Any], settings: RunSettings) -> EnvFactor
     cls, loop_keys = env_class(settings.env.type, settings.env.import_names), set(EnvSection.model_fields)
     if hasattr(cls, "settings_class"):
         # Checked together, so that a misspelt key is compared with the loop's keys and the env's.
-        both: Any = pydantic.create_model("EnvSection", __base__=(cls.settings_class, EnvSection))
+        both: Any = type("EnvSection", (cls.settings_class, EnvSection), {})
         section = plain(both.parse(section, "env"))
     own = {key: value for key, value in {**plain(default_settings(cls)), **section}.items() if key not in loop_keys}
     return EnvFactory(cls, own, subprocess="subprocess" in settings.env_manager.type)

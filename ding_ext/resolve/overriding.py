@@ -15,19 +15,19 @@ EXPLORATION = "policy.exploration"
 _STOCK_ENV_KEYS = PIPELINE_KEYS - set(EnvSection.model_fields)
 
 
-def apply_overrides(tree: dict[str, Any], overrides: Mapping[str, Any]) -> list[str]:
-    """Changes `tree` in place, and returns the keys that were new to it."""
+def apply_overrides(tree: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, bool]:
+    """Changes `tree` in place. Returns each overridden key, and whether it was new to the tree."""
     changes = flatten(plain(overrides), is_leaf=lambda key: key.startswith(EXPLORATION))
     _replace_env(tree, changes)
     _replace_policy(tree, changes)
     _replace_exploration(tree, changes)
     missing = object()
-    added = [key for key in changes if get(tree, key, missing) is missing]
+    overridden = {key: get(tree, key, missing) is missing for key in changes}
     for key in sorted(changes, key=lambda key: key.count(".")):  # a whole before its parts
         if key.startswith(f"{EXPLORATION}."):
             _spell_out_exploration(tree)
         assign(tree, key, changes[key])
-    return added
+    return overridden
 
 
 def _replaces(key: str, tree: dict[str, Any], changes: dict[str, Any]) -> bool:
@@ -76,7 +76,7 @@ def _spell_out_exploration(tree: dict[str, Any]) -> None:
     """Writes the strategy out with its defaults, so that an override can reach into it."""
     current, learner = get(tree, EXPLORATION), POLICIES.get(str(get(tree, "policy.type")))
     if current is None:
-        field = learner and learner.settings_class.model_fields.get("exploration")
+        field = learner.settings_class.model_fields.get("exploration") if learner else None
         current = plain(field.default) if field else "e_greedy"
     if isinstance(current, str):
         current = {"path": current}

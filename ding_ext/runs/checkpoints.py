@@ -34,7 +34,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
 
 def _to_tensor(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
-        return torch.from_numpy(np.require(leaf, requirements="CW"))
+        return torch.from_numpy(np.require(leaf, requirements=["C", "W"]))
     if isinstance(leaf, np.generic):
         return leaf.item()
     if leaf is None or type(leaf) in (bool, int, float, str):

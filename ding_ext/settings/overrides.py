@@ -19,7 +19,9 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     return {key: text.parse(value, f"{key}={value}") for key, value in pairs}
 
 
-def flatten(tree: Mapping[str, Any], is_leaf: Callable[[str], bool] = lambda key: False, at: str = "") -> dict[str, Any]:
+def flatten(
+    tree: Mapping[str, Any], is_leaf: Callable[[str], bool] = lambda key: False, at: str = ""
+) -> dict[str, Any]:
     """Each value by its dotted key. An empty section is a value, and so is one whose key `is_leaf`."""
     flat = {}
     for name, value in tree.items():

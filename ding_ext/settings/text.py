@@ -34,7 +34,7 @@ class _Loader(yaml.CSafeLoader):
         return int(value) if "e" in node.value.lower() and value.is_integer() else value  # 1e5 is often a count
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     """Quotes any text that either we or another YAML reader would take for something else."""
 
     def ignore_aliases(self, data: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import importlib
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ding.utils import ENV_MANAGER_REGISTRY, MODEL_REGISTRY, POLICY_REGISTRY
@@ -49,28 +49,38 @@ def policy_keys(section: Mapping[str, Any]) -> list[str]:
     return keys
 
 
-def complete_config(config: dict[str, Any], task: Task, added: Iterable[str], known: list[str]) -> dict[str, Any]:
-    """Checks the keys that overrides `added`, refuses what the pipeline would ignore, and fills in the model's shapes."""
+def complete_config(
+    config: dict[str, Any], task: Task, overridden: Mapping[str, bool], known: list[str]
+) -> dict[str, Any]:
+    """Checks the keys that overrides added, refuses what the pipeline would ignore, and fills in the shapes."""
     policy, manager = config["policy"], config["env_manager"]["type"]
     if manager not in ENV_MANAGER_REGISTRY:
         raise ConfigError(f"env_manager.type={manager} does not exist. {suggest(manager, ENV_MANAGER_REGISTRY)}")
-    keys = policy_keys(policy)
+    keys, defaults = policy_keys(policy), policy_class(policy).default_config()
     _refuse_ignored(policy, keys)
     known = [*known, *(f"policy.{key}" for key in keys), *(f"{name}.type" for name in _CREATED)]
     known += [f"env.manager.{key}" for key in ENV_MANAGER_REGISTRY[manager].default_config()]
-    for key in added:
-        if key not in known and not key.startswith(("policy.exploration", "env.kwargs")) and get(config, key) is not None:
+    for key, is_new in overridden.items():
+        if (
+            is_new
+            and key not in known
+            and not key.startswith(("policy.exploration", "policy.her", "policy.other.her", "env.kwargs"))
+        ):
             raise ConfigError(unknown_key(key, known))
+    for key, default in flatten(defaults).items():
+        if isinstance(default, int | float) and isinstance(value := get(policy, key), str):
+            raise ConfigError(
+                f"policy.{key}={value!r}: should be {'True or False' if isinstance(default, bool) else 'a number'}."
+            )
     if "exploration" in keys:
-        chosen = policy.get("exploration") or policy_class(policy).config["exploration"]
+        chosen = policy.get("exploration") or defaults.exploration
         policy["exploration"] = plain(resolve_exploration(chosen, "policy.exploration"))
     for key, value in _from_spaces(policy["type"], keys, task).items():
-        if f"policy.{key}" in added and get(policy, key) != value:
+        if f"policy.{key}" in overridden and get(policy, key) != value:
             raise ConfigError(f"policy.{key}={get(policy, key)} does not fit the env, which gives {value}.")
         assign(policy, key, value)
-    if not policy_class(policy).default_config().collect.get("n_sample") and "n_episode" not in policy.get("collect", {}):
-        on_policy = policy_class(policy).default_config().on_policy
-        policy.setdefault("collect", {}).setdefault("n_sample", 256 if on_policy else task.num_envs)
+    if not {"n_sample", "n_episode"} & {*defaults.collect, *policy.get("collect", {})}:
+        assign(policy, "collect.n_sample", 256 if defaults.on_policy else task.num_envs)
     return config
 
 
@@ -89,7 +99,9 @@ def _from_spaces(name: str, keys: list[str], task: Task) -> dict[str, Any]:
     """The policy's settings that follow from the env."""
     observations, actions = task.observation_space, task.action_space
     if not isinstance(observations, spaces.Box):
-        raise ConfigError(f"DI-engine's models need flat observations, not a {type(observations).__name__} space. Set env.flatten_obs=True.")
+        raise ConfigError(
+            f"DI-engine's models need flat observations, not a {type(observations).__name__}. Set env.flatten_obs=True."
+        )
     continuous = isinstance(actions, spaces.Box)
     if not continuous and not isinstance(actions, spaces.Discrete):
         raise ConfigError(

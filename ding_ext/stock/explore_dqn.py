@@ -23,10 +23,11 @@ class ExploreDQNPolicy(DQNPolicy):
     """
 
     config = dict(type="explore_dqn", exploration="e_greedy")
+    _params: Any
 
     def _create_model(self, cfg: Any, model: Any = None) -> torch.nn.Module:
         self._space = spaces.Discrete(squeeze(cfg.model.action_shape))
-        self._params: Any = resolve_exploration(cfg.exploration, "policy.exploration")
+        self._params = resolve_exploration(cfg.exploration, "policy.exploration")
         check_fit(self._params, Needs.VALUES | Needs.NOISY_VALUES | Needs.HEADS, self._space, "explore_dqn")
         self._rng = np.random.default_rng(seed_from_torch())
         make, needs = functools.partial(super()._create_model, cfg, model), self._params.strategy_class().needs
@@ -85,10 +86,10 @@ class ExploreDQNPolicy(DQNPolicy):
         return {env: self._act(obs, self._tester) for env, obs in data.items()}
 
     @torch.no_grad()
-    def _act(self, obs: torch.Tensor, strategy: ExplorationPolicy) -> dict[str, torch.Tensor]:
+    def _act(self, obs: Any, strategy: ExplorationPolicy) -> dict[str, torch.Tensor]:
         for module in self._model.modules():
             module.training = isinstance(module, FreshNoiseLinear) and strategy.phase is RunPhase.TRAIN
-        batch = obs[None].to(self._device, torch.float32)
+        batch = torch.as_tensor(obs)[None].to(self._device, torch.float32)
         values = (self._model.all_heads(batch) if self._heads else self._model(batch)["logit"])[0].cpu()
         return {"logit": values, "action": torch.tensor([strategy.get_action(values.numpy())[0]])}
 
@@ -96,7 +97,7 @@ class ExploreDQNPolicy(DQNPolicy):
 def _weighted_for(head: int, transition: dict[str, Any]) -> dict[str, Any]:
     share = transition["heads"][head]
     # With prioritised replay, DQN takes its weights from these keys instead.
-    importance = {key: transition[key] * share for key in ("IS", "priority_IS") if key in transition}
+    importance: dict[str, Any] = {key: transition[key] * share for key in ("IS", "priority_IS") if key in transition}
     return {**transition, "weight": share, **importance}
 
 

@@ -44,12 +44,15 @@ class StockTrainer:
         main, create = split_config(self._config)
         # We evaluate, on distinct episodes. DI-engine's evaluator is cut to the one episode that it insists on.
         env = {"evaluator_env_num": 1, "n_evaluator_episode": 1, "stop_value": math.inf}
-        policy = {"eval": {"evaluator": {"eval_freq": 2**62}}}
+        policy = {"learn": {}, "eval": {"evaluator": {"eval_freq": 2**62}}}
         main = merge(main, {"exp_name": _OWN_FILES, "env": env, "policy": policy})
         name = f"{create['policy']['type']}_command"
         pipeline = serial_pipeline_onpolicy if self.policy.on_policy else serial_pipeline
         failure: BaseException | None = None
-        with _contained(folder), mock.patch.dict(POLICY_REGISTRY, {name: self._watched(POLICY_REGISTRY[name], proceed)}):
+        with (
+            _contained(folder),
+            mock.patch.dict(POLICY_REGISTRY, {name: self._watched(POLICY_REGISTRY[name], proceed)}),
+        ):
             try:
                 pipeline((EasyDict(main), EasyDict(create)), seed=main["seed"], max_env_step=2**62)
             except _Stop as stop:

@@ -45,7 +45,9 @@ class StockRandomPolicy(Policy):
 
     def _forward(self, data: dict[int, Any], **_: Any) -> dict[int, Any]:
         actions = self._random.compute_actions(stack([tree_map(np.asarray, obs) for obs in data.values()]))[0]
-        return {env: {"action": torch.atleast_1d(torch.tensor(action))} for env, action in zip(data, actions, strict=True)}
+        return {
+            env: {"action": torch.atleast_1d(torch.tensor(action))} for env, action in zip(data, actions, strict=True)
+        }
 
     _forward_collect = _forward_eval = _forward
 
@@ -53,7 +55,10 @@ class StockRandomPolicy(Policy):
         """There is nothing to set up, to learn or to save."""
         return {}
 
-    _init_learn = _init_collect = _init_eval = _forward_learn = _state_dict_learn = _load_state_dict_learn = _nothing
+    _init_learn = _init_eval = _forward_learn = _state_dict_learn = _load_state_dict_learn = _nothing
+
+    def _init_collect(self) -> None:
+        self._unroll_len = 1
 
     def _monitor_vars_learn(self) -> list[str]:
         return []

@@ -3,6 +3,7 @@
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -27,12 +28,14 @@ def draw_curves(groups: Mapping[str, Sequence[Run]]) -> bytes:
     panels = dict(zip(("env_steps", "train_seconds"), figure.subplots(1, 2, sharey=True), strict=True))
     handles, labels = [], []
     for index, (name, runs) in enumerate(groups.items()):
-        style = {"color": f"C{index % 10}", "linestyle": ("-", "--", ":", "-.")[index // 10 % 4]}
+        style: dict[str, Any] = {"color": f"C{index % 10}", "linestyle": ("-", "--", ":", "-.")[index // 10 % 4]}
         evaluated = [run for run in runs if run.metrics]
         for axis, panel in panels.items() if evaluated else ():
             grid, values = aligned_curves(evaluated, axis)
             panel.plot(grid, interquartile_mean(values), marker="o", markevery=[-1], markersize=4, **style)
-            panel.fill_between(grid, *bootstrap_interval(values, interquartile_mean), color=style["color"], alpha=0.18, lw=0)
+            panel.fill_between(
+                grid, *bootstrap_interval(values, interquartile_mean), color=style["color"], alpha=0.18, lw=0
+            )
         handles.append(Line2D([], [], **style))
         labels.append(textwrap.fill(name if evaluated else f"{name} (no evaluations)", 70))
     panels["env_steps"].set(xlabel="env steps", ylabel="evaluation return")

@@ -19,6 +19,7 @@ def run_locally(cells: Sequence[Cell], root: Path, workers: int) -> Generator[tu
     context, waiting = multiprocessing.get_context("spawn"), list(reversed(cells))
     busy: dict[Any, tuple[Any, Cell]] = {}
     idle: list[tuple[Any, Any]] = []
+    pipe: Any
     try:
         while waiting or busy:
             while waiting and len(busy) < workers:

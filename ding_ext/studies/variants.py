@@ -99,7 +99,9 @@ def summarise(groups: Mapping[str, Sequence[Run]]) -> list[Summary]:
     for name in order:
         runs, rival = groups[name], next((other for other in order if other != name), None)
         solved = [run.result if run.result.get("status") == "solved" else {} for run in runs]
-        interval = bootstrap_interval(scores[name], interquartile_mean).tolist() if len(scores[name]) > 1 else [None] * 2
+        interval = (
+            bootstrap_interval(scores[name], interquartile_mean).tolist() if len(scores[name]) > 1 else [None] * 2
+        )
         rows.append(
             Summary(
                 variant=name,

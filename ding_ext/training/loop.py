@@ -14,8 +14,10 @@ from ding_ext.training.stepping import checked_reset, checked_step
 class Trainer(Protocol):
     """What a Supervisor drives: the array loop, or one of DI-engine's pipelines."""
 
-    policy: Policy
     env_steps: int
+
+    @property
+    def policy(self) -> Policy: ...
 
     def start(self, saved: dict[str, Any] | None) -> None:
         """Gets ready for the first step, or for the step after a `snapshot`."""

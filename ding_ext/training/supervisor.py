@@ -93,7 +93,12 @@ class Supervisor:
 
     def _counters(self) -> dict[str, Any]:
         seconds = round(time.perf_counter() - self._started, 4)
-        return {"env_steps": self._trainer.env_steps, "updates": self._trainer.policy.updates, "train_seconds": seconds, "eval_seconds": round(self._eval_seconds, 4)}
+        return {
+            "env_steps": self._trainer.env_steps,
+            "updates": self._trainer.policy.updates,
+            "train_seconds": seconds,
+            "eval_seconds": round(self._eval_seconds, 4),
+        }
 
     def _evaluate(self, purpose: str) -> dict[str, Any]:
         env, seed = self._settings.env, derive_seed(self._settings.seed, purpose, self._trainer.env_steps)

@@ -107,7 +107,7 @@ class DMControlSettings(EnvSettings):
 
 
 @functools.cache
-def _suite() -> ModuleType:
+def import_suite() -> ModuleType:
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl" if ctypes.util.find_library("EGL") else "disable")
     if os.environ.get("MUJOCO_GL") != "disable":
@@ -125,7 +125,7 @@ class DMControlEnv(_DMBackedEnv):
     settings_class = DMControlSettings
 
     def _load(self, seed: int) -> Any:
-        suite, domain, task = _suite(), self.settings.domain, self.settings.task
+        suite, domain, task = import_suite(), self.settings.domain, self.settings.task
         if domain not in suite.TASKS_BY_DOMAIN:
             raise ConfigError(f"env.domain={domain} does not exist. {suggest(domain, suite.TASKS_BY_DOMAIN)}")
         if task not in suite.TASKS_BY_DOMAIN[domain]:

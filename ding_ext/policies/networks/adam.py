@@ -25,8 +25,9 @@ class Adam(Stateful):
             "square": torch.zeros_like(self._params),
             "steps": self._params.new_zeros(()),
         }
+        self.learning_rate = learning_rate
         self._options: dict[str, Any] = dict(
-            lr=learning_rate, beta1=betas[0], beta2=betas[1], weight_decay=weight_decay, eps=1e-8
+            beta1=betas[0], beta2=betas[1], weight_decay=weight_decay, eps=1e-8, amsgrad=False, maximize=False
         )
 
     def step(self) -> None:
@@ -35,7 +36,7 @@ class Adam(Stateful):
         mean, square, steps = self._state.values()
         steps.add_(1)
         torch._fused_adamw_(
-            [self._params], [self._grads], [mean], [square], [], [steps], amsgrad=False, maximize=False, **self._options
+            [self._params], [self._grads], [mean], [square], [], [steps], lr=self.learning_rate, **self._options
         )
 
     def state_dict(self) -> dict[str, Any]:

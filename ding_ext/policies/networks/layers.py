@@ -29,7 +29,7 @@ class Layer(ABC):
     @abstractmethod
     def forward(self, x: Tensor, noise: np.random.Generator | None) -> Tensor: ...
 
-    def backward(self, grad: Tensor) -> None:
+    def backward(self, grad: Tensor) -> None:  # noqa: B027
         """Overwrites `grads`, given the gradient of the output."""
 
     @abstractmethod

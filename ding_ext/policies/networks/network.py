@@ -10,7 +10,17 @@ import torch
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.state import Stateful
-from ding_ext.policies.networks.layers import Activation, Dueling, ImageEncoder, Layer, Linear, NoisyLinear, ReLU, Tanh, WideLinear
+from ding_ext.policies.networks.layers import (
+    Activation,
+    Dueling,
+    ImageEncoder,
+    Layer,
+    Linear,
+    NoisyLinear,
+    ReLU,
+    Tanh,
+    WideLinear,
+)
 
 MAX_PARAMETERS = 200_000_000
 
@@ -42,7 +52,10 @@ class Architecture:
             layers.append(encoder := ImageEncoder(self.images))
             width += encoder.features - encoder.pixels
         for size in self.hidden:
-            layers += [self._linear(width, size, self.gain, first=not layers), ReLU() if self.activation == "relu" else Tanh()]
+            layers += [
+                self._linear(width, size, self.gain, first=not layers),
+                ReLU() if self.activation == "relu" else Tanh(),
+            ]
             width = size
         layers.append(self._linear(width, self.outputs + self.dueling, self.gain * self.output_gain, first=not layers))
         if self.dueling:

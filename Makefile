@@ -1,0 +1,40 @@
+# Each target sets up what it needs. PYTHON must be 3.11 for `test` and `bench`, since RecSim's TensorFlow is.
+PYTHON ?= python3
+
+.PHONY: run test lint bench
+
+run: .venv/.base
+	.venv/bin/python entry/serial_main.py -c config/bitflip.py
+
+test: .venv/.all lint
+	.venv/bin/python -m pytest -q
+
+lint: .venv/.all
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Stable-Baselines3 loads TensorFlow wherever that is installed, so the races get a venv without RecSim.
+bench: .venv/.all .venv-bench/.peers
+	.venv-bench/bin/python -m benchmarks.race
+	.venv/bin/python -m benchmarks.overhead
+	.venv/bin/python -m benchmarks.scaling
+
+install = $(@D)/bin/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python
+
+.venv/.base: setup.py | .venv/bin/uv
+	$(install) -e .
+	touch $@
+
+.venv/.all: setup.py | .venv/bin/uv
+	$(install) -e ".[recsim,dm,ray,dev]"
+	touch $@
+
+.venv-bench/.peers: setup.py | .venv-bench/bin/uv
+	$(install) -e . "stable-baselines3==2.9.*"
+	touch $@
+
+.venv/bin/uv .venv-bench/bin/uv: %/bin/uv:
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet uv

@@ -1,0 +1,76 @@
+"""What each config learns: python -m benchmarks.learning [PREFIX ...] runs the claims whose config starts so."""
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from statistics import median
+from typing import Any, NamedTuple
+
+import ding_ext
+from benchmarks.tools import print_table
+from ding_ext.settings.overrides import parse_overrides
+
+
+class Claim(NamedTuple):
+    config: str
+    overrides: str = ""
+    episodes: int = 1000
+    seeds: int = 3
+    tested_with: dict[str, Any] | None = None
+
+
+GOOGLE = {"env.type": "RecSim-v1"}
+VALUE_STRATEGIES = "e_greedy", "boltzmann", "bootstrapped", "ucb", "parameter_noise"
+CLAIMS = [
+    Claim("bitflip", seeds=5),
+    *(
+        Claim("bitflip", change)
+        for change in ("env.n_bits=8", "env.n_bits=30", "policy.her=None", "policy.type=random")
+    ),
+    *(Claim("bitflip", f"env.n_bits=10 policy.exploration={name}") for name in VALUE_STRATEGIES),
+    Claim("bitflip_50"),
+    Claim("bitflip_large"),
+    Claim("cartpole_ppo", episodes=100),
+    Claim("cartpole_dqn", episodes=100),
+    Claim("pendulum_td3", episodes=100),
+    *(Claim("pendulum_td3", f"policy.exploration={name}", 100) for name in ("truncated_normal", "ou_process")),
+    Claim("pendulum_ppo", episodes=100),
+    Claim("recsim_slateq", episodes=500, tested_with=GOOGLE),
+    Claim("recsim_slateq", "policy.discount_factor=0 max_env_step=2e5", 500, tested_with=GOOGLE),
+    Claim("recsim_dqn", episodes=500, tested_with=GOOGLE),
+    Claim("dmc_cartpole_td3", episodes=10),
+    Claim("dmc_cartpole_td3", "env.task=swingup env.stop_value=800", 10),
+    Claim("bsuite_catch"),
+    *(Claim("bsuite_deep_sea", f"env.bsuite_id=deep_sea/{index}", 5) for index in (5, 10, 20)),
+    Claim("stock_bitflip_dqn"),
+    Claim("stock_bitflip_dqn", "policy.type=explore_dqn policy.exploration=boltzmann"),
+    Claim("stock_dmc_sac", episodes=10),
+]
+
+
+def rows(claims: list[Claim]) -> Iterator[list[str]]:
+    for claim in claims:
+        results, returns = [], []
+        for seed in range(claim.seeds):
+            with tempfile.TemporaryDirectory() as folder:
+                overrides = parse_overrides(claim.overrides.split()) | {"seed": seed}
+                results.append(ding_ext.train(claim.config, overrides, folder))
+                returns.append(ding_ext.evaluate(folder, claim.tested_with, episodes=claim.episodes).eval_return_mean)
+        yield [
+            f"`{claim.config} {claim.overrides}".strip() + "`",
+            f"{median(returns):.4g}",
+            f"{min(returns):.4g} to {max(returns):.4g}",
+            f"{claim.seeds} x {claim.episodes}",
+            f"{median(result.env_steps for result in results):,.0f}",
+            f"{median(result.train_seconds for result in results):.1f}",
+        ]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", default=[""])
+    prefixes = tuple(parser.parse_args().prefixes)
+    chosen = [claim for claim in CLAIMS if f"{claim.config} {claim.overrides}".startswith(prefixes)]
+    print_table(
+        ["Config and overrides", "Return", "Range", "Seeds x episodes", "Env steps", "Training s"], rows(chosen)
+    )

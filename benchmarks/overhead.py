@@ -1,0 +1,112 @@
+"""Three ratios: start-up, a DQN update and the RecSim simulator, each beside its floor or its peer."""
+
+import itertools
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+
+import ding_ext
+from benchmarks.tools import ROOT, print_table, seconds_per_call, spawn
+from ding_ext.envs.recsim.google import import_scenario
+from ding_ext.envs.recsim.scenarios import SCENARIOS
+from ding_ext.resolve import resolve
+from ding_ext.training.process import torch_threads
+
+USERS = 4096
+
+
+def seconds_until(marker: str, *arguments: object) -> float:
+    """From the start of a Python process until it has made the file `marker`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        began, process = time.perf_counter(), spawn(*arguments, cwd=scratch)
+        while not Path(scratch, marker).exists():
+            if process.poll() is not None and not Path(scratch, marker).exists():
+                raise RuntimeError(f"{arguments} ended without making {marker}.")
+            time.sleep(0.002)
+        seconds = time.perf_counter() - began
+        process.kill()
+        process.wait()
+    return seconds
+
+
+def alternate(ours: Callable[[], float], other: Callable[[], float]) -> tuple[float, float]:
+    pairs = [(ours(), other()) for _ in range(5)]
+    return median(pair[0] for pair in pairs), median(pair[1] for pair in pairs)
+
+
+def start_up() -> tuple[float, float]:
+    # tb/ is the last thing that a run makes before its first step.
+    return alternate(
+        lambda: seconds_until("run/tb", ROOT / "entry" / "serial_main.py", "-c", "bitflip", "-o", "run"),
+        lambda: seconds_until("done", "-c", "import torch; open('done', 'w')"),
+    )
+
+
+def update() -> tuple[float, float]:
+    """One update of bitflip_50, with its sampling, relabelling, Adam step and target update."""
+    experiment = resolve("bitflip_50")
+    trainer = experiment.make_trainer()
+    trainer.start(None)
+    trainer.run(lambda: trainer.env_steps < 20_000, None)
+    policy, settings = trainer.policy, trainer.policy.settings
+    batch, (hidden,) = settings.learn.batch_size, settings.model.encoder_hidden_size_list
+    inputs, outputs = policy.encoder.size, experiment.task.action_space.n + 1
+    x, w1, h, w2, y = (
+        torch.randn(*s)
+        for s in [(batch, inputs), (inputs, hidden), (batch, hidden), (hidden, outputs), (batch, outputs)]
+    )
+    forward, backward = [(x, w1), (h, w2)] * (2 + settings.double), [(h.T, y), (y, w2.T), (x.T, h)]
+    products = [(a, b, a @ b) for a, b in forward + backward]
+    return alternate(
+        lambda: seconds_per_call(lambda: policy.learn_on(policy.replay.batches(8, batch)), 0.5) / 8,
+        lambda: seconds_per_call(lambda: [torch.mm(a, b, out=out) for a, b, out in products], 0.5),
+    )
+
+
+def simulator(scenario: str) -> tuple[float, float]:
+    """Seconds for one step of one user. Google's simulator runs bare, without our wrappers."""
+    config = {"num_candidates": 10, "slate_size": 2, "resample_documents": True, "seed": 0}
+    envs = ding_ext.make_env("recsim", scenario=scenario, **config).make_twin(USERS)
+    envs.reset(0)
+    slates = np.random.default_rng(0).random((USERS, 10)).argsort(1)[:, :2]
+    google, slate = import_scenario(scenario).create_environment(config), itertools.cycle(slates)
+    google.reset()
+    return alternate(
+        lambda: seconds_per_call(lambda: envs.step(slates), 0.4) / USERS,
+        lambda: seconds_per_call(lambda: google.step(next(slate))[2] and google.reset(), 0.4),
+    )
+
+
+def rows() -> Iterator[list[str]]:
+    ours, floor = start_up()
+    yield [
+        "Start-up to the first step",
+        f"{ours:.2f} s",
+        f"`import torch`: {floor:.2f} s",
+        f"{ours / floor:.2f}x the time",
+    ]
+    ours, floor = update()
+    yield [
+        "A DQN update",
+        f"{ours * 1e3:.2f} ms",
+        f"its products: {floor * 1e3:.2f} ms",
+        f"{ours / floor:.2f}x the time",
+    ]
+    for scenario in SCENARIOS:
+        ours, google = simulator(scenario)
+        yield [
+            scenario,
+            f"{1 / ours:,.0f} steps/s",
+            f"Google's: {1 / google:,.0f} steps/s",
+            f"{google / ours:.0f}x the speed",
+        ]
+
+
+if __name__ == "__main__":
+    with torch_threads(1):
+        print_table(["Work", "ding_ext", "Beside", "Ratio"], rows())

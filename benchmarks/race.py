@@ -1,0 +1,64 @@
+"""Time to a pass mark, beside Stable-Baselines3 and DI-engine: python -m benchmarks.race [NAME ...]."""
+
+import argparse
+from collections.abc import Iterator
+from statistics import median
+from typing import Any, NamedTuple
+
+from benchmarks.tools import measure, print_table
+
+
+class Race(NamedTuple):
+    task: str
+    config: str
+    peers: dict[str, tuple[str, ...]]  # each one's module, and its arguments
+    patience: float  # a peer is stopped at this multiple of our time
+
+
+RACES = {
+    "bitflip_20": Race("20", "bitflip", {"SB3 DQN+HER": ("side_sb3", "her_20")}, 200),
+    "bitflip_50": Race("50", "bitflip_50", {"SB3 DQN+HER": ("side_sb3", "her_50")}, 35),
+    "bitflip_15": Race("15", "bitflip", {"DI-engine's example": ("side_di_engine",)}, 350),
+    "cartpole": Race("CartPole-v1", "cartpole_ppo", {"SB3 PPO": ("side_sb3", "ppo")}, 100),
+    "pendulum": Race(
+        "Pendulum-v1", "pendulum_td3", {"SB3 SAC": ("side_sb3", "sac"), "SB3 TD3": ("side_sb3", "td3")}, 100
+    ),
+}
+
+
+def trials(task: str, seeds: int, limit: float, module: str, *arguments: str) -> list[dict[str, Any]]:
+    return [measure(f"benchmarks.{module}", task, seed, limit, *arguments) for seed in range(seeds)]
+
+
+def rows(names: list[str], seeds: int) -> Iterator[list[object]]:
+    for name in names:
+        race = RACES[name]
+        runs = trials(race.task, seeds, 600, "side_ours", race.config)
+        ours = median(run["seconds"] for run in runs)
+        yield _row(name, "ding_ext", runs, ours)
+        for peer, command in race.peers.items():
+            yield _row(name, peer, trials(race.task, seeds, race.patience * ours, *command), ours)
+
+
+def _row(name: str, side: str, runs: list[dict[str, Any]], ours: float) -> list[object]:
+    solved, seconds = sum(run["solved"] for run in runs), median(run["seconds"] for run in runs)
+    bound = "" if solved > len(runs) / 2 else "> "
+    return [
+        name,
+        side,
+        f"{solved} of {len(runs)}",
+        f"{bound}{seconds:.2f}",
+        f"{bound}{seconds / ours:.1f}x",
+        f"{median(run['steps'] for run in runs):,.0f}",
+        f"{bound}{median(run['process_seconds'] - run['testing'] for run in runs):.1f}",
+        f"{median(run['megabytes'] for run in runs):.0f}",
+    ]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(RACES), help=", ".join(RACES))
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    header = "Race", "Side", "Solved", "Training s", "Ratio", "Env steps", "Process s", "Peak MB"
+    print_table(header, rows(options.names, options.seeds))

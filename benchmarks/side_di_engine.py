@@ -1,0 +1,41 @@
+"""DI-engine's own hindsight example as a side of a race: BITS SEED LIMIT. Only its evaluator is replaced."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.referee import Referee
+from ding_ext.core.imports import quiet
+
+
+def main(bits: int, seed: int, limit: float) -> None:
+    from dizoo.bitflip.entry import bitflip_dqn_main as example
+
+    referee = Referee(str(bits), seed, limit)
+
+    class Evaluator(example.InteractionSerialEvaluator):
+        def should_eval(self, train_iter: int) -> bool:
+            return True
+
+        def eval(self, save: Any, train_iter: int, envstep: int) -> tuple[bool, None]:
+            if envstep == 0:
+                referee.start()
+            referee.check(envstep, self.act)
+            return False, None
+
+        def act(self, obs: np.ndarray) -> np.ndarray:
+            outputs = self._policy.forward(dict(enumerate(torch.from_numpy(obs))))
+            return np.array([output["action"].item() for output in outputs.values()])
+
+    example.InteractionSerialEvaluator, config = Evaluator, example.bitflip_her_dqn_config
+    config.env.n_bits = config.policy.model.action_shape = bits
+    config.policy.model.obs_shape = 2 * bits
+    torch.set_num_threads(1)
+    example.main(config, seed)
+
+
+if __name__ == "__main__":
+    with quiet():
+        main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))

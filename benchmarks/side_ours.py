@@ -1,0 +1,25 @@
+"""Our side of a race: TASK SEED LIMIT CONFIG."""
+
+import sys
+
+from benchmarks.referee import Referee
+from ding_ext.resolve import resolve
+from ding_ext.training.process import torch_threads
+
+
+def main(task: str, seed: int, limit: float, config: str) -> None:
+    trainer = resolve(config, {"seed": seed} | ({"env.n_bits": int(task)} if task.isdigit() else {})).make_trainer()
+    referee, greedy = Referee(task, seed, limit), trainer.policy.for_evaluation(0)
+
+    def proceed() -> bool:
+        referee.check(trainer.env_steps, lambda obs: greedy.compute_actions(obs)[0])
+        return True
+
+    with torch_threads(1):
+        referee.start()
+        trainer.start(None)
+        trainer.run(proceed, None)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), sys.argv[4])

@@ -1,0 +1,104 @@
+"""Stable-Baselines3's side of a race: TASK SEED LIMIT PRESET [JSON of settings to change].
+
+Each preset has the network size of our config, and was the fastest of those tried for it.
+"""
+
+import json
+import sys
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from stable_baselines3 import DQN, PPO, SAC, TD3, HerReplayBuffer
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from benchmarks.referee import Referee
+
+_HER = dict(gradient_steps=16, batch_size=256, gamma=0.98, epsilon=0.03, init_scale=0.2, betas=(0.6, 0.99))
+_PENDULUM = dict(envs=16, net=[64, 64], learning_starts=1600, train_freq=4, gradient_steps=16, batch_size=128)
+PRESETS: dict[str, tuple[type, dict[str, Any]]] = {
+    "her_20": (DQN, _HER | dict(envs=32, net=[256], train_freq=20, learning_rate=7e-3, tau=1.0, buffer_size=10_000)),
+    "her_50": (DQN, _HER | dict(envs=32, net=[384], train_freq=25, learning_rate=3e-3, tau=1.0, buffer_size=20_000)),
+    "ppo": (
+        PPO,
+        dict(
+            envs=16, net=[64], n_steps=32, batch_size=256, n_epochs=10, learning_rate=1e-2, gamma=0.98, gae_lambda=0.8
+        ),
+    ),
+    "sac": (SAC, _PENDULUM | dict(learning_rate=5e-3, tau=0.05, gamma=0.98, n_steps=3)),
+    "td3": (TD3, _PENDULUM | dict(learning_rate=5e-3, tau=0.05, gamma=0.98, n_steps=3)),
+}
+
+
+class BitFlip(gymnasium.Env):
+    """With the two aids of our config: bits as -1 and 1, and rewards of -1 and 0."""
+
+    def __init__(self, n: int) -> None:
+        bits = gymnasium.spaces.Box(-1, 1, (n,))
+        self.observation_space = gymnasium.spaces.Dict(achieved_goal=bits, desired_goal=bits)
+        self.action_space, self._n = gymnasium.spaces.Discrete(n), n
+
+    def compute_reward(self, achieved: np.ndarray, desired: np.ndarray, info: Any) -> np.ndarray:
+        return (achieved == desired).all(-1) - np.float32(1)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self._state, self._goal = self.np_random.choice(np.float32([-1, 1]), (2, self._n))
+        self._steps = 0
+        return self.reset() if (self._state == self._goal).all() else (self._observe(), {})
+
+    def step(self, action: int) -> Any:
+        self._state[action] *= -1
+        self._steps += 1
+        solved = bool((self._state == self._goal).all())
+        return self._observe(), solved - 1.0, solved, self._steps == self._n, {}
+
+    def _observe(self) -> dict[str, np.ndarray]:
+        return {"achieved_goal": self._state.copy(), "desired_goal": self._goal}
+
+
+def build(task: str, seed: int, algorithm: type, settings: dict[str, Any]) -> Any:
+    count, network = settings.pop("envs"), {"net_arch": settings.pop("net")}
+    if algorithm is TD3:
+        settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.2))
+    if not task.isdigit():
+        return algorithm("MlpPolicy", make_vec_env(task, count, seed), policy_kwargs=network, seed=seed, **settings)
+    epsilon, scale = settings.pop("epsilon"), settings.pop("init_scale")
+    model = algorithm(
+        "MultiInputPolicy",
+        DummyVecEnv([lambda: BitFlip(int(task))] * count),
+        replay_buffer_class=HerReplayBuffer,
+        learning_starts=count * int(task),
+        exploration_initial_eps=epsilon,
+        exploration_final_eps=epsilon,
+        target_update_interval=count * settings["train_freq"],
+        policy_kwargs=network | {"optimizer_kwargs": {"betas": tuple(settings.pop("betas")), "fused": True}},
+        seed=seed,
+        **settings,
+    )
+    with torch.no_grad():
+        for parameter in model.policy.parameters():
+            parameter *= scale
+    return model
+
+
+def main(task: str, seed: int, limit: float, preset: str, changes: str = "{}") -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    algorithm, settings = PRESETS[preset]
+    model, referee = build(task, seed, algorithm, settings | json.loads(changes)), Referee(task, seed, limit)
+
+    def act(obs: np.ndarray) -> np.ndarray:
+        if task.isdigit():
+            obs = dict(zip(("achieved_goal", "desired_goal"), np.split(2 * obs - 1, 2, axis=1), strict=True))
+        return model.predict(obs, deterministic=True)[0]
+
+    referee.start()
+    model.learn(10**9, callback=lambda *_: referee.check(model.num_timesteps, act) or True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), *sys.argv[4:])

@@ -1,0 +1,55 @@
+"""What the benchmarks share: measuring a child process, and printing a table."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[1]
+
+
+def spawn(*arguments: object, cwd: str) -> subprocess.Popen[str]:
+    """Python, held to one core, with the repository on its path."""
+    env = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    core = {min(os.sched_getaffinity(0))}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=env,
+        text=True,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: os.sched_setaffinity(0, core),
+    )
+
+
+def measure(module: str, *arguments: object) -> dict[str, Any]:
+    """Runs a module whose last line is JSON. Adds the process's seconds and peak megabytes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        began, process = time.perf_counter(), spawn("-m", module, *arguments, cwd=scratch)
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+    if status:
+        raise RuntimeError(f"{module} {arguments} failed.")
+    return json.loads(output.splitlines()[-1]) | {"process_seconds": seconds, "megabytes": usage.ru_maxrss * 1024 / 1e6}
+
+
+def seconds_per_call(function: Callable[[], object], budget: float = 1.0) -> float:
+    function()
+    calls, began = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < budget:
+        function()
+        calls += 1
+    return elapsed / calls
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Markdown, row by row as the rows are measured."""
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -1,0 +1,28 @@
+import pytest
+import torch
+from hypothesis import settings
+
+import ding_ext
+from ding_ext.runs.metrics import MetricsLog
+from tests.toys import TINY
+
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    torch.set_num_threads(1)
+    config.addinivalue_line("markers", "draws: keeps curve.png, which most tests skip to save time")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr(MetricsLog, "draw", lambda *_: None)
+
+
+@pytest.fixture
+def tiny_run(tmp_path):
+    ding_ext.train("bitflip", TINY, tmp_path / "run")
+    return tmp_path / "run"

@@ -1,0 +1,111 @@
+"""What every registered env must do."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from ding_ext import make_env
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.trees import leaves, take
+from ding_ext.envs.factory import EnvFactory, our_envs
+from tests import toys
+
+RECSIM = [{"scenario": name} for name in ("interest_evolution", "interest_exploration", "long_term_satisfaction")]
+RECSIM += [{"num_candidates": 12, "convert_to_discrete_action_space": True}]
+CASES = [
+    ("bitflip", {"n_bits": 30}),
+    ("gymnasium", {"env_id": "CartPole-v1"}),
+    ("gymnasium", {"env_id": "Reach-v0"}),
+    ("dm_env", {"factory": "bsuite.environments.catch:Catch", "kwargs": {"columns": 500}}),
+    ("dm_bsuite", {"bsuite_id": "memory_size/16"}),
+    ("dm_control", {"domain": "reacher", "task": "easy", "action_repeat": 250}),
+    *((name, settings) for name in ("recsim", "RecSim-v1") for settings in RECSIM),
+]
+each_env = pytest.mark.parametrize(
+    ("name", "settings"), CASES, ids=[f"{name}-{i}" for i, (name, _) in enumerate(CASES)]
+)
+
+
+def episode(env):
+    steps = [(env.reset(), None, False, {})]
+    while not steps[-1][2]:
+        steps.append(env.step(env.random_action()))
+    return steps
+
+
+def trace(env):
+    return tuple(np.concatenate([np.ravel(leaf) for step in episode(env)[:3] for leaf in leaves(step[0])]))
+
+
+def test_every_env_is_covered():
+    assert {name for name, _ in CASES} == set(our_envs())
+
+
+@each_env
+@pytest.mark.parametrize("flatten", [False, True])
+def test_an_episode_keeps_di_engines_contract(name, settings, flatten):
+    env = make_env(name, **settings, flatten_obs=flatten)
+    env.seed(0)
+    steps = episode(env)
+    assert all(obs in env.observation_space for obs, *_ in steps)
+    assert not any(np.shares_memory(*pair) for pair in zip(leaves(steps[0][0]), leaves(steps[1][0]), strict=True))
+    assert all(step.reward in env.reward_space and step.reward.dtype == np.float32 for step in steps[1:])
+    assert steps[-1].info["eval_episode_return"] == pytest.approx(sum(step.reward[0] for step in steps[1:]), rel=1e-5)
+    assert isinstance(steps[-1].info["TimeLimit.truncated"], bool)
+    with pytest.raises(RuntimeError, match="reset"):
+        env.step(env.random_action())
+    env.close()
+
+
+@each_env
+def test_a_seed_gives_its_own_stream_of_distinct_episodes(name, settings):
+    np.random.seed(5)
+    streams = []
+    for seed, dynamic in (1, False), (1, False), (2, False), (1, True):
+        env = make_env(name, **settings)
+        env.seed(seed, dynamic)
+        streams.append([trace(env), trace(env)])
+    assert streams[0] == streams[1]
+    assert len({*streams[0], *streams[2], *streams[3]}) == 6
+    assert np.random.rand() == np.random.RandomState(5).rand()
+
+
+@each_env
+def test_an_unknown_setting_is_refused(name, settings):
+    with pytest.raises(ConfigError, match="env.flaten_obs is not a setting. Did you mean env.flatten_obs"):
+        make_env(name, **settings, flaten_obs=True)
+
+
+@pytest.mark.parametrize("subprocess", [False, True])
+@pytest.mark.parametrize("truncate", [False, True])
+def test_managers_keep_the_true_last_observation_of_an_env_that_reuses_its_array(subprocess, truncate):
+    factory, state = EnvFactory(toys.ToyEnv, {"length": 2, "truncate": truncate}, subprocess), np.random.get_state()
+    with contextlib.closing(factory.batch(factory.task(3))) as envs:
+        envs.reset(0)
+        steps = [envs.step(np.array([0, 1, 1])) for _ in range(6)]
+    assert [(step.obs[0, 0], step.next_obs[0, 0], step.done[0]) for step in steps] == [(0, 1, False), (1, 2, True)] * 3
+    assert steps[1].discount.tolist() == [truncate] * 3
+    assert steps[3].episode["return"].tolist() == [0, 2, 2]
+    # This env replays one episode for each seed, and reseeds the global generator.
+    assert len({value for step in steps for value in step.obs[:, 1]}) == 9
+    np.testing.assert_equal(np.random.get_state(), state)
+
+
+def test_subprocesses_carry_nested_observations_and_give_the_same_episodes():
+    found = []
+    for subprocess in False, True:
+        factory = EnvFactory(our_envs()["gymnasium"], {"env_id": "Reach-v0"}, subprocess)
+        with contextlib.closing(factory.batch(factory.task(2))) as envs:
+            envs.reset(3)
+            found.append([take(envs.step(np.zeros((2, 2), np.float32)).next_obs, 1) for _ in range(20)])
+    np.testing.assert_equal(*found)
+
+
+def test_gymnasium_keeps_truncation_apart_and_suggests_ids():
+    for limit, truncated in (3, True), (None, False):
+        env = make_env("gymnasium", env_id="CartPole-v1", max_episode_steps=limit)
+        env.seed(0)
+        assert episode(env)[-1].info["TimeLimit.truncated"] is truncated
+    with pytest.raises(ConfigError, match="Did you mean CartPole-v1"):
+        make_env("gymnasium", env_id="Cartpole-v1")

@@ -1,0 +1,182 @@
+import gym
+import numpy as np
+import pytest
+from gym import spaces
+from scipy import stats
+
+from ding_ext import make_env
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.trees import leaves, stack
+from ding_ext.envs import (
+    MultiDiscreteToDiscreteActionWrapper,
+    RecSimObservationSpaceWrapper,
+    RecSimResetWrapper,
+    make_recsim_env,
+)
+from ding_ext.envs.factory import EnvFactory, our_envs
+from ding_ext.envs.recsim.google import import_scenario
+from ding_ext.envs.recsim.scenarios import SCENARIOS
+from ding_ext.policies import RandomPolicy
+from ding_ext.training.evaluation import evaluate_policy
+
+each_scenario = pytest.mark.parametrize("scenario", SCENARIOS)
+# Our name for each of Google's hidden fields.
+USER_FIELDS = {"interests": "user_interests", "budget": "time_budget", "affinity": "topic_affinity"}
+USER_FIELDS |= {"exposure": "net_positive_exposure"}
+DOCUMENT_FIELDS = {"topic": "cluster_id", "quality": "quality", "clickbait": "clickbait_score"}
+
+
+def raw_env(scenario="interest_evolution", **config):
+    defaults = {"num_candidates": 10, "slate_size": 3, "resample_documents": True, "seed": 0}
+    return import_scenario(scenario).create_environment(defaults | config)
+
+
+def read(objects, fields):
+    return {
+        ours: np.array([getattr(o, name) for o in objects])
+        for ours, name in fields.items()
+        if hasattr(objects[0], name)
+    }
+
+
+@each_scenario
+def test_the_rules_match_googles_exactly_on_the_same_draws(scenario):
+    google, rules, rng, done = raw_env(scenario), SCENARIOS[scenario], np.random.default_rng(0), True
+    for step in range(600):
+        if done:
+            google.reset()
+            users = read([google.environment.user_model._user_state], USER_FIELDS)
+        slate, documents = rng.integers(10, size=3), google.environment.candidate_set.get_all_documents()
+        shown = {name: array[None, slate] for name, array in read(documents, DOCUMENT_FIELDS).items()}
+        outcome = rules.respond(users, shown, np.random.RandomState(step))
+        np.random.seed(step)
+        obs, reward, done, _ = google.step(slate)
+        assert (outcome.reward[0], outcome.terminated[0]) == (pytest.approx(reward), done)
+        for name, values in stack(obs["response"]).items():
+            np.testing.assert_allclose(outcome.response[name][0], values, atol=1e-9)
+        for name, values in read([google.environment.user_model._user_state], USER_FIELDS).items():
+            np.testing.assert_allclose(users[name], values, atol=1e-9)
+
+
+@each_scenario
+def test_users_and_documents_are_drawn_like_googles(scenario):
+    google, rules, rng = raw_env(scenario).environment, SCENARIOS[scenario], np.random.default_rng(0)
+    users = read([google.user_model._user_sampler.sample_user() for _ in range(3000)], USER_FIELDS)
+    documents = read([google._document_sampler.sample_document() for _ in range(3000)], DOCUMENT_FIELDS)
+    ours = rules.new_users(3000, rng) | rules.new_documents((3000, 1), rng)
+    assert ours.keys() == (users | documents).keys()
+    for name, theirs in (users | documents).items():
+        assert stats.ks_2samp(theirs.reshape(3000, -1)[:, 0], ours[name].reshape(3000, -1)[:, 0]).pvalue > 0.001
+
+
+@each_scenario
+def test_returns_lengths_and_click_rates_match_googles(scenario):
+    def figures(name, count, episodes, seed):
+        factory = EnvFactory(our_envs()[name], {"scenario": scenario, "slate_size": 3})
+        task = factory.task(count)
+        return evaluate_policy(RandomPolicy(*task[:2]), factory.batch(task), episodes, seed, 1000)
+
+    # Where does Google's mean over 60 episodes fall among ours over as many?
+    theirs, ours = figures("RecSim-v1", 20, 60, 0), [figures("recsim", 60, 60, seed) for seed in range(20)]
+    for name in "return_mean", "episode_length", "click_rate", "watch_time", "topic_coverage":
+        values = [row[f"eval_{name}"] for row in ours]
+        assert abs(theirs[f"eval_{name}"] - np.mean(values)) <= 4 * np.std(values), name
+
+
+@each_scenario
+def test_both_simulators_declare_the_same_spaces(scenario):
+    ours, google = make_env("recsim", scenario=scenario), make_recsim_env({"scenario": scenario})
+    assert (ours.observation_space, ours.action_space) == (google.observation_space, google.action_space)
+
+
+def test_the_figures_of_an_episode():
+    env, responses = make_env("recsim", max_episode_steps=30), []
+    env.reset()
+    for _ in range(30):
+        obs, _, done, info = env.step(np.array([0, 1]))
+        responses += [slot for slot in obs["response"] if slot["click"]]
+    assert (done, info["TimeLimit.truncated"]) == (True, True)
+    topics = {int(slot["cluster_id"]) for slot in responses}
+    expected = {"click_rate": len(responses) / 30, "watch_time": 4 * len(responses), "topic_coverage": len(topics) / 20}
+    assert info["episode_info"] == pytest.approx(expected)
+
+
+def test_a_new_user_starts_with_no_response_and_the_last_one_is_kept():
+    envs = make_env("recsim", scenario="long_term_satisfaction", max_episode_steps=1).make_twin(3)
+    envs.reset(0)
+    assert envs.step(np.tile([0, 1], (3, 1))).next_obs["response"][0]["click"].all()
+    assert not any(leaf.any() for leaf in leaves(envs.obs["response"]))
+
+
+@pytest.mark.parametrize("name", ["recsim", "RecSim-v1"])
+def test_fixed_candidates_depend_on_the_configs_seed_alone(name):
+    def candidates(config_seed, run_seed):
+        env = make_env(name, scenario="long_term_satisfaction", resample_documents=False, seed=config_seed)
+        env.seed(run_seed)
+        env.reset()
+        return np.concatenate(list(env.step(np.array([0, 1])).obs["doc"].values())).tolist()
+
+    assert candidates(1, 0) == candidates(1, 5) != candidates(2, 0)
+
+
+@pytest.mark.parametrize("name", ["recsim", "RecSim-v1"])
+def test_the_mask_bars_repeats_and_bad_slates_are_refused(name):
+    env = make_env(name, num_candidates=3, convert_to_discrete_action_space=True)
+    assert env.reset()["action_mask"].tolist() == [0, 1, 1, 1, 0, 1, 1, 1, 0]
+    assert {env.random_action()[0] for _ in range(100)} == {1, 2, 3, 5, 6, 7}
+    env = make_env(name)
+    env.reset()
+    for slate in [0], [0, 10], [-1, 2], [0.5, 1]:
+        with pytest.raises(ValueError, match="2 whole numbers from 0 to 9"):
+            env.step(slate)
+
+
+@each_scenario
+def test_the_configs_seed_controls_everything(scenario):
+    def rewards(seed):
+        env = make_recsim_env({"scenario": scenario, "seed": seed})
+        first = np.concatenate([np.ravel(leaf) for leaf in leaves(env.reset())]).tolist()
+        return first + [env.step(env.action_space.sample())[1] for _ in range(40)]
+
+    assert rewards(1) == rewards(1) != rewards(2)
+
+
+def test_wrappers_order_copy_and_type_the_observations():
+    env = RecSimObservationSpaceWrapper(RecSimResetWrapper(raw_env(num_candidates=12, slate_size=1)))
+    obs = env.reset()
+    first, user = obs, obs["user"].copy()
+    assert not any(leaf.any() for leaf in leaves(obs["response"]))
+    for index in [*range(12)] * 3:
+        assert list(obs["doc"]) == list(env.observation_space["doc"].spaces) == [str(i) for i in range(12)]
+        assert obs in env.observation_space
+        topic, obs = obs["doc"][str(index)].argmax(), env.step([index])[0]
+        assert obs["response"][0]["cluster_id"] == topic
+    assert first["user"].tolist() == user.tolist() != obs["user"].tolist()
+    env.close()
+
+
+class Echo(gym.Env):
+    def __init__(self, space):
+        self.action_space = space
+
+    def step(self, action):
+        return action.tolist()
+
+
+def test_discrete_actions_count_from_the_first_slot():
+    env = MultiDiscreteToDiscreteActionWrapper(Echo(spaces.MultiDiscrete([2, 3, 4])))
+    assert env.action_space == spaces.Discrete(24)
+    assert [env.step(action) for action in (0, 1, 2, 23, 1 + 2 * 2 + 6 * 1)] == [
+        [0, 0, 0],
+        [1, 0, 0],
+        [0, 1, 0],
+        [1, 2, 3],
+        [1, 2, 1],
+    ]
+    for action in -1, 24:
+        with pytest.raises(ValueError, match="out of range"):
+            env.step(action)
+    with pytest.raises(ValueError, match="must be MultiDiscrete"):
+        MultiDiscreteToDiscreteActionWrapper(Echo(spaces.Discrete(3)))
+    with pytest.raises(ConfigError, match=r"1e\+20 actions"):
+        MultiDiscreteToDiscreteActionWrapper(Echo(spaces.MultiDiscrete([100] * 10)))

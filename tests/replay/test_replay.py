@@ -1,0 +1,113 @@
+"""The array sampler against a plain list of episodes."""
+
+import numpy as np
+import pytest
+from gym import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from ding_ext.core.encoding import Encoder
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.protocols import Goal, Transitions
+from ding_ext.replay import Hindsight, HindsightSettings, Replay
+
+ENVS, GAMMA = 2, 0.5
+ENCODER = Encoder(spaces.Box(-np.inf, np.inf, (2,)))
+# The achieved goal is the step's unique id, so a relabelled goal tells exactly which step it came from.
+GOAL = Goal(slice(0, 1), slice(1, 2), lambda a, d: (10.0 * (a == d)[:, 0], (a == d)[:, 0]))
+ENDINGS = st.lists(st.tuples(*[st.sampled_from(["on", "on", "half", "end", "cut"])] * ENVS), min_size=1, max_size=30)
+DISCOUNT = {"on": 1, "half": 0.5, "end": 0, "cut": 1}
+
+
+def filled(endings, length, nstep=1, strategy=None, probability=1.0):
+    hindsight = strategy and Hindsight(HindsightSettings(strategy=strategy, probability=probability), GOAL, ENCODER)
+    layout = {"obs": ((2,), np.float32), "next_obs": ((2,), np.float32)}
+    replay = Replay(
+        length * ENVS, ENVS, layout, np.random.default_rng(0), gamma=GAMMA, nstep=nstep, hindsight=hindsight
+    )
+    for t, kinds in enumerate(endings):
+        ids = np.float32([t * ENVS + env for env in range(ENVS)])
+        obs, after = np.stack([ids, ids * 0 - 1], 1), np.stack([ids + 0.5, ids * 0 - 1], 1)
+        discount, done = np.float32([DISCOUNT[kind] for kind in kinds]), np.isin(kinds, ["end", "cut"])
+        replay.add(Transitions(obs, None, ids, after, discount, done, {}), {"obs": obs, "next_obs": after})
+    return replay
+
+
+def episode_of(endings, t, env):
+    """Its steps, and whether it has ended."""
+    ends = [step for step, kinds in enumerate(endings) if kinds[env] in ("end", "cut")]
+    first, later = max([step + 1 for step in ends if step < t], default=0), [step for step in ends if step >= t]
+    return range(first, (later[0] if later else len(endings) - 1) + 1), bool(later)
+
+
+@given(ENDINGS, st.integers(1, 12), st.integers(1, 4), st.sampled_from([None, "final", "future", "episode"]))
+def test_samples_match_a_plain_loop_even_where_the_ring_wraps(endings, length, nstep, strategy):
+    replay, held = filled(endings, length, nstep, strategy), range(max(len(endings) - length, 0), len(endings))
+    usable = {(t, env) for t in held for env in range(ENVS) if not strategy or episode_of(endings, t, env)[1]}
+    assert replay.can_sample() == bool(usable)
+    if not usable:
+        return
+    batch, seen = replay.sample(300), set()
+    for obs, after, reward, discount in zip(*batch.values(), strict=True):
+        t, env = divmod(int(obs[0]), ENVS)
+        seen.add((t, env))
+        steps, goal = episode_of(endings, t, env)[0], None
+        if strategy:
+            goal, goal_env = divmod(int(obs[1]), ENVS)
+            assert (goal_env, after[1]) == (env, obs[1])
+            assert goal in held
+            assert goal in {"final": steps[-1:], "future": range(t, steps.stop), "episode": steps}[strategy]
+        total, carried, window = 0, 1, range(t, min(t + nstep, steps.stop))
+        for step in window:
+            total += carried * (10 * (step == goal) if strategy else step * ENVS + env)
+            carried *= GAMMA * DISCOUNT[endings[step][env]] * (step != goal)
+        assert (reward, discount, after[0]) == (total, carried, window[-1] * ENVS + env + 0.5)
+    assert seen == usable
+
+
+def test_transitions_and_future_goals_are_uniform_at_the_set_rate():
+    endings = [("on", "end"), ("on", "on"), ("on", "on"), ("cut", "on")]  # five finished steps
+    obs = filled(endings, 10, strategy="future", probability=0.7).sample(10_000)["obs"]
+    assert stats.chisquare(np.unique(obs[:, 0], return_counts=True)[1], [2000] * 5).pvalue > 0.001
+    assert stats.binomtest((obs[:, 1] != -1).sum(), 10_000, 0.7).pvalue > 0.001
+    goals = np.unique(obs[(obs[:, 0] == 0) & (obs[:, 1] != -1), 1], return_counts=True)[1]
+    assert len(goals) == 4
+    assert stats.chisquare(goals).pvalue > 0.001
+
+
+def test_an_end_at_the_real_goal_is_undone_under_another_goal():
+    hindsight = Hindsight(HindsightSettings(strategy="episode", probability=1), GOAL, ENCODER)
+    layout = {"obs": ((2,), np.float32), "next_obs": ((2,), np.float32)}
+    replay = Replay(9, 1, layout, np.random.default_rng(0), gamma=GAMMA, reward_shift=-1, hindsight=hindsight)
+    for at in 0, 1:  # from 0 to 1 to the real goal, 2
+        obs, after, done = np.float32([[at, 2]]), np.float32([[at + 1, 2]]), np.array([at == 1])
+        replay.add(Transitions(obs, None, 10.0 * done, after, 1.0 - done, done, {}), {"obs": obs, "next_obs": after})
+    batch = replay.sample(100)
+    found = {(*obs, r, d) for obs, r, d in zip(batch["obs"], batch["reward"], batch["discount"], strict=True)}
+    assert found == {(0, 1, 9, 0), (0, 2, -1, GAMMA), (1, 1, -1, GAMMA), (1, 2, 9, 0)}
+
+
+def test_restarted_envs_never_join_two_episodes():
+    replay = filled([("on", "end"), ("on", "cut")], 10, nstep=3)
+    replay.end_episodes()
+    row = np.full((ENVS, 2), 99, np.float32)
+    replay.add(
+        Transitions(row, None, row[:, 0], row, np.ones(ENVS), np.zeros(ENVS, bool), {}), {"obs": row, "next_obs": row}
+    )
+    batch = replay.sample(200)
+    np.testing.assert_array_equal(batch["obs"][:, 0] == 99, batch["next_obs"][:, 0] == 99)
+
+
+def test_storage_stops_growing_once_the_ring_is_full():
+    def size(steps):
+        return sum(array.nbytes for array in filled([("end", "on")] * steps, 10).ring.state_dict()["arrays"].values())
+
+    assert size(5) < size(20) == size(200)
+
+
+def test_hindsight_refuses_what_it_cannot_relabel():
+    with pytest.raises(ConfigError, match="policy.her=None"):
+        Hindsight(HindsightSettings(), None, ENCODER)
+    with pytest.raises(ConfigError, match="scores a batch"):
+        Hindsight(HindsightSettings(), GOAL._replace(score=lambda a, d: (float((a == d).all()), False)), ENCODER)

@@ -1,0 +1,65 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+import ding_ext
+from ding_ext.cli import main
+from ding_ext.core.errors import ConfigError
+from ding_ext.runs.folder import RunFolder
+from ding_ext.studies.cells import parse_grid, parse_seeds, plan_cells
+from ding_ext.studies.report import write_report
+from ding_ext.studies.sweep import sweep
+from tests.toys import ROOT, TINY, arguments, finish, same_weights, start, toy_config, wait_for, weights
+
+
+def test_seeds_and_grids_as_typed():
+    assert parse_seeds("3, 0-2,2") == [3, 0, 1, 2]
+    grid = parse_grid(["a=1e-3,none,mod:Class", "b=[8,8],[16]"])
+    assert grid == {"a": [0.001, None, "mod:Class"], "b": [[8, 8], [16]]}
+
+
+def test_cell_folders_stay_below_the_sweeps_and_apart():
+    names = [cell.name for cell in plan_cells("bitflip", {}, {"exp_name": ["../x", "..\\x", "x"]}, [0])]
+    assert len(set(names)) == 3
+    assert all(len(Path(name).parts) == 2 and name.startswith("exp_name=") for name in names)
+
+
+def test_cells_are_ordinary_runs_and_only_the_missing_ones_run_again(capsys):
+    command = ["sweep", "-c", "bitflip", "-o", "s", "--grid", "policy.exploration=e_greedy,ucb", *arguments(TINY)]
+    assert main([*command, "--seeds", "0"]) == 0
+    stamp = Path("s/policy.exploration=ucb/seed_0/result.json").stat().st_mtime_ns
+    assert main([*command, "--seeds", "0-1", "--workers", "1"]) == 0
+    assert Path("s/policy.exploration=ucb/seed_0/result.json").stat().st_mtime_ns == stamp
+    assert capsys.readouterr().out.count(": finished") == 4
+    assert {"report.html", "summary.csv", "curves.png"} <= {path.name for path in Path("s").iterdir()}
+    ding_ext.train("bitflip", TINY | {"policy.exploration": "ucb", "seed": 1}, "alone")
+    assert same_weights(weights("alone"), weights("s/policy.exploration=ucb/seed_1"))
+    assert main([*command, "env.n_bits=5"]) == 2
+
+
+def test_a_cell_that_raises_or_kills_its_worker_does_not_stop_the_rest():
+    config = toy_config({"type": "toy", "at": 8}, {"type": "random"}, 40)
+    failures = sweep(plan_cells(config, {}, {"env.fault": ["die", "raise", "harmless"]}, [0]), Path("s"), workers=1)
+    assert list(failures) == ["env.fault=die/seed_0", "env.fault=raise/seed_0"]
+    assert "exit status 3" in failures["env.fault=die/seed_0"]
+    assert [row.failed for row in write_report(Path("s"))] == [0, 1, 1]
+
+
+def test_an_interrupted_sweep_saves_its_cell_and_goes_on_from_there():
+    command = ["-c", "bitflip", "-o", "s", "--seeds", "0", *arguments(TINY)]
+    process, cell = start(ROOT / "entry" / "sweep_main.py", *command, "max_env_step=1e9"), RunFolder("s/seed_0")
+    wait_for(lambda: process.poll() is not None or cell.read_metrics())
+    os.killpg(process.pid, signal.SIGINT)
+    status, _, err = finish(process)
+    assert (status, err) == (130, "Interrupted. The same command again finishes what is missing.\n")
+    saved, lines = cell.read_result(), cell.read_metrics()
+    assert saved["status"] == "interrupted"
+    assert main(["sweep", *command, f"max_env_step={saved['env_steps'] + 80}"]) == 0
+    assert cell.read_metrics()[: len(lines)] == lines
+
+
+def test_a_sweep_does_not_go_into_a_run(tiny_run):
+    with pytest.raises(ConfigError, match="holds a single run"):
+        sweep(plan_cells("bitflip", {}, {}, [0]), tiny_run)
