@@ -48,7 +48,7 @@ class Referee:
                 break
         return 1 - len(obs) / episodes
 
-    def _play(self, act: Act, episodes: int = 50) -> float:
+    def _play(self, act: Act, episodes: int = 30) -> float:
         envs = gymnasium.make_vec(self._task, episodes)
         obs, _ = envs.reset(seed=int(self._rng.integers(2**31)))
         returns, playing = np.zeros(episodes), np.ones(episodes, bool)

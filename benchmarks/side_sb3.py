@@ -87,7 +87,6 @@ def build(task: str, seed: int, algorithm: type, settings: dict[str, Any]) -> An
 
 def main(task: str, seed: int, limit: float, preset: str, changes: str = "{}") -> None:
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     algorithm, settings = PRESETS[preset]
     model, referee = build(task, seed, algorithm, settings | json.loads(changes)), Referee(task, seed, limit)
 
@@ -96,6 +95,7 @@ def main(task: str, seed: int, limit: float, preset: str, changes: str = "{}") -
             obs = dict(zip(("achieved_goal", "desired_goal"), np.split(2 * obs - 1, 2, axis=1), strict=True))
         return model.predict(obs, deterministic=True)[0]
 
+    torch.set_flush_denormal(True)
     referee.start()
     model.learn(10**9, callback=lambda *_: referee.check(model.num_timesteps, act) or True)
 

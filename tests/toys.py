@@ -115,6 +115,8 @@ class ToyEnv(BaseEnv):
             self._obs[1] = np.nan if fault == "observation" else self._obs[1]
         done = self._obs[0] == self.cfg.get("length", 5)
         info = {"TimeLimit.truncated": done and self.cfg.get("truncate", False)}
+        self._return = reward + (self._return if self._obs[0] > 1 else 0)
+        info["eval_episode_return"] = self._return
         if "discount" in self.cfg:
             info["discount"] = self.cfg["discount"]
         obs = self._obs * 0 if self.cfg.get("constant") else self._obs

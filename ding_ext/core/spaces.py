@@ -49,6 +49,8 @@ def leaf_spaces(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, sp
 
 def space_map(function: Callable[..., Any], space: spaces.Space, *values: Tree) -> Tree:
     """A tree with the space's nesting that holds `function(leaf space, *leaf values)`."""
+    if space.shape is not None:  # a leaf. The checks below are slow, as gym's Dict and Tuple are abstract classes
+        return function(space, *values)
     if isinstance(space, spaces.Dict):
         return {key: space_map(function, part, *(v[key] for v in values)) for key, part in space.spaces.items()}
     if isinstance(space, spaces.Tuple):
@@ -58,7 +60,11 @@ def space_map(function: Callable[..., Any], space: spaces.Space, *values: Tree) 
 
 def cast(space: spaces.Space, value: Tree) -> Tree:
     """A copy of one value, with the space's nesting, dtypes and shapes."""
-    return space_map(lambda leaf, x: np.array(x, leaf.dtype).reshape(leaf.shape), space, value)
+    return space_map(_cast_leaf, space, value)
+
+
+def _cast_leaf(space: spaces.Space, value: Any) -> np.ndarray:
+    return np.array(value, space.dtype).reshape(space.shape)
 
 
 def action_mask(obs: Tree) -> np.ndarray | None:

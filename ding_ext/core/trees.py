@@ -1,6 +1,6 @@
 """Nests of dicts and tuples with arrays at the leaves. In a batch, every leaf's first axis is the row."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ def tree_map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
 
 
 def leaves(tree: Tree) -> Iterator[Any]:
-    if isinstance(tree, Mapping | tuple):
-        for part in tree.values() if isinstance(tree, Mapping) else tree:
+    if isinstance(tree, (dict, tuple)):
+        for part in tree.values() if isinstance(tree, dict) else tree:
             yield from leaves(part)
     else:
         yield tree

@@ -31,7 +31,7 @@ class EnvSettings(Settings):
 class Env(BaseEnv):
     """A subclass gives its settings, its spaces, `_reset` and `_step`. Seeding, returns and checks are done here.
 
-    An env with an array-native twin also has `make_twin(num_envs)`, which returns it as a VectorEnv.
+    An env with an array-native twin also has `make_twin(num_envs)`, which returns a VectorEnv or None.
     """
 
     settings_class: ClassVar[type[EnvSettings]] = EnvSettings

@@ -1,6 +1,7 @@
 """From a registry name and its settings to one env, or to many."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -67,9 +68,10 @@ class EnvFactory:
         goal = getattr(env, "goal", None)
         return Task(*spaces, num_envs, goal if isinstance(goal, Goal) else None)
 
-    @property
+    @functools.cached_property
     def uses_twin(self) -> bool:
-        return hasattr(self.cls, "make_twin") and not self.subprocess and not self.cfg.get("flatten_obs")
+        allowed = hasattr(self.cls, "make_twin") and not self.subprocess and not self.cfg.get("flatten_obs")
+        return allowed and self.make().make_twin(1) is not None
 
     def batch(self, task: Task) -> VectorEnv:
         """`task.num_envs` envs: the array-native twin if there is one and the settings allow it."""

@@ -9,12 +9,13 @@ from gym import spaces
 
 from ding_ext.core.errors import ConfigError, describe, suggest
 from ding_ext.core.imports import quiet
-from ding_ext.core.protocols import Goal
+from ding_ext.core.protocols import Goal, Task, VectorEnv
 from ding_ext.core.randomness import draw_seed
 from ding_ext.core.settings import Count
 from ding_ext.core.spaces import cast, to_gym
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import TRUNCATED, Env, EnvSettings
+from ding_ext.envs.cartpole import CartPoleArrays
 
 
 class GymnasiumSettings(EnvSettings):
@@ -28,6 +29,13 @@ class GymnasiumSettings(EnvSettings):
 class GymnasiumEnv(Env):
     settings_class = GymnasiumSettings
     _env: Any
+
+    def make_twin(self, num_envs: int) -> VectorEnv | None:
+        s = self.settings
+        if s.env_id not in ("CartPole-v0", "CartPole-v1") or s.kwargs or s.max_episode_steps:
+            return None
+        with quiet():
+            return CartPoleArrays(Task(self.observation_space, self.action_space, num_envs), s.env_id)
 
     def enable_render(self) -> None:
         if "rgb_array" not in self._env.metadata.get("render_modes", ()):

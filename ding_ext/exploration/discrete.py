@@ -48,7 +48,7 @@ class DiscreteExploration(ExplorationPolicy):
         return self._as_batch(action_values, (space.num_candidates if isinstance(space, SlateSpace) else space.n,))
 
     def _choose(self, values: np.ndarray, legal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if not legal.all():
+        if masked := not legal.all():
             if not legal.any(1).all():
                 raise ValueError("The action mask leaves no legal action.")
             values = np.where(legal, values, -np.inf)
@@ -56,7 +56,7 @@ class DiscreteExploration(ExplorationPolicy):
             weights = legal
         else:
             weights = (self.weights if self.phase is RunPhase.TRAIN else self.test_weights)(values, legal)
-        weights = np.where(legal, weights, 0.0)
+        weights = np.where(legal, weights, 0.0) if masked else np.asarray(weights, np.float64)
         cumulative = weights.cumsum(1)
         total = cumulative[:, -1:]
         if not (weights.min() >= 0 and total.min() > 0 and total.max() < np.inf):

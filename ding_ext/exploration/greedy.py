@@ -58,7 +58,10 @@ class EpsilonMixture(DiscreteExploration):
         epsilon = self.epsilon
         if epsilon == 0:
             return best
-        return best * ((1 - epsilon) / best.sum(1, keepdims=True)) + epsilon / mask.sum(1, keepdims=True)
+        # Counting along rows is slow, and most batches have neither a tie nor a mask.
+        ties = 1 if np.count_nonzero(best) == len(best) else best.sum(1, keepdims=True)
+        choices = mask.shape[1] if mask.all() else mask.sum(1, keepdims=True)
+        return np.where(best, (1 - epsilon) / ties + epsilon / choices, epsilon / choices)
 
 
 class EGreedyParameters(EpsilonParameters):

@@ -55,7 +55,10 @@ class StockRandomPolicy(Policy):
         """There is nothing to set up, to learn or to save."""
         return {}
 
-    _init_learn = _init_eval = _forward_learn = _state_dict_learn = _load_state_dict_learn = _nothing
+    _init_eval = _forward_learn = _state_dict_learn = _load_state_dict_learn = _nothing
+
+    def _init_learn(self) -> None:
+        self._priority = False
 
     def _init_collect(self) -> None:
         self._unroll_len = 1

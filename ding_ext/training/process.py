@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 
 
@@ -33,6 +34,7 @@ def stop_requests() -> Iterator[threading.Event]:
 def torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count)
+    np.finfo(np.float32), np.finfo(np.float64)  # cached now, since NumPy warns if it first looks without denormals
     torch.set_flush_denormal(True)  # Adam's moments of dead units decay into denormals, which are slow on many CPUs
     try:
         yield

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -100,6 +101,25 @@ def test_subprocesses_carry_nested_observations_and_give_the_same_episodes():
             envs.reset(3)
             found.append([take(envs.step(np.zeros((2, 2), np.float32)).next_obs, 1) for _ in range(20)])
     np.testing.assert_equal(*found)
+
+
+def test_cartpoles_twin_matches_gymnasiums_plain_env_across_restarts():
+    twin, plain = make_env("gymnasium", env_id="CartPole-v1").make_twin(2), gymnasium.make("CartPole-v1")
+    twin.reset(0)
+    endings, fresh = [], True
+    for _ in range(1200):
+        if fresh:
+            assert abs(twin.obs[0]).max() <= 0.05
+            plain.reset()
+        plain.unwrapped.state = twin.obs[0].astype(float)
+        balancing = len(endings) % 2  # every other episode lasts until the time limit
+        actions = (twin.obs @ [0.1, 0.3, 3, 1] > 0) * balancing
+        step, (obs, reward, terminated, truncated, _) = twin.step(actions), plain.step(actions[0])
+        np.testing.assert_allclose(step.next_obs[0], obs, atol=1e-5)
+        assert (step.reward[0], step.discount[0], step.done[0]) == (reward, not terminated, terminated or truncated)
+        if fresh := step.done[0]:
+            endings.append(truncated)
+    assert endings[:4] == [False, True, False, True]
 
 
 def test_gymnasium_keeps_truncation_apart_and_suggests_ids():

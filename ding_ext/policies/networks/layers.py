@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -43,6 +43,8 @@ class Linear(Layer):
         lead = () if members is None else (members,)
         self.shapes = {"weight": (*lead, inputs, outputs), "bias": (*lead, 1, outputs)}
         self._members, self._fan_in, self._gain = members, max(inputs, 1), gain
+        self._product: Any = torch.mm if members is None else torch.bmm
+        self._add_product: Any = torch.addmm if members is None else torch.baddbmm
 
     def initial(self, name: str, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(-1, 1, self.shapes[name]) * self._gain / math.sqrt(self._fan_in)
@@ -56,14 +58,15 @@ class Linear(Layer):
         self._affine_backward(self._x, grad, "weight", "bias")
 
     def input_gradient(self, grad: Tensor) -> Tensor:
-        return self._gather(grad @ self.params["weight"].mT)
+        weight = self.params["weight"].mT
+        # BLAS is slow at the outer product that a single output makes of this.
+        return self._gather(grad * weight if grad.shape[-1] == 1 else self._product(grad, weight))
 
     def _affine(self, x: Tensor, weight: str, bias: str) -> Tensor:
-        product = torch.addmm if self._members is None else torch.baddbmm
-        return product(self.params[bias], x, self.params[weight])
+        return self._add_product(self.params[bias], x, self.params[weight])
 
     def _affine_backward(self, x: Tensor, grad: Tensor, weight: str, bias: str) -> None:
-        (torch.mm if self._members is None else torch.bmm)(x.mT, grad, out=self.grads[weight])
+        self._product(x.mT, grad, out=self.grads[weight])
         torch.sum(grad, -2, keepdim=True, out=self.grads[bias])
 
     def _gather(self, grad: Tensor) -> Tensor:

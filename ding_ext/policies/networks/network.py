@@ -76,6 +76,7 @@ class Network(Stateful):
     def __init__(self, architecture: Architecture, rng: np.random.Generator | None, device: torch.device) -> None:
         """Without `rng` the parameters start at zero."""
         self.architecture, self.device, self._layers = architecture, device, architecture.layers()
+        self._on_cpu = device.type == "cpu"
         size = sum(math.prod(shape) for layer in self._layers for shape in layer.shapes.values())
         if size > MAX_PARAMETERS:
             raise ConfigError(
@@ -99,7 +100,7 @@ class Network(Stateful):
         x = self._tensor(inputs)
         for layer in self._layers:
             x = layer.forward(x, noise)
-        return x.cpu().numpy()
+        return (x if self._on_cpu else x.cpu()).numpy()
 
     def backward(self, output_gradient: np.ndarray) -> None:
         """Overwrites `grads`, for the latest call."""
@@ -133,4 +134,4 @@ class Network(Stateful):
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         tensor = torch.from_numpy(np.ascontiguousarray(array, np.float32))
-        return tensor if self.device.type == "cpu" else tensor.to(self.device)
+        return tensor if self._on_cpu else tensor.to(self.device)
