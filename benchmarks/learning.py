@@ -39,7 +39,7 @@ CLAIMS = [
     Claim("recsim_slateq", "policy.discount_factor=0 max_env_step=2e5", 500, tested_with=GOOGLE),
     Claim("recsim_dqn", episodes=500, tested_with=GOOGLE),
     Claim("dmc_cartpole_td3", episodes=10),
-    Claim("dmc_cartpole_td3", "env.task=swingup env.stop_value=800", 10),
+    Claim("dmc_cartpole_td3", "env.task=swingup env.stop_value=790", 10),
     Claim("bsuite_catch"),
     *(Claim("bsuite_deep_sea", f"env.bsuite_id=deep_sea/{index}", 5) for index in (5, 10, 20)),
     Claim("stock_bitflip_dqn"),

@@ -17,19 +17,21 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks.referee import Referee
 
-_HER = dict(gradient_steps=16, batch_size=256, gamma=0.98, epsilon=0.03, init_scale=0.2, betas=(0.6, 0.99))
-_PENDULUM = dict(envs=16, net=[64, 64], learning_starts=1600, train_freq=4, gradient_steps=16, batch_size=128)
+_HER = dict(
+    gradient_steps=16, batch_size=256, gamma=0.98, epsilon=0.03, init_scale=0.2, betas=(0.6, 0.99), weight_decay=0.1
+)
+_PENDULUM = dict(envs=16, net=[48, 48], learning_starts=800, train_freq=4, gradient_steps=14, batch_size=80)
 PRESETS: dict[str, tuple[type, dict[str, Any]]] = {
     "her_20": (DQN, _HER | dict(envs=32, net=[256], train_freq=20, learning_rate=7e-3, tau=1.0, buffer_size=10_000)),
-    "her_50": (DQN, _HER | dict(envs=32, net=[384], train_freq=25, learning_rate=3e-3, tau=1.0, buffer_size=20_000)),
+    "her_50": (DQN, _HER | dict(envs=32, net=[320], train_freq=25, learning_rate=3e-3, tau=1.0, buffer_size=20_000)),
     "ppo": (
         PPO,
         dict(
-            envs=16, net=[64], n_steps=32, batch_size=256, n_epochs=10, learning_rate=1e-2, gamma=0.98, gae_lambda=0.8
+            envs=48, net=[64], n_steps=16, batch_size=384, n_epochs=4, learning_rate=2e-2, gamma=0.985, gae_lambda=0.9
         ),
     ),
-    "sac": (SAC, _PENDULUM | dict(learning_rate=5e-3, tau=0.05, gamma=0.98, n_steps=3)),
-    "td3": (TD3, _PENDULUM | dict(learning_rate=5e-3, tau=0.05, gamma=0.98, n_steps=3)),
+    "sac": (SAC, _PENDULUM | dict(learning_rate=1.5e-2, tau=0.12, gamma=0.96, n_steps=3)),
+    "td3": (TD3, _PENDULUM | dict(learning_rate=1.5e-2, tau=0.12, gamma=0.96, n_steps=3)),
 }
 
 
@@ -67,6 +69,7 @@ def build(task: str, seed: int, algorithm: type, settings: dict[str, Any]) -> An
     if not task.isdigit():
         return algorithm("MlpPolicy", make_vec_env(task, count, seed), policy_kwargs=network, seed=seed, **settings)
     epsilon, scale = settings.pop("epsilon"), settings.pop("init_scale")
+    adam = {"betas": tuple(settings.pop("betas")), "weight_decay": settings.pop("weight_decay"), "fused": True}
     model = algorithm(
         "MultiInputPolicy",
         DummyVecEnv([lambda: BitFlip(int(task))] * count),
@@ -75,7 +78,7 @@ def build(task: str, seed: int, algorithm: type, settings: dict[str, Any]) -> An
         exploration_initial_eps=epsilon,
         exploration_final_eps=epsilon,
         target_update_interval=count * settings["train_freq"],
-        policy_kwargs=network | {"optimizer_kwargs": {"betas": tuple(settings.pop("betas")), "fused": True}},
+        policy_kwargs=network | {"optimizer_class": torch.optim.AdamW, "optimizer_kwargs": adam},
         seed=seed,
         **settings,
     )

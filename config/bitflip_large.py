@@ -8,7 +8,7 @@ main_config = EasyDict(
     exp_name="bitflip_large",
     max_env_step=8_000_000,
     eval_every=102_400,
-    env=dict(n_bits=100, collector_env_num=64, n_evaluator_episode=256, stop_value=0.98),
+    env=dict(n_bits=100, collector_env_num=64, n_evaluator_episode=512, stop_value=0.975),
     policy=dict(
         exploration=EGreedyParameters(epsilon_schedule=0.01),
         her=dict(strategy="future", probability=0.85),
@@ -21,12 +21,12 @@ main_config = EasyDict(
             batch_size=512,
             learning_rate=2e-3,
             betas=(0.65, 0.99),
-            weight_decay=0.08,
+            weight_decay=0.12,
             target_theta=0.35,
             update_per_collect=4,
         ),
         collect=dict(n_sample=1024),
-        other=dict(replay_buffer=dict(replay_buffer_size=20_000)),
+        other=dict(replay_buffer=dict(replay_buffer_size=25_600)),
     ),
 )
 create_config = EasyDict(

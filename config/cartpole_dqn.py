@@ -8,7 +8,7 @@ main_config = EasyDict(
     exp_name="cartpole_dqn",
     max_env_step=300_000,
     eval_every=4_096,
-    env=dict(env_id="CartPole-v1", collector_env_num=16, n_evaluator_episode=20, stop_value=495),
+    env=dict(env_id="CartPole-v1", collector_env_num=16, n_evaluator_episode=50, stop_value=495),
     policy=dict(
         exploration=EGreedyParameters(epsilon_schedule=LinearSchedule(1.0, 0.05, 10_000)),
         nstep=5,

@@ -4,14 +4,14 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     exp_name="cartpole_ppo",
-    max_env_step=200_000,
-    eval_every=2_048,
-    env=dict(env_id="CartPole-v1", collector_env_num=16, n_evaluator_episode=20, stop_value=495),
+    max_env_step=300_000,
+    eval_every=3_072,
+    env=dict(env_id="CartPole-v1", collector_env_num=48, n_evaluator_episode=50, stop_value=495),
     policy=dict(
-        discount_factor=0.98,
+        discount_factor=0.985,
         model=dict(encoder_hidden_size_list=[64], activation="tanh", rescale_inputs=False),
-        learn=dict(batch_size=256, learning_rate=1e-2, epoch_per_collect=10),
-        collect=dict(n_sample=512, gae_lambda=0.8),
+        learn=dict(batch_size=384, learning_rate=2e-2, betas=(0.75, 0.99), epoch_per_collect=4),
+        collect=dict(n_sample=768, gae_lambda=0.9),
     ),
 )
 create_config = EasyDict(

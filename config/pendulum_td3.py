@@ -7,14 +7,22 @@ from ding_ext.exploration import AdditiveNoiseParameters
 main_config = EasyDict(
     exp_name="pendulum_td3",
     max_env_step=100_000,
-    eval_every=1_600,
-    env=dict(env_id="Pendulum-v1", collector_env_num=16, n_evaluator_episode=32, stop_value=-170),
+    eval_every=2_400,
+    env=dict(env_id="Pendulum-v1", collector_env_num=16, n_evaluator_episode=32, stop_value=-165),
     policy=dict(
         exploration=AdditiveNoiseParameters(noise_schedule=0.1),
-        discount_factor=0.98,
+        discount_factor=0.96,
         nstep=3,
-        random_collect_size=1_600,
-        learn=dict(batch_size=128, learning_rate=5e-3, target_theta=0.05, update_per_collect=16),
+        random_collect_size=800,
+        model=dict(encoder_hidden_size_list=[48, 48]),
+        learn=dict(
+            batch_size=80,
+            learning_rate=1.5e-2,
+            betas=(0.7, 0.99),
+            target_theta=0.12,
+            update_per_collect=14,
+            action_penalty=0.15,
+        ),
         collect=dict(n_sample=64),
     ),
 )

@@ -6,7 +6,7 @@ from ding_ext.exploration import EGreedyParameters, LinearSchedule
 
 main_config = EasyDict(
     exp_name="recsim_dqn",
-    max_env_step=1_000_000,
+    max_env_step=400_000,
     eval_every=100_000,
     env=dict(
         num_candidates=10,
@@ -16,7 +16,7 @@ main_config = EasyDict(
         n_evaluator_episode=256,
     ),
     policy=dict(
-        exploration=EGreedyParameters(epsilon_schedule=LinearSchedule(1.0, 0.05, 300_000)),
+        exploration=EGreedyParameters(epsilon_schedule=LinearSchedule(1.0, 0.05, 100_000)),
         discount_factor=0.99,
         nstep=3,
         model=dict(encoder_hidden_size_list=[128], rescale_inputs=False),

@@ -88,7 +88,13 @@ def _read_progress(folder: RunFolder, experiment: Experiment) -> tuple[dict[str,
             raise RunError(f"{folder.last} is missing, so this run cannot go on. Nothing was changed.")
         return None, {}
     last = load_checkpoint(folder.last)
-    best = load_checkpoint(folder.best) if folder.best.exists() else None
+    if experiment.settings.max_env_step + experiment.task.num_envs <= last["env_steps"]:
+        budget = experiment.settings.max_env_step
+        raise ConfigError(f"Cannot resume with max_env_step={budget}: the run has taken {last['env_steps']} steps.")
+    try:
+        best = load_checkpoint(folder.best) if folder.best.exists() else None
+    except RunError as error:
+        raise RunError(f"{error} Delete it to go on from last.pt.") from error
     return last.pop("trainer"), last | {"best": best}
 
 
@@ -117,7 +123,9 @@ def evaluate(
 def _load(run_dir: str | Path, overrides: Overrides) -> tuple[Experiment, Policy]:
     path = Path(run_dir).expanduser().absolute()
     is_checkpoint = path.suffix == ".pt" and not path.is_dir()
-    folder = RunFolder.existing(path.parents[1] if is_checkpoint else run_dir)
+    folder = RunFolder.existing(
+        (path.parents[1] if path.parent.name == "ckpt" else path.parent) if is_checkpoint else run_dir
+    )
     checkpoint = path if is_checkpoint else folder.best
     if not checkpoint.exists():
         raise ConfigError(f"{checkpoint} does not exist. The run may have stopped before its first save.")

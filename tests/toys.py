@@ -202,5 +202,11 @@ class Cue(gymnasium.Env):
         return self.obs, float(action - 5 == self.side), True, False, {}
 
 
+class Careless(Reach):
+    def compute_reward(self, achieved, desired, info):
+        return np.random.rand()
+
+
+gymnasium.register("Careless-v0", Careless)
 gymnasium.register("Reach-v0", Reach, max_episode_steps=15)
 gymnasium.register("Cue-v0", Cue)

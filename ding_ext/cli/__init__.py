@@ -3,7 +3,6 @@
 import gc
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from ding_ext.cli.arguments import parse_arguments
 
@@ -13,7 +12,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     command, arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     from ding_ext.core.errors import ConfigError, RunError
 
-    sys.path.append(str(Path.cwd()))  # for the user's own envs and strategies, as `python -m` would
     try:
         # Imports leave millions of objects and no garbage, so collecting during or after them is wasted time.
         gc.disable()

@@ -35,9 +35,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(dict(values))
         except pydantic.ValidationError as error:
-            # An unknown key first: a misspelt key is the likely cause of a missing one.
-            problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-            raise ConfigError(cls._explain(problem, prefix)) from None
+            raise ConfigError(cls.explain(error, prefix)) from None
 
     @classmethod
     def dotted_keys(cls) -> list[str]:
@@ -50,10 +48,12 @@ class Settings(BaseModel):
         return keys
 
     @classmethod
-    def _explain(cls, problem: Any, prefix: str) -> str:
+    def explain(cls, error: pydantic.ValidationError, prefix: str = "") -> str:
         def dotted(*parts: object) -> str:
             return ".".join(str(part) for part in (prefix, *parts) if part != "")
 
+        # An unknown key first: a misspelt key is the likely cause of a missing one.
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         key, value = dotted(*problem["loc"]), problem["input"]
         if problem["type"] == "extra_forbidden":
             return unknown_key(key, [dotted(known) for known in cls.dotted_keys()])
@@ -63,6 +63,14 @@ class Settings(BaseModel):
         if problem["type"] == "model_type":
             reason = "should be a section of settings"
         return f"{key}: {reason}." if isinstance(value, Mapping) else f"{key}={value!r}: {reason}."
+
+
+def explain_construction(error: pydantic.ValidationError) -> str:
+    """The message for settings that were built by calling their class, which the error gives only by name."""
+    classes = [Settings]
+    for cls in classes:
+        classes += cls.__subclasses__()
+    return next((cls for cls in classes if cls.__name__ == error.title), Settings).explain(error, error.title)
 
 
 def unknown_key(key: str, known: list[str]) -> str:

@@ -26,6 +26,7 @@ PIPELINE_KEYS = frozenset(
 
 class EnvSettings(Settings):
     flatten_obs: bool = False  # one float32 vector and no action mask, as DI-engine's stock models need
+    rescale_actions: bool = False  # take a bounded Box's actions in [-1, 1], as DI-engine's stock policies give them
 
 
 class Env(BaseEnv):
@@ -48,6 +49,9 @@ class Env(BaseEnv):
         if self.settings.flatten_obs:
             self._flatten, self.goal = Encoder(self.observation_space, rescale=False), None
             self.observation_space = spaces.Box(-np.inf, np.inf, (self._flatten.size,), np.float32)
+        self._bounds: tuple[np.ndarray, np.ndarray] | None = None
+        if self.settings.rescale_actions and isinstance(box := self.action_space, spaces.Box) and box.is_bounded():
+            self._bounds, self.action_space = (box.low, box.high), spaces.Box(-1, 1, box.shape)
         self._return: float | None = None  # None between episodes
         self._latest: Tree = None
 
@@ -82,6 +86,9 @@ class Env(BaseEnv):
     def step(self, action: Any) -> BaseEnvTimestep:
         if isinstance(self.action_space, spaces.Discrete):
             action = discrete_action(action, self.action_space)
+        elif self._bounds is not None:
+            low, high = self._bounds
+            action = low + (high - low) * (np.clip(action, -1, 1).reshape(low.shape) + 1) / 2
         if self._return is None:
             raise RuntimeError(f"{self!r} has no episode in progress. Call reset() first.")
         obs, reward, done, info = self._step(action)

@@ -55,12 +55,12 @@ class GymnasiumEnv(Env):
 
     def _build(self) -> tuple[spaces.Space, spaces.Space]:
         self._env = self._make()
-        self._space = to_gym(self._env.observation_space)
+        self._space, self._actions = to_gym(self._env.observation_space), to_gym(self._env.action_space)
         self._reseed()
         keys = set(self._space.spaces) if isinstance(self._space, spaces.Dict) else set()
         if keys >= {"achieved_goal", "desired_goal"} and self._env.has_wrapper_attr("compute_reward"):
             self.goal = Goal("achieved_goal", "desired_goal", self._score)
-        return self._space, to_gym(self._env.action_space)
+        return self._space, self._actions
 
     def _make(self, **options: Any) -> gymnasium.Env:
         s = self.settings
@@ -84,7 +84,7 @@ class GymnasiumEnv(Env):
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
         if not isinstance(action, int):
-            action = cast(self.action_space, action)
+            action = cast(self._actions, action)
         obs, reward, terminated, truncated, details = self._env.step(action)
         info: dict[str, Any] = {TRUNCATED: bool(truncated and not terminated)}
         if (terminated or truncated) and "is_success" in details:

@@ -42,16 +42,26 @@ class _SubprocessManager(SyncSubprocessEnvManager):
 
 
 def _create(make: Callable[[], BaseEnv], parent: int | None) -> BaseEnv:
-    if multiprocessing.current_process().pid != parent:
-        # Ctrl-C reaches the whole process group, and the trainer needs its workers until it has saved.
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, signal.SIG_IGN)
-    return make()
+    if multiprocessing.current_process().pid == parent:
+        return make()
+    # Ctrl-C reaches the whole process group, and the trainer needs its workers until it has saved.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
+    env = make()
+    seed_env = env.seed
+
+    def seed(seed: int, dynamic_seed: bool) -> None:
+        PrivateGlobals(seed).__enter__()  # for good: forked workers would otherwise all draw the same numbers
+        seed_env(seed, dynamic_seed)
+
+    env.seed = seed
+    return env
 
 
 class ManagedEnvs(VectorEnv):
-    """With `foreign`, nothing is assumed about an env's seeding. It gets a new seed for every episode, since many
-    replay one episode otherwise, and it runs on private global generators, since many reseed those.
+    """The envs run on private global generators, since many read or reseed those.
+
+    A `foreign` env gets a new seed for every episode, since many replay one episode otherwise.
     """
 
     def __init__(self, make: Callable[[], BaseEnv], task: Task, subprocess: bool, foreign: bool) -> None:
@@ -60,7 +70,7 @@ class ManagedEnvs(VectorEnv):
         cfg = manager.default_config()
         # Restarting envs here keeps the true last observation, and pipes carry any nesting, unlike shared memory.
         cfg.update(auto_reset=False, shared_memory=False)
-        self._globals: Any = PrivateGlobals(0) if foreign else contextlib.nullcontext()
+        self._globals = PrivateGlobals(0)
         with self._globals:
             create = functools.partial(_create, make, multiprocessing.current_process().pid)
             self._manager = manager([create] * task.num_envs, cfg)
@@ -68,8 +78,7 @@ class ManagedEnvs(VectorEnv):
 
     def reset(self, seed: int) -> None:
         self._rng = np.random.default_rng(seed)
-        if self._foreign:
-            self._globals = PrivateGlobals(draw_seed(self._rng))
+        self._globals = PrivateGlobals(draw_seed(self._rng))
         with self._globals, quiet():
             self._manager.seed([draw_seed(self._rng) for _ in self._returns], dynamic_seed=False)
             if self._manager.closed:

@@ -91,6 +91,16 @@ class ContinuousEntropy(AdditiveNoise):
 
     parameters_class = ContinuousEntropyParameters
     needs = Needs.MEAN_AND_STD | Needs.MEAN
+    saved = ("_learned",)
+    _learned: np.ndarray | None = None
+
+    def perturb(self, mean: np.ndarray, std: np.ndarray | None) -> np.ndarray:
+        self._learned = None if std is None else std.mean(0)
+        return super().perturb(mean, std)
+
+    def get_control_param(self) -> np.ndarray:
+        unused = self._learned is None or self.phase is RunPhase.TEST
+        return super().get_control_param() if unused else np.array(self._learned)
 
 
 class TruncatedNormalParameters(AdditiveNoiseParameters):

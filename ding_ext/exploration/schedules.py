@@ -38,6 +38,13 @@ def as_schedule(value: Any) -> BaseSchedule:
     return _KINDS[kind].parse(value)
 
 
+def retyped(schedule: Any, kind: Any) -> dict[str, Any]:
+    """The settings of a schedule, as a config holds it, that one of type `kind` has too."""
+    fields = _KINDS[kind].model_fields if str(kind) in _KINDS else {}
+    settings = schedule if isinstance(schedule, Mapping) else {"initial_value": schedule}
+    return {name: value for name, value in settings.items() if name in fields and value is not None}
+
+
 def _at_most_one(schedule: BaseSchedule) -> BaseSchedule:
     if max(schedule.extremes()) > 1:
         raise ValueError("a probability should be at most 1")

@@ -57,7 +57,10 @@ class Policy(Stateful, ABC):
         """Learns, if the policy's own cadence says so."""
 
     def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
-        """One gradient step. Returns the losses."""
+        """One gradient step on env observations and actions, nested as the env gives them. Returns the losses.
+
+        With replay, `batch` has the fields of Transitions: `obs`, `action`, `reward`, `next_obs` and `discount`.
+        """
         return {}
 
     def end_episodes(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from gym import spaces
 from pydantic import field_validator
 
-from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import action_mask, has_action_mask
 from ding_ext.core.trees import Tree
 from ding_ext.exploration import EGreedyParameters, ExplorationSetting, Needs, RunPhase
@@ -16,7 +16,7 @@ from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import ModelSettings
 from ding_ext.policies.losses import next_value, q_loss
 from ding_ext.policies.networks import Network
-from ding_ext.policies.off_policy import OffPolicyLearner, ReturnSettings
+from ding_ext.policies.off_policy import ReturnSettings, TransitionLearner
 
 
 class DQNModelSettings(ModelSettings):
@@ -37,7 +37,7 @@ class DQNSettings(ReturnSettings):
         return clip
 
 
-class DQNPolicy(OffPolicyLearner):
+class DQNPolicy(TransitionLearner):
     name = "batched_dqn"
     settings_class = DQNSettings
     offers = Needs.VALUES | Needs.NOISY_VALUES | Needs.HEADS
@@ -54,10 +54,11 @@ class DQNPolicy(OffPolicyLearner):
             layout["next_mask"] = (actions,), bool
         if self._heads:
             layout["weight"] = (self._heads,), bool
-        self.replay = self.new_observation_replay(layout)
+        self.replay = self.new_replay(layout)
 
         self._online = self.new_network("q", actions, members=self._heads, sigma=sigma, dueling=settings.model.dueling)
         self._target, self._optimizer = self._online.clone(), self.new_optimizer(self._online)
+        self.targets = [(self._target, self._online)]
         self._prior: Network | None = None
         if self._heads and strategy.prior_scale > 0:
             shape = dataclasses.replace(self._online.architecture, output_gain=strategy.prior_scale)
@@ -78,18 +79,16 @@ class DQNPolicy(OffPolicyLearner):
         actions, probabilities = self.exploration.get_action(values, action_mask(obs))
         return actions, {"features": features, "values": values, "probabilities": probabilities}
 
-    def observe(self, step: Transitions, extras: Extras) -> None:
-        fields = {"action": step.action - self.task.action_space.start}
-        if (mask := action_mask(step.next_obs)) is not None:
+    def fields(self, action: np.ndarray, next_obs: Tree) -> dict[str, np.ndarray]:
+        fields = {"action": action.ravel() - self.task.action_space.start}
+        if (mask := action_mask(next_obs)) is not None:
             fields["next_mask"] = mask
         if self._heads:
             share = self.exploration.params.bootstrapped_data_sharing_probability
-            fields["weight"] = self.rng.random((len(step.done), self._heads)) < share
-        self.store(step, extras, **fields)
-        super().observe(step, extras)
+            fields["weight"] = self.rng.random((len(action), self._heads)) < share
+        return fields
 
-    def learn_on_batch(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """batch: encoded `obs` and `next_obs`, `action`, `reward`, `discount`; optionally `next_mask` and `weight`."""
+    def learn_on_rows(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
         obs, next_obs = batch["obs"], batch["next_obs"]
         valuer = self._target(next_obs, self.rng)
         chooser = self._online(next_obs, self.rng) if self.settings.double else valuer
@@ -104,5 +103,5 @@ class DQNPolicy(OffPolicyLearner):
         self._online.backward(gradient)
         self._optimizer.step()
         self.updates += 1
-        self.update_target(self._target, self._online, self.updates)
+        self.update_targets(self.updates)
         return {"loss": loss / (self._heads or 1)}

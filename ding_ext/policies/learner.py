@@ -75,6 +75,10 @@ class Learner(Policy):
     def parts(self) -> Mapping[str, Any]:
         """What holds the weights, by name: networks, and anything else whose state is a flat dict of arrays."""
 
+    @abstractmethod
+    def learn_on_rows(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
+        """One gradient step on a batch that is already encoded, as replay and rollouts hold it."""
+
     def spawn(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self._seed, purpose))
 
@@ -119,7 +123,7 @@ class Learner(Policy):
         history: dict[str, list[float]] = {}
         with np.errstate(over="ignore", invalid="ignore"):  # reported below, by name
             for batch in batches:
-                for name, value in self.learn_on_batch(batch).items():
+                for name, value in self.learn_on_rows(batch).items():
                     if not math.isfinite(value):
                         raise RunError(
                             f"The {name} is {'NaN' if math.isnan(value) else 'infinite'} at update {self.updates}. "

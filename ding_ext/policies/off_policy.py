@@ -1,5 +1,6 @@
 """What the learners with replay share: the warm-up, the cadence of updates and the target networks."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from ding_ext.core.protocols import Transitions
 from ding_ext.core.settings import Count, Settings
+from ding_ext.core.trees import Tree
 from ding_ext.exploration import RunPhase
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner, LearnerSettings, LearnSettings
@@ -48,6 +50,7 @@ class ReturnSettings(OffPolicySettings):
 class OffPolicyLearner(Learner):
     saved: ClassVar[tuple[str, ...]] = ("replay", "_rounds")
     replay: Replay
+    targets: list[tuple[Network, Network]]  # each target network, with the one that it follows
     _rounds = 0
 
     def __init__(self, *args: Any) -> None:
@@ -61,18 +64,6 @@ class OffPolicyLearner(Learner):
             size = min(size, buffer.max_megabytes * 10**6 // row_bytes(layout))
         return Replay(size, self.task.num_envs, layout, self.spawn("replay"), gamma=gamma, **options)
 
-    def new_observation_replay(self, layout: Layout) -> Replay:
-        """Replay of the encoded `obs` and `next_obs` and the fields in `layout`, under ReturnSettings."""
-        s, row = self.settings, ((self.encoder.size,), self.encoder.dtype)
-        hindsight = None if s.her is None else Hindsight(s.her, self.task.goal, self.encoder)
-        return self.new_replay(
-            {"obs": row, "next_obs": row, **layout}, nstep=s.nstep, reward_shift=s.reward_shift, hindsight=hindsight
-        )
-
-    def store(self, step: Transitions, extras: Extras, **fields: np.ndarray) -> None:
-        """Adds a step to an observation replay."""
-        self.replay.add(step, {"obs": extras["features"], "next_obs": self.encoder(step.next_obs), **fields})
-
     def update(self) -> None:
         self._set_phase()
         rounds = self.env_steps // self.settings.collect.n_sample
@@ -81,11 +72,15 @@ class OffPolicyLearner(Learner):
             learn = self.settings.learn
             self.learn_on(self.replay.batches(due * learn.update_per_collect, learn.batch_size))
 
-    def update_target(self, target: Network, online: Network, updates: int) -> None:
-        learn = self.settings.learn
-        if learn.target_update_freq is None:
-            target.move_towards(online, learn.target_theta)
-        elif updates % learn.target_update_freq == 0:
+    def update_targets(self, updates: int) -> None:
+        theta, every = self.settings.learn.target_theta, self.settings.learn.target_update_freq
+        if every is None or updates % every == 0:
+            for target, online in self.targets:
+                target.move_towards(online, theta if every is None else 1.0)
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        super().set_weights(weights)
+        for target, online in self.targets:
             target.move_towards(online, 1.0)
 
     def end_episodes(self) -> None:
@@ -99,3 +94,28 @@ class OffPolicyLearner(Learner):
     def _set_phase(self) -> None:
         warming = self.env_steps < self.settings.random_collect_size
         self.exploration.change_phase(RunPhase.HEATUP if warming else RunPhase.TRAIN)
+
+
+class TransitionLearner(OffPolicyLearner):
+    """Replays encoded observations, with n-step returns and hindsight as its ReturnSettings say."""
+
+    @abstractmethod
+    def fields(self, action: np.ndarray, next_obs: Tree) -> dict[str, np.ndarray]:
+        """What else an update needs of each step."""
+
+    def new_replay(self, layout: Layout, **options: Any) -> Replay:
+        s, row = self.settings, ((self.encoder.size,), self.encoder.dtype)
+        hindsight = None if s.her is None else Hindsight(s.her, self.task.goal, self.encoder)
+        layout = {"obs": row, "next_obs": row, **layout}
+        return super().new_replay(layout, nstep=s.nstep, reward_shift=s.reward_shift, hindsight=hindsight)
+
+    def observe(self, step: Transitions, extras: Extras) -> None:
+        encoded = {"obs": extras["features"], "next_obs": self.encoder(step.next_obs)}
+        self.replay.add(step, encoded | self.fields(step.action, step.next_obs))
+        super().observe(step, extras)
+
+    def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
+        rows = {name: self.encoder(batch[name]) for name in ("obs", "next_obs")}
+        rows["reward"] = np.ravel(batch["reward"]) + self.settings.reward_shift
+        rows["discount"] = np.ravel(batch["discount"]) * self.settings.discount_factor
+        return self.learn_on_rows(rows | self.fields(np.asarray(batch["action"]), batch["next_obs"]))

@@ -98,8 +98,13 @@ class PPOPolicy(Learner):
             rollout, self._rollout = stack(self._rollout), []
             self.learn_on(self._minibatches(self._with_advantages(rollout)))
 
-    def learn_on_batch(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """batch: encoded `obs`, `action`, the behaviour's `log_prob`, `advantage`, `return`; optionally `mask`."""
+    def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
+        """batch: `obs`, `action`, the behaviour's `log_prob`, `advantage` and `return`."""
+        rows: dict[str, Any] = {name: np.asarray(batch[name]) for name in ("action", "log_prob", "advantage", "return")}
+        rows.update(obs=self.encoder(batch["obs"]), mask=action_mask(batch["obs"]))
+        return self.learn_on_rows(rows)
+
+    def learn_on_rows(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
         learn, obs = self.settings.learn, batch["obs"]
         scores = self._distribution.score(self._actor(obs), batch["action"], batch.get("mask"))
         loss, slope = clipped_surrogate(scores.log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)

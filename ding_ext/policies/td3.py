@@ -7,14 +7,14 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.protocols import Task
 from ding_ext.core.settings import Count, NonNegative
 from ding_ext.core.trees import Tree
 from ding_ext.exploration import AdditiveNoiseParameters, ExplorationSetting, Needs
 from ding_ext.policies.base import Extras
 from ding_ext.policies.losses import regression_loss
 from ding_ext.policies.networks import Network
-from ding_ext.policies.off_policy import OffPolicyLearner, OffPolicyLearnSettings, ReturnSettings
+from ding_ext.policies.off_policy import OffPolicyLearnSettings, ReturnSettings, TransitionLearner
 
 
 class TD3LearnSettings(OffPolicyLearnSettings):
@@ -29,7 +29,7 @@ class TD3Settings(ReturnSettings):
     learn: TD3LearnSettings = TD3LearnSettings()
 
 
-class TD3Policy(OffPolicyLearner):
+class TD3Policy(TransitionLearner):
     name = "batched_td3"
     settings_class = TD3Settings
     offers = Needs.MEAN
@@ -43,10 +43,11 @@ class TD3Policy(OffPolicyLearner):
         super().__init__(task, settings, seed)
         self._centre, self._radius = space.high / 2 + space.low / 2, space.high / 2 - space.low / 2
         self._size = math.prod(space.shape)
-        self.replay = self.new_observation_replay({"action": ((self._size,), np.float32)})
+        self.replay = self.new_replay({"action": ((self._size,), np.float32)})
         self._actor = self.new_network("actor", self._size, squash=True, output_gain=0.1)
         self._critics = self.new_network("critics", 1, inputs=self.encoder.size + self._size, members=2)
         self._actor_target, self._critics_target = self._actor.clone(), self._critics.clone()
+        self.targets = [(self._actor_target, self._actor), (self._critics_target, self._critics)]
         self._actor_optimizer = self.new_optimizer(self._actor)
         self._critics_optimizer = self.new_optimizer(self._critics)
 
@@ -59,20 +60,17 @@ class TD3Policy(OffPolicyLearner):
         unit = self.checked(self._actor(features)).reshape(len(features), *self.task.action_space.shape)
         return self.exploration.get_action(self._centre + self._radius * unit), {"features": features}
 
-    def observe(self, step: Transitions, extras: Extras) -> None:
-        unit = (step.action - self._centre) / np.maximum(self._radius, 1e-30)
-        self.store(step, extras, action=unit.reshape(len(unit), -1))
-        super().observe(step, extras)
+    def fields(self, action: np.ndarray, next_obs: Tree) -> dict[str, np.ndarray]:
+        unit = (action - self._centre) / np.maximum(self._radius, 1e-30)
+        return {"action": unit.reshape(len(unit), -1)}
 
-    def learn_on_batch(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """batch: encoded `obs` and `next_obs`, `action` in [-1, 1], `reward` and `discount`."""
+    def learn_on_rows(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
         learn = self.settings.learn
         losses = {"critic_loss": self._update_critics(batch)}
         self.updates += 1
         if self.updates % learn.actor_update_freq == 0:
             losses["actor_loss"] = self._update_actor(batch["obs"])
-            for target, online in (self._actor_target, self._actor), (self._critics_target, self._critics):
-                self.update_target(target, online, self.updates // learn.actor_update_freq)
+            self.update_targets(self.updates // learn.actor_update_freq)
         return losses
 
     def _update_critics(self, batch: Mapping[str, np.ndarray]) -> float:

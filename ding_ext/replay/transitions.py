@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ding_ext.core.errors import RunError
 from ding_ext.core.protocols import Transitions
 from ding_ext.core.state import Stateful
 from ding_ext.replay.hindsight import Hindsight
@@ -42,6 +43,8 @@ class Replay(Stateful):
             own |= {"achieved": ((hindsight.size,), np.float32), "goalless_discount": ((), np.float32)}
         self.ring = Ring(capacity, num_envs, {**layout, **own})
         self._names, self._rng, self._hindsight = list(layout), rng, hindsight
+        # Only a finished episode has a last state.
+        self._finished_only = hindsight is not None and hindsight.settings.strategy == "final"
         self._gamma, self._nstep, self._reward_shift = gamma, nstep, reward_shift
 
     def add(self, step: Transitions, fields: Mapping[str, np.ndarray]) -> None:
@@ -58,8 +61,13 @@ class Replay(Stateful):
         self.ring.end_episodes(np.arange(self.ring.num_envs))
 
     def can_sample(self) -> bool:
-        """Hindsight waits for a finished episode, since only that has a last state."""
-        return bool(self.ring.available(finished_only=self._hindsight is not None).any())
+        ready = bool(self.ring.available(self._finished_only).any())
+        if not ready and self.ring.steps > self.ring.length:
+            raise RunError(
+                f"Replay holds {self.ring.length} steps of each env, too few to keep a whole episode for the `final` "
+                "goal. Raise policy.other.replay_buffer.replay_buffer_size."
+            )
+        return ready
 
     def batches(self, count: int, size: int) -> Iterator[Batch]:
         """`count` independent batches of `size` transitions."""
@@ -72,7 +80,7 @@ class Replay(Stateful):
 
     def sample(self, size: int) -> Batch:
         ring, hindsight = self.ring, self._hindsight
-        step, env = ring.sample(size, self._rng, finished_only=hindsight is not None)
+        step, env = ring.sample(size, self._rng, self._finished_only)
         first, last = ring.bounds(step, env)
         window = step[:, None] + np.arange(self._nstep)
         rows = ring.row(np.minimum(window, last[:, None]), env[:, None])  # [B, nstep], repeating the last past the end

@@ -1,31 +1,39 @@
 """Applying overrides, some of which replace a whole component."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ding_ext.envs.base import PIPELINE_KEYS
 from ding_ext.envs.factory import declared_keys, env_class
 from ding_ext.exploration.catalog import STRATEGIES, strategy_named
+from ding_ext.exploration.schedules import retyped
 from ding_ext.policies import POLICIES
 from ding_ext.settings.loading import plain
+from ding_ext.settings.modules import find_modules
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
 from ding_ext.settings.run import EnvSection, RunSettings
 
 EXPLORATION = "policy.exploration"
-_STOCK_ENV_KEYS = PIPELINE_KEYS - set(EnvSection.model_fields)
+_SCHEDULES = "_schedule", "learning_rate_factor"
+_STOCK_ENV_KEYS = (PIPELINE_KEYS - set(EnvSection.model_fields)) | {"flatten_obs", "rescale_actions"}
 
 
-def apply_overrides(tree: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, bool]:
+def apply_overrides(tree: dict[str, Any], overrides: Mapping[str, Any], folders: list[Path]) -> dict[str, bool]:
     """Changes `tree` in place. Returns each overridden key, and whether it was new to the tree."""
-    changes = flatten(plain(overrides), is_leaf=lambda key: key.startswith(EXPLORATION))
+    changes = flatten(plain(overrides), is_leaf=lambda key: key.startswith(EXPLORATION) or key.endswith(_SCHEDULES))
+    find_modules(tree, changes, folders)
     _replace_env(tree, changes)
     _replace_policy(tree, changes)
     _replace_exploration(tree, changes)
     missing = object()
     overridden = {key: get(tree, key, missing) is missing for key in changes}
-    for key in sorted(changes, key=lambda key: key.count(".")):  # a whole before its parts
+    for key in sorted(changes, key=lambda key: (key.count("."), not key.endswith(".type"))):  # a whole before its parts
         if key.startswith(f"{EXPLORATION}."):
             _spell_out_exploration(tree)
+        parent, _, name = key.rpartition(".")
+        if name == "type" and parent.endswith(_SCHEDULES):
+            assign(tree, parent, retyped(get(tree, parent), changes[key]))
         assign(tree, key, changes[key])
     return overridden
 
@@ -35,6 +43,8 @@ def _replaces(key: str, tree: dict[str, Any], changes: dict[str, Any]) -> bool:
 
 
 def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> None:
+    if _replaces("env.env_id", tree, changes):
+        tree["env"].pop("stop_value", None)  # a pass mark is in the old task's units
     if not _replaces("env.type", tree, changes):
         return
     modules = changes.get("env.import_names", get(tree, "env.import_names", ()))
@@ -42,7 +52,7 @@ def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> None:
     own = declared_keys(env_class(new.type, new.import_names))
     kept = {*PIPELINE_KEYS, *own}
     if not own or set(tree["env"]) - kept:
-        kept.remove("stop_value")  # a pass mark is in the old task's units, and this is another task
+        kept.remove("stop_value")  # unless the new env takes all the old one's settings, it is another task
     tree["env"] = keep_only(tree["env"], kept)
 
 
@@ -60,8 +70,10 @@ def _replace_policy(tree: dict[str, Any], changes: dict[str, Any]) -> None:
         from ding_ext.stock.config import policy_keys
 
         keys = policy_keys({"type": name, "import_names": changes.get("policy.import_names", [])})
-    # A strategy is chosen for its learner, so it goes with it.
-    tree["policy"] = keep_only(tree["policy"], [key for key in keys if not key.startswith("exploration")])
+    # A strategy is chosen for its learner, so it goes with it. An activation is a name to us, a module to DI-engine.
+    across = (name in POLICIES) != (tree["policy"]["type"] in POLICIES)
+    dropped = ("exploration", "model.activation") if across else "exploration"
+    tree["policy"] = keep_only(tree["policy"], [key for key in keys if not key.startswith(dropped)])
 
 
 def _replace_exploration(tree: dict[str, Any], changes: dict[str, Any]) -> None:

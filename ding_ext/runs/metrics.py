@@ -13,6 +13,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 
+from ding_ext.core.imports import quiet
 from ding_ext.runs.files import append_line, atomic, naming_write_errors, write_text
 from ding_ext.runs.folder import RunFolder
 
@@ -53,7 +54,7 @@ class MetricsLog:
         axes.set(xlabel="env steps", ylabel="evaluation return (mean ± standard error)", xlim=(0, None))
         axes.set_title(title, parse_math=False)
         axes.grid(alpha=0.3)
-        with atomic(self._folder.curve) as file:
+        with atomic(self._folder.curve) as file, quiet():  # about glyphs that the font lacks
             figure.savefig(file, format="png")
 
     def _write_event(self, row: Mapping[str, Any]) -> None:

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from ding_ext.core.errors import ConfigError, describe, suggest
 from ding_ext.core.imports import quiet
-from ding_ext.core.settings import Settings
+from ding_ext.core.settings import Settings, explain_construction
 from ding_ext.settings import text
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -37,8 +38,6 @@ def load_config(source: Source) -> dict[str, Any]:
         raise ConfigError(f"{path} must be a .py, .yaml or .json file.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MiB for a config.")
-    if path not in shipped.values() and (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # a user's env or strategy usually lies beside the config that names it
     tree = _run(path) if path.suffix.lower() == ".py" else read_tree(path)
     return {"exp_name": path.stem} | _merged(tree)
 
@@ -54,6 +53,8 @@ def read_tree(path: Path) -> dict[str, Any]:
 
 
 def _run(path: Path) -> dict[str, Any]:
+    folders = [folder for folder in (str(path.resolve().parent), str(Path.cwd())) if folder not in sys.path]
+    sys.path += folders  # it may import the user's own modules
     try:
         with quiet():
             names = runpy.run_path(str(path))
@@ -61,7 +62,10 @@ def _run(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{error.filename or path}, line {error.lineno}: {error.msg}.") from None
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        raise ConfigError(f"{path}{f', line {lines[-1]}' if lines else ''}: {describe(error)}") from error
+        cause = explain_construction(error) if isinstance(error, ValidationError) else describe(error)
+        raise ConfigError(f"{path}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
+    finally:
+        sys.path[:] = [folder for folder in sys.path if folder not in folders]
     if "main_config" not in names:
         raise ConfigError(f"{path} defines no main_config.")
     return {name: names[name] for name in ("main_config", "create_config") if name in names}

@@ -41,6 +41,7 @@ class RunSettings(Settings):
     eval_every: Count = 10_000  # env steps
     checkpoint_seconds: NonNegative = 30.0  # the least time between saves
     threads: Annotated[int, Field(ge=1, le=256)] = 1
+    module_path: tuple[str, ...] = ()  # folders that hold the user's own modules
     env: EnvSection
     env_manager: ManagerSection = ManagerSection()
     policy: dict[str, Any]
@@ -50,7 +51,7 @@ class RunSettings(Settings):
 RESUMABLE_CHANGES = (
     "exp_name", "max_env_step", "eval_every", "checkpoint_seconds", "threads", "env.stop_value",
     "env.evaluator_env_num", "env.n_evaluator_episode", "env.max_eval_steps", "policy.cuda",
-    "policy.learn.learning_rate",
+    "module_path",
 )  # fmt: skip
 
 

@@ -25,7 +25,10 @@ _NO_HINDSIGHT = "DI-engine's pipelines ignore it. For hindsight replay use polic
 
 
 def policy_class(section: Mapping[str, Any]) -> Any:
-    for module in section.get("import_names", ()):
+    modules = section.get("import_names", ())
+    if isinstance(modules, str):
+        raise ConfigError(f"policy.import_names={modules}: DI-engine needs a list, such as [{modules}].")
+    for module in modules:
         import_module(module, "policy.import_names")
     name = section["type"]
     if name not in POLICY_REGISTRY or f"{name}_command" not in POLICY_REGISTRY:
@@ -72,6 +75,9 @@ def complete_config(
             raise ConfigError(
                 f"policy.{key}={value!r}: should be {'True or False' if isinstance(default, bool) else 'a number'}."
             )
+    for key in "learn.batch_size", "learn.update_per_collect", "collect.n_sample":
+        if isinstance(count := get(policy, key), int | float) and count < 1:
+            raise ConfigError(f"policy.{key}={count}: should be at least 1.")
     if "exploration" in keys:
         chosen = policy.get("exploration") or defaults.exploration
         policy["exploration"] = plain(resolve_exploration(chosen, "policy.exploration"))

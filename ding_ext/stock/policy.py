@@ -1,5 +1,6 @@
 """A DI-engine policy behind our interface, for evaluation."""
 
+import contextlib
 import copy
 from collections.abc import Mapping
 from typing import Any, Self
@@ -28,7 +29,7 @@ class StockPolicy(Policy):
         self.on_policy: bool = cfg.on_policy
         self.losses: dict[str, float] = {}
         try:
-            with quiet(), torch.random.fork_rng([]):
+            with quiet(), contextlib.redirect_stdout(None), torch.random.fork_rng([]):
                 # With the learning part too, so that a bad setting shows before there is a run folder.
                 self.inner: Any = create_policy(cfg, enable_field=["learn", "eval", "command"])
         except ConfigError:

@@ -38,10 +38,13 @@ def connect(address: str) -> Any:
 def run_on_ray(cells: Sequence[Cell], root: Path, ray: Any) -> Generator[tuple[Cell, str | None], None, None]:
     """Yields each cell with its error, if any, once its folder is back."""
     task = ray.remote(max_retries=RETRIES)(_run_remotely)
-    pending = {}
+    pending, nodes = {}, [node["Resources"] for node in ray.nodes() if node["Alive"]]
     for cell in cells:
         begun = _pack(root / cell.name) if cell.resumable else {}
-        pending[task.options(num_cpus=cell.config["threads"]).remote(cell, begun)] = cell
+        cpus, gpus = cell.config["threads"], int(cell.config["policy"].get("cuda", False))
+        if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
+            raise ConfigError(f"{cell.name} needs {cpus} CPUs and {gpus} GPUs, and no node of the cluster has them.")
+        pending[task.options(num_cpus=cpus, num_gpus=gpus).remote(cell, begun)] = cell
     while pending:
         for reference in ray.wait(list(pending), timeout=1)[0]:
             cell = pending.pop(reference)
@@ -65,8 +68,8 @@ def _pack(folder: Path) -> Files:
 
 
 def _unpack(files: Files, folder: Path) -> None:
-    for stale in folder.glob("tb/*"):
-        stale.unlink()
+    for stale in folder / "result.json", *folder.glob("tb/*"):
+        stale.unlink(missing_ok=True)
     # config.yaml makes it a run and result.json a complete one, so an interrupted copy is simply done again.
     for name in sorted(files, key=lambda name: (name != "config.yaml", name == "result.json")):
         with atomic(folder / name) as file:

@@ -63,7 +63,13 @@ def read_runs(root: Path) -> list[Run]:
 
 def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Runs that differ only in the seed form a variant, which is named by the fewest keys that set it apart."""
-    keys = {key for run in runs for key in run.config} - {"seed", "exp_name", "threads", "checkpoint_seconds"}
+    keys = {key for run in runs for key in run.config} - {
+        "seed",
+        "exp_name",
+        "threads",
+        "checkpoint_seconds",
+        "module_path",
+    }
     # Names of components first, since a component brings settings of its own that differ too.
     ordered = sorted(keys, key=lambda key: (not key.endswith((".type", "exploration.path")), key.count("."), key))
     ordered.sort(key=lambda key: key.endswith("schedule.type"))
@@ -84,9 +90,11 @@ def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:
 def _label(run: Run, keys: Sequence[str]) -> str:
     parts = []
     for key in keys:
+        while key not in run.config and key.rpartition(".")[0] in run.config:  # its whole section is None
+            key = key.rpartition(".")[0]
         value = run.config.get(key)
         parts.append(f"{key.removesuffix('.path')}={short_name(value) if isinstance(value, str) else value}")
-    return ", ".join(parts)
+    return ", ".join(dict.fromkeys(parts))
 
 
 def summarise(groups: Mapping[str, Sequence[Run]]) -> list[Summary]:

@@ -39,6 +39,7 @@ class Supervisor:
         self._progress = Progress(settings.max_env_step, "steps", show_progress, trainer.env_steps)
         self._started = time.perf_counter() - history.get("train_seconds", 0.0)
         self._eval_seconds: float = history.get("eval_seconds", 0.0)
+        self._over = self._resumable = False
         self._next_save = time.perf_counter() + settings.checkpoint_seconds
 
     def run(self) -> dict[str, Any]:
@@ -48,10 +49,12 @@ class Supervisor:
             self._save()
             result = self._finish("solved" if self._solved() else "finished", **self._evaluate_best())
         except Interrupted:
-            resumable = self._save()
+            self._save()
             self._finish("interrupted")
             how = f" To go on: ding-ext train --resume -o {shlex.quote(str(self._folder.path))}"
-            raise Interrupted(f"Interrupted and saved at step {self._trainer.env_steps:,}.{how * resumable}") from None
+            raise Interrupted(
+                f"Interrupted and saved at step {self._trainer.env_steps:,}.{how * self._resumable}"
+            ) from None
         except Exception as error:
             with contextlib.suppress(RunError):  # the first error is the one to report
                 # The learner never saw a failed env step. After any other failure its state is suspect.
@@ -119,24 +122,22 @@ class Supervisor:
 
     def _evaluate_best(self) -> dict[str, Any]:
         """On fresh episodes, because the evaluation that picked these weights is biased upwards."""
-        policy = self._trainer.policy
-        latest = policy.get_weights()
-        policy.set_weights(self._best["weights"] if self._best else latest)
-        try:
-            return self._evaluate("final evaluation")
-        finally:
-            policy.set_weights(latest)
+        self._over = True
+        if self._best is not None:
+            self._trainer.policy.set_weights(self._best["weights"])
+        return self._evaluate("final evaluation")
 
-    def _save(self, envs_intact: bool = True) -> bool:
-        """Returns whether the run can be resumed from this save."""
+    def _save(self, envs_intact: bool = True) -> None:
+        if self._over:  # the last save is made, and the policy may hold other weights since
+            return
         began, folder = time.perf_counter(), self._folder
         now = {"weights": self._trainer.policy.get_weights(), **self._counters()}
         snapshot = self._trainer.snapshot(envs_intact)
+        self._resumable = snapshot is not None
         save_checkpoint(folder.best, self._best or {**now, "eval_return_mean": None})
         save_checkpoint(folder.last, {**now, "metrics": self._log.rows, "trainer": snapshot})
         took = time.perf_counter() - began
         self._next_save = began + took + max(self._settings.checkpoint_seconds, took / _SAVING_SHARE)
-        return snapshot is not None
 
     def _finish(self, status: str, **figures: Any) -> dict[str, Any]:
         result = self._folder.write_result(status, **self._counters(), **figures)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ding.envs import BaseEnv
@@ -42,7 +43,7 @@ def _frames(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int) -> Ite
     try:
         getattr(env, "enable_render", lambda: None)()
         env.seed(seed, False)
-        obs, frame = env.reset(), env.render("rgb_array")
+        obs, frame = env.reset(), _picture(env)
     except NotImplementedError:
         frame = None
     if np.ndim(frame) != 3:
@@ -53,4 +54,11 @@ def _frames(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int) -> Ite
         actions, extras = policy.compute_actions(stack([cast(space, obs)]), memory)
         obs, _, done, _ = env.step(take(actions, 0))
         memory = extras.get("state")
-        yield env.render("rgb_array")
+        yield _picture(env)
+
+
+def _picture(env: BaseEnv) -> Any:
+    try:
+        return env.render("rgb_array")
+    except TypeError:  # Gymnasium's style, with no mode. gym wraps the method, which hides its signature
+        return env.render()

@@ -103,6 +103,24 @@ def test_subprocesses_carry_nested_observations_and_give_the_same_episodes():
     np.testing.assert_equal(*found)
 
 
+@pytest.mark.parametrize("subprocess", [False, True])
+def test_a_gymnasium_env_that_draws_from_the_global_generator_is_seeded_and_distinct(subprocess):
+    factory, rewards = EnvFactory(our_envs()["gymnasium"], {"env_id": "Careless-v0"}, subprocess), []
+    with contextlib.closing(factory.batch(factory.task(3))) as envs:
+        for _ in range(2):
+            envs.reset(0)
+            rewards.append(envs.step(np.zeros((3, 2), np.float32)).reward.tolist())
+    assert rewards[0] == rewards[1]
+    assert len(set(rewards[0])) == 3
+
+
+def test_rescaled_actions_span_the_real_bounds():
+    env = make_env("gymnasium", env_id="Reach-v0", rescale_actions=True)
+    env.seed(0)
+    before = env.reset()["observation"]
+    assert env.step(np.float32([1, -0.5])).obs["observation"] - before == pytest.approx([0.25, -0.125])
+
+
 def test_cartpoles_twin_matches_gymnasiums_plain_env_across_restarts():
     twin, plain = make_env("gymnasium", env_id="CartPole-v1").make_twin(2), gymnasium.make("CartPole-v1")
     twin.reset(0)

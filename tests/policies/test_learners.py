@@ -35,14 +35,18 @@ def test_values_bootstrap_through_a_time_limit_and_honour_the_discount(learner, 
 def linear_dqn(online, target, **settings):
     """Its values are the given biases, whatever the observation."""
     model = {"encoder_hidden_size_list": [], "dueling": False}
-    policy = DQNPolicy(Task(spaces.Box(-1, 1, (1,)), spaces.Discrete(3)), DQNSettings(model=model, **settings), 0)
+    policy = DQNPolicy(
+        Task(spaces.Dict(x=spaces.Box(-1, 1, (1,))), spaces.Discrete(3)),
+        DQNSettings(model=model, discount_factor=0.5, **settings),
+        0,
+    )
     for network, values in (policy._online, online), (policy._target, target):
         network.load_state_dict({"0.weight": np.zeros((1, 3)), "0.bias": np.array([values])})
     return policy
 
 
-BATCH = {"obs": np.zeros((1, 1)), "next_obs": np.zeros((1, 1)), "action": np.array([0])}
-BATCH |= {"reward": np.ones(1), "discount": np.full(1, 0.5)}
+BATCH = {"obs": {"x": np.zeros((1, 1))}, "next_obs": {"x": np.zeros((1, 1))}, "action": np.array([0])}
+BATCH |= {"reward": np.ones(1), "discount": np.ones(1)}
 
 
 @pytest.mark.parametrize(
@@ -50,7 +54,8 @@ BATCH |= {"reward": np.ones(1), "discount": np.full(1, 0.5)}
     [
         ({}, {}, 1 + 0.5 * 4),  # the online network picks action 1
         ({"double": False}, {}, 1 + 0.5 * 10),
-        ({}, {"next_mask": np.array([[True, False, False]])}, 1 + 0.5 * 2),
+        ({}, {"next_obs": {"x": np.zeros((1, 1)), "action_mask": [[1, 0, 0]]}}, 1 + 0.5 * 2),
+        ({"reward_shift": 2}, {"discount": [0]}, 3),
         ({"target_clip": (0, 2.5)}, {}, 2.5),
     ],
 )
@@ -65,7 +70,7 @@ def test_soft_and_hard_target_updates():
     for policy, expected in (soft, [2, 3.5]), (hard, [0, 8]):
         for value in expected:
             policy.learn_on_batch(BATCH)
-            assert policy._target(BATCH["obs"])[0, 1] == pytest.approx(value)
+            assert policy._target(np.zeros((1, 1)))[0, 1] == pytest.approx(value)
 
 
 @pytest.mark.parametrize("strategy", ["e_greedy", "boltzmann", "bootstrapped", "ucb", "parameter_noise"])
@@ -88,7 +93,7 @@ def test_priors_stay_fixed_and_heads_learn_only_from_their_share():
         "bitflip", TINY | {"policy.exploration": exploration, "policy.learn.weight_decay": 0}
     ).make_policy()
     before, obs = policy.get_weights(), np.ones((1, 12), np.float32)
-    policy.learn_on_batch(BATCH | {"obs": obs, "next_obs": obs, "weight": np.array([[False, True]])})
+    policy.learn_on_rows(BATCH | {"obs": obs, "next_obs": obs, "weight": np.array([[False, True]])})
     moved = {name: (array != before[name]).any((1, 2)).tolist() for name, array in policy.get_weights().items()}
     assert moved["q.0.weight"] == [False, True]
     assert moved["prior.0.weight"] == [False, False]
@@ -114,6 +119,22 @@ def test_gaussian_ppo_finds_the_best_action_and_has_a_density():
     assert 0 >= best > worst > outside == -np.inf
 
 
+def test_gaussian_ppo_logs_its_own_deviation():
+    ding_ext.train("pendulum_ppo", {"max_env_step": 16, "env.n_evaluator_episode": 1}, "r")
+    assert metrics("r")[0]["exploration"] == pytest.approx(2, abs=0.05)  # it starts at half the range
+
+
+@pytest.mark.parametrize("config", ["bitflip", "pendulum_td3", "cartpole_ppo", "recsim_slateq"])
+def test_learn_on_batch_takes_what_the_env_gives(config):
+    experiment = resolve(config, {"env.collector_env_num": 8, "policy.learn.learning_rate": 1e-3})
+    envs, policy = experiment.envs.batch(experiment.task), experiment.make_policy()
+    envs.reset(0)
+    actions, extras = policy.compute_actions(envs.obs)
+    batch = envs.step(actions)._asdict() | {"discount": np.zeros(8), "log_prob": extras.get("log_prob")}
+    history = [policy.learn_on_batch(batch | {"advantage": np.ones(8), "return": np.ones(8)}) for _ in range(20)]
+    assert all(history[-1][name] < loss for name, loss in history[0].items() if name.endswith("loss"))
+
+
 def test_td3_reaches_gymnasium_goals_by_hindsight():
     env = {"type": "gymnasium", "env_id": "Reach-v0", "terminate_on_goal": True, "n_evaluator_episode": 50}
     learn = {"learning_rate": 0.003, "target_theta": 0.1, "update_per_collect": 8, "action_penalty": 1.0}
@@ -133,6 +154,7 @@ def test_weights_are_copies_that_move_between_policies(tiny_run):
     policy.set_weights(trained)
     assert same_weights(policy.get_weights(), trained)
     assert not same_weights(untrained, trained)
+    assert torch.equal(policy._target.params, policy._online.params)
     with pytest.raises(ValueError, match=r"q.0.bias it needs \(1, 16\) and got \(2,\)"):
         policy.set_weights(trained | {"q.0.bias": np.zeros(2)})
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ding_ext.core.encoding import Encoder
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Goal, Transitions
 from ding_ext.replay import Hindsight, HindsightSettings, Replay
 
@@ -44,7 +44,11 @@ def episode_of(endings, t, env):
 @given(ENDINGS, st.integers(1, 12), st.integers(1, 4), st.sampled_from([None, "final", "future", "episode"]))
 def test_samples_match_a_plain_loop_even_where_the_ring_wraps(endings, length, nstep, strategy):
     replay, held = filled(endings, length, nstep, strategy), range(max(len(endings) - length, 0), len(endings))
-    usable = {(t, env) for t in held for env in range(ENVS) if not strategy or episode_of(endings, t, env)[1]}
+    usable = {(t, env) for t in held for env in range(ENVS) if strategy != "final" or episode_of(endings, t, env)[1]}
+    if not usable and len(endings) > length:
+        with pytest.raises(RunError, match="too few to keep a whole episode"):
+            replay.can_sample()
+        return
     assert replay.can_sample() == bool(usable)
     if not usable:
         return
@@ -67,9 +71,9 @@ def test_samples_match_a_plain_loop_even_where_the_ring_wraps(endings, length, n
 
 
 def test_transitions_and_future_goals_are_uniform_at_the_set_rate():
-    endings = [("on", "end"), ("on", "on"), ("on", "on"), ("cut", "on")]  # five finished steps
+    endings = [("on", "end"), ("on", "on"), ("on", "on"), ("cut", "on")]
     obs = filled(endings, 10, strategy="future", probability=0.7).sample(10_000)["obs"]
-    assert stats.chisquare(np.unique(obs[:, 0], return_counts=True)[1], [2000] * 5).pvalue > 0.001
+    assert stats.chisquare(np.unique(obs[:, 0], return_counts=True)[1], [1250] * 8).pvalue > 0.001
     assert stats.binomtest((obs[:, 1] != -1).sum(), 10_000, 0.7).pvalue > 0.001
     goals = np.unique(obs[(obs[:, 0] == 0) & (obs[:, 1] != -1), 1], return_counts=True)[1]
     assert len(goals) == 4

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from ding_ext.resolve import resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import shipped_configs
 from ding_ext.settings.overrides import get
+from tests.toys import toy_config
 
 
 @pytest.mark.parametrize("name", shipped_configs())
@@ -48,6 +50,32 @@ def test_naming_the_files_own_components_changes_nothing():
     assert resolve("bitflip", same).config == resolve("bitflip").config
 
 
+def test_overrides_reach_schedules_and_defaults():
+    key = "policy.exploration.epsilon_schedule"
+    assert get(resolve("cartpole_dqn", {f"{key}.type": "constant"}).config, key) == {
+        "type": "constant",
+        "initial_value": 1,
+    }
+    key, constant = "policy.learn.learning_rate_factor", {"type": "constant", "initial_value": 0.5}
+    assert get(resolve("recsim_slateq", {key: constant}).config, key) == constant
+    key = "policy.exploration.evaluation_noise"
+    assert get(resolve("pendulum_ppo", {key: 0.1}).config, key) == 0.1
+
+
+def test_another_gymnasium_task_loses_the_pass_mark():
+    assert resolve("pendulum_td3", {"env.env_id": "MountainCarContinuous-v0"}).settings.env.stop_value is None
+
+
+def test_a_module_beside_the_config_is_found_again_from_the_saved_one(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("project").mkdir()
+    Path("project/beside.py").write_text("from ding_ext.exploration import Greedy\nclass Mine(Greedy): pass")
+    Path("project/c.yaml").write_text("env: {type: bitflip}\npolicy: {type: batched_dqn, exploration: 'beside:Mine'}")
+    Path("saved.yaml").write_text(text.dump(resolve("project/c.yaml").config))
+    del sys.modules["beside"], sys.path[-1]
+    assert type(resolve("saved.yaml").make_policy().exploration).__name__ == "Mine"
+
+
 def test_a_new_type_keeps_only_the_shared_settings():
     old = resolve("bitflip").config
     new = resolve(
@@ -85,6 +113,8 @@ def test_a_new_type_keeps_only_the_shared_settings():
         ("cartpole_dqn", {"policy.her.strategy": "final"}, "declares no goal"),
         ("recsim_slateq", {"env.slate_size": 11}, "slate_size=11 exceeds num_candidates=10"),
         ("recsim_slateq", {"policy.exploration": "ucb"}, r"These do: greedy, e_greedy, boltzmann\."),
+        ("recsim_dqn", {"env.flatten_obs": True}, "would drop this env's action mask"),
+        (toy_config({"type": "toy"}, {"type": "random"}, 1), {"env.stop_valu": 1}, "Did you mean env.stop_value"),
         # The limits.
         ("bitflip", {"env.n_bits": 10**9}, "less than or equal to 4096"),
         ("bitflip", {"env.collector_env_num": 10**9}, "less than or equal to 16384"),

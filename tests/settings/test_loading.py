@@ -31,6 +31,11 @@ def test_files_as_people_save_them(name, content, encoding, newline):
     [
         ("c.py", b"a = 1\nb = (\n", r"c.py, line 2: '\(' was never closed"),
         ("c.py", b"a = 1\nb = c\n", "c.py, line 2: NameError"),
+        (
+            "c.py",
+            b"import ding_ext.exploration as x\nx.UCBParameters(lam=1)",
+            "line 2: .*Did you mean UCBParameters.lamb",
+        ),
         ("c.py", b"a = 1\n", "defines no main_config"),
         ("c.yaml", b"a: 1\nb: 2\na: 3\n", "c.yaml, line 3: the key a appears twice"),
         ("c.yaml", b"a: !!python/object/apply:os.getcwd []\n", "could not determine a constructor"),

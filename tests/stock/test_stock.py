@@ -156,6 +156,13 @@ def test_what_the_pipeline_would_ignore_or_crash_on_is_refused(config, overrides
     assert not list(Path().iterdir())
 
 
+def test_our_configs_take_a_stock_policy_with_the_envs_whole_range_and_our_cadence():
+    assert resolve("pendulum_td3", {"policy.type": "sac"}).task.action_space.high == 1
+    assert resolve("cartpole_ppo", {"policy.type": "ppo"}).make_policy().on_policy
+    ding_ext.train("stock_bitflip_dqn", SHORT | {"eval_every": 64}, "r")
+    assert [row["env_steps"] for row in metrics("r")] == [64, 128, 192, 256]
+
+
 def test_a_key_of_di_engines_defaults_may_be_overridden():
     known = {"policy.priority": True, "policy.model.dueling": False, "env.manager.max_retry": 2}
     assert resolve(shipped_configs()["stock_bitflip_dqn"], known).config["policy"]["model"]["dueling"] is False

@@ -70,6 +70,8 @@ def test_a_refused_resume_changes_nothing(tiny_run):
     before = contents()
     with pytest.raises(ConfigError, match="Cannot resume with env.n_bits=7: the run has 6"):
         resume(tiny_run, **{"env.n_bits": 7})
+    with pytest.raises(ConfigError, match="the run has taken 400 steps"):
+        resume(tiny_run, max_env_step=100)
     assert contents() == before
     (tiny_run / "ckpt" / "last.pt").write_bytes(b"junk")
     before = contents()

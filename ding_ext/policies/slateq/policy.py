@@ -65,6 +65,7 @@ class SlateQPolicy(OffPolicyLearner):
         self._q = self.new_network("q", width + 2, inputs=state_size, images=())
         self._choice = self.new_network("choice", width + 1, inputs=state_size, images=())
         self._target = self._q.clone()
+        self.targets = [(self._target, self._q)]
         self._q_optimizer, self._choice_optimizer = self.new_optimizer(self._q), self.new_optimizer(self._choice)
         self._pending: dict[str, Array] | None = None  # the last step, until the slate after it is known
 
@@ -81,27 +82,23 @@ class SlateQPolicy(OffPolicyLearner):
         return slates, {"state": summary, "user": user, "documents": documents, "probabilities": probabilities}
 
     def observe(self, step: Transitions, extras: Extras) -> None:
-        shown = extras["documents"][np.arange(len(step.done))[:, None], step.action]
-        self._store_pending(shown)
+        fields = self._fields(step._asdict(), extras["user"], extras["documents"], extras["state"])
+        self._store_pending(fields["shown"])
         self._scaler.add(extras["user"])
-        self._pending = {
-            "state": extras["user"],
-            "shown": shown,
-            "clicked": self._features.clicked_slot(step.next_obs),
-            "next_state": self._state(step.next_obs, self._features.summary(step.next_obs, extras["state"])),
-            "next_documents": self._features.documents(step.next_obs),
-            "reward": step.reward * np.float32(self.settings.reward_scale),
-            "discount": step.discount,
-            "done": step.done,
-        }
+        self._pending = fields | {"done": step.done}
         super().observe(step, extras)
+
+    def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
+        """Takes the Q-learning target. `batch` may add `state`, the memory that was passed in with `obs`."""
+        obs, summary = batch["obs"], self._features.summary(batch["obs"], batch.get("state"))
+        rows = self._fields(batch, self._state(obs, summary), self._features.documents(obs), summary)
+        return self.learn_on_rows(rows | {"discount": rows["discount"] * self.settings.discount_factor})
 
     def end_episodes(self) -> None:
         self._store_pending(None)
         super().end_episodes()
 
-    def learn_on_batch(self, batch: Mapping[str, Array]) -> dict[str, float]:
-        """batch: `state`, `shown`, `clicked`, `next_state`, `next_documents`, `reward` and `discount`."""
+    def learn_on_rows(self, batch: Mapping[str, Array]) -> dict[str, float]:
         weight, gain, no_click = self._assess(self._target, batch["next_state"], batch["next_documents"])
         after = no_click + slate_value(weight, gain, self._select(weight, gain, self._slate_size))
         state, shown, clicked = self._scaler(batch["state"]), batch["shown"], batch["clicked"]
@@ -117,8 +114,20 @@ class SlateQPolicy(OffPolicyLearner):
         self._choice.backward(_pull_back(gradient, shown))
         self._choice_optimizer.step()
         self.updates += 1
-        self.update_target(self._target, self._q, self.updates)
+        self.update_targets(self.updates)
         return {"loss": loss, "choice_loss": choice_loss}
+
+    def _fields(self, step: Mapping[str, Any], state: Array, documents: Array, summary: Array) -> dict[str, Array]:
+        next_obs = step["next_obs"]
+        return {
+            "state": state,
+            "shown": documents[np.arange(len(state))[:, None], step["action"]],
+            "clicked": self._features.clicked_slot(next_obs),
+            "next_state": self._state(next_obs, self._features.summary(next_obs, summary)),
+            "next_documents": self._features.documents(next_obs),
+            "reward": np.ravel(step["reward"]) * np.float32(self.settings.reward_scale),
+            "discount": np.ravel(step["discount"]),
+        }
 
     def _state(self, obs: Tree, summary: Array) -> Array:
         user = self._features.user(obs)
