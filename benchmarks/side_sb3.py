@@ -1,6 +1,6 @@
 """Stable-Baselines3's side of a race: TASK SEED LIMIT PRESET [JSON of settings to change].
 
-Each preset has the network size of our config, and was the fastest of those tried for it.
+Each preset has the network size of our config and, unless it says otherwise, our settings.
 """
 
 import json
@@ -17,13 +17,45 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks.referee import Referee
 
-_HER = dict(
-    gradient_steps=16, batch_size=256, gamma=0.98, epsilon=0.03, init_scale=0.2, betas=(0.6, 0.99), weight_decay=0.1
-)
 _PENDULUM = dict(envs=16, net=[48, 48], learning_starts=800, train_freq=4, gradient_steps=14, batch_size=80)
 PRESETS: dict[str, tuple[type, dict[str, Any]]] = {
-    "her_20": (DQN, _HER | dict(envs=32, net=[256], train_freq=20, learning_rate=7e-3, tau=1.0, buffer_size=10_000)),
-    "her_50": (DQN, _HER | dict(envs=32, net=[320], train_freq=25, learning_rate=3e-3, tau=1.0, buffer_size=20_000)),
+    "her_20": (
+        DQN,
+        dict(
+            envs=128,
+            net=[256],
+            train_freq=4,
+            gradient_steps=3,
+            batch_size=256,
+            buffer_size=10_000,
+            gamma=0.99,
+            tau=1.0,
+            learning_rate=7e-3,
+            betas=(0.6, 0.99),
+            weight_decay=0.1,
+            init_scale=0.2,
+            epsilon=0.03,
+        ),
+    ),
+    # It has no dueling head and no target clip, and learned nothing in 75 s with the rest of bitflip_50's settings.
+    "her_50": (
+        DQN,
+        dict(
+            envs=32,
+            net=[320],
+            train_freq=50,
+            gradient_steps=16,
+            batch_size=256,
+            buffer_size=100_000,
+            gamma=0.98,
+            tau=0.56,
+            learning_rate=2e-3,
+            betas=(0.9, 0.999),
+            weight_decay=0.0,
+            init_scale=1.0,
+            epsilon=0.1,
+        ),
+    ),
     "ppo": (
         PPO,
         dict(

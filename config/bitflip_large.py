@@ -2,7 +2,7 @@
 
 from easydict import EasyDict
 
-from ding_ext.exploration import EGreedyParameters
+from ding_ext.exploration import EGreedyParameters, LinearSchedule
 
 main_config = EasyDict(
     exp_name="bitflip_large",
@@ -19,9 +19,10 @@ main_config = EasyDict(
         model=dict(encoder_hidden_size_list=[640], init_scale=0.15),
         learn=dict(
             batch_size=512,
-            learning_rate=2e-3,
+            learning_rate=2.5e-3,
+            learning_rate_factor=LinearSchedule(1.0, 0.1, 3_000_000),
             betas=(0.65, 0.99),
-            weight_decay=0.12,
+            weight_decay=0.06,
             target_theta=0.35,
             update_per_collect=4,
         ),

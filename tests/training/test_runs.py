@@ -47,7 +47,7 @@ def test_the_saved_config_and_seed_fix_the_weights_whatever_is_evaluated(tiny_ru
 
 
 def test_best_holds_the_best_evaluation_and_the_result_uses_fresh_episodes():
-    result = ding_ext.train("cartpole_ppo", {"policy.type": "random", "max_env_step": 160, "eval_every": 16}, "r")
+    result = ding_ext.train("cartpole_ppo", {"policy.type": "random", "max_env_step": 480, "eval_every": 48}, "r")
     means = [row["eval_return_mean"] for row in metrics("r")]
     assert len({*means, result.eval_return_mean, ding_ext.evaluate("r").eval_return_mean}) >= 11
     assert load_checkpoint(Path("r/ckpt/best.pt"))["eval_return_mean"] == max(means) != result.eval_return_mean
