@@ -2,7 +2,7 @@
 
 from easydict import EasyDict
 
-from ding_ext.exploration import EGreedyParameters
+from ding_ext.exploration import EGreedyParameters, LinearSchedule
 
 main_config = EasyDict(
     exp_name="bitflip",
@@ -20,6 +20,7 @@ main_config = EasyDict(
         learn=dict(
             batch_size=256,
             learning_rate=7e-3,
+            learning_rate_factor=LinearSchedule(1.0, 0.3, 150_000),  # longer runs, on more bits, need it to settle
             betas=(0.6, 0.99),
             target_theta=0.5,
             weight_decay=0.1,

@@ -1,6 +1,8 @@
 """From a shipped name, a file or a dict to one merged tree of plain values."""
 
+import json
 import os
+import re
 import runpy
 import sys
 import traceback
@@ -18,6 +20,7 @@ from ding_ext.settings import text
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 MAX_FILE_BYTES = 2**20
+_SURROGATE_PAIR = re.compile(rb"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -44,7 +47,10 @@ def load_config(source: Source) -> dict[str, Any]:
 
 def read_tree(path: Path) -> dict[str, Any]:
     try:
-        tree = text.parse(path.read_bytes(), str(path))
+        content = path.read_bytes()
+        if path.suffix.lower() == ".json":  # the one thing that JSON has and YAML lacks
+            content = _SURROGATE_PAIR.sub(lambda pair: json.loads(b'"%s"' % pair[0]).encode(), content)
+        tree = text.parse(content, str(path))
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     if not isinstance(tree, dict):

@@ -22,7 +22,7 @@ class EnvSection(Settings):
     evaluator_env_num: EnvCount | None = None  # None: one for each episode, as far as that is cheap
     n_evaluator_episode: Annotated[int, Field(ge=1, le=MAX_EPISODES)] = 20
     max_eval_steps: Count = 100_000  # cuts an evaluation episode that does not end by itself
-    stop_value: Annotated[float, Field(allow_inf_nan=True)] | None = None
+    stop_value: Annotated[float, Field(allow_inf_nan=True, le=float("inf"))] | None = None
 
     @field_validator("import_names", mode="before")
     @classmethod

@@ -104,6 +104,7 @@ def test_a_new_type_keeps_only_the_shared_settings():
         ("bitflip", {"env.n_bits": True}, "not a switch"),
         ("bitflip", {"env.n_bits": 2.5}, "valid integer"),
         ("bitflip", {"policy.learn.learning_rate": float("nan")}, "finite"),
+        ("bitflip", {"env.stop_value": float("nan")}, "env.stop_value=nan"),
         ("bitflip", {"env_manager.type": "subproces"}, "Did you mean subprocess"),
         ("bitflip", {"policy.exploration": "ou_process"}, "These do: greedy, e_greedy, boltzmann, bootstrapped, ucb"),
         ("bitflip", {"policy.type": "batched_td3"}, "needs continuous"),

@@ -51,6 +51,11 @@ def test_a_bad_file_names_its_cause(name, content, message):
         load_config(name)
 
 
+def test_json_with_escaped_text():
+    Path("c.json").write_text(json.dumps({"exp_name": "é \N{ROCKET}"}))
+    assert load_config("c.json") == {"exp_name": "é \N{ROCKET}"}
+
+
 def test_overrides_are_read_and_never_run():
     typed = [
         "a=1e-3",
