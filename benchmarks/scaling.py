@@ -11,7 +11,12 @@ SERIES: list[tuple[str, dict[str, Any], str, list[int]]] = [
     ("bitflip", {"max_env_step": 100_000}, "env.n_bits", [20, 80, 320]),
     ("bitflip", {"max_env_step": 100_000}, "env.collector_env_num", [8, 64, 512]),
     ("bitflip", {"eval_every": 5_000}, "max_env_step", [100_000, 1_000_000]),
-    ("recsim_slateq", {"env.slate_size": 10, "max_env_step": 40_000}, "env.num_candidates", [20, 100, 500]),
+    (
+        "recsim_slateq",
+        {"env.slate_size": 10, "max_env_step": 30_000, "env.n_evaluator_episode": 512},
+        "env.num_candidates",
+        [20, 100, 500],
+    ),
 ]
 
 

@@ -6,7 +6,7 @@ from ding_ext.exploration import BootstrappedParameters
 
 main_config = EasyDict(
     exp_name="bsuite_deep_sea",
-    max_env_step=300_000,
+    max_env_step=300_000,  # bsuite's 10,000 episodes at size 30
     eval_every=2_000,
     env=dict(bsuite_id="deep_sea/5", collector_env_num=8, n_evaluator_episode=2, stop_value=0.9),
     policy=dict(

@@ -54,7 +54,8 @@ def parse(text: str | bytes, source: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and isinstance(text, bytes) else ""
-        raise ConfigError(f"{source}{line}: {error.problem}.") from None
+        hint = " Indent with spaces, not tabs." if "cannot start any token" in str(error.problem) and line else ""
+        raise ConfigError(f"{source}{line}: {error.problem}.{hint}") from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"{source}: {error.reason} at byte {error.position}. Save it as UTF-8.") from None
     except ValueError as error:

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from ding.policy import Policy
 from ding.utils import ENV_MANAGER_REGISTRY, MODEL_REGISTRY, POLICY_REGISTRY
 from easydict import EasyDict
 from gym import spaces
@@ -21,7 +22,7 @@ from ding_ext.settings.overrides import assign, flatten, get
 _CREATED = "env_manager", "replay_buffer", "collector", "evaluator"  # whole sections of create_config
 _CONTINUOUS_HEADS = {"td3": "regression", "ddpg": "regression", "sac": "reparameterization"}
 _DISCRETE_ONLY = "dqn", "explore_dqn", "rainbow", "c51", "qrdqn", "iqn", "fqf", "mdqn", "discrete_sac"
-_NO_HINDSIGHT = "DI-engine's pipelines ignore it. For hindsight replay use policy.type=batched_dqn or batched_td3"
+_CHECKED_ELSEWHERE = "policy.exploration", "policy.her", "policy.other.her", "env.kwargs"
 
 
 def policy_class(section: Mapping[str, Any]) -> Any:
@@ -42,8 +43,8 @@ def policy_keys(section: Mapping[str, Any]) -> list[str]:
     cls = policy_class(section)
     create = {"env_manager": {"type": "base"}, "policy": {"type": section["type"]}}
     keys = [*flatten(_compile({"policy": {}}, create).policy), "collect.n_sample", "random_collect_size"]
-    if "default_model" in {name for base in cls.__mro__[:-3] for name in vars(base)}:
-        policy = object.__new__(cls)
+    if cls.default_model is not Policy.default_model:
+        policy = object.__new__(cls)  # only an instance can name its model, and building one needs the model's keys
         policy._cfg = EasyDict(merge(cls.default_config(), section))
         name, modules = policy.default_model()
         for module in modules:
@@ -64,20 +65,9 @@ def complete_config(
     known = [*known, *(f"policy.{key}" for key in keys), *(f"{name}.type" for name in _CREATED)]
     known += [f"env.manager.{key}" for key in ENV_MANAGER_REGISTRY[manager].default_config()]
     for key, is_new in overridden.items():
-        if (
-            is_new
-            and key not in known
-            and not key.startswith(("policy.exploration", "policy.her", "policy.other.her", "env.kwargs"))
-        ):
+        if is_new and key not in known and not key.startswith(_CHECKED_ELSEWHERE):
             raise ConfigError(unknown_key(key, known))
-    for key, default in flatten(defaults).items():
-        if isinstance(default, int | float) and isinstance(value := get(policy, key), str):
-            raise ConfigError(
-                f"policy.{key}={value!r}: should be {'True or False' if isinstance(default, bool) else 'a number'}."
-            )
-    for key in "learn.batch_size", "learn.update_per_collect", "collect.n_sample":
-        if isinstance(count := get(policy, key), int | float) and count < 1:
-            raise ConfigError(f"policy.{key}={count}: should be at least 1.")
+    _check_values(policy, defaults)
     if "exploration" in keys:
         chosen = policy.get("exploration") or defaults.exploration
         policy["exploration"] = plain(resolve_exploration(chosen, "policy.exploration"))
@@ -90,10 +80,24 @@ def complete_config(
     return config
 
 
+def _check_values(policy: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    """DI-engine checks none, and would fail late or train nothing."""
+    for key, default in flatten(defaults).items():
+        if isinstance(default, int | float) and isinstance(value := get(policy, key), str):
+            kind = "True or False" if isinstance(default, bool) else "a number"
+            raise ConfigError(f"policy.{key}={value!r}: should be {kind}.")
+    for key in "learn.batch_size", "learn.update_per_collect", "collect.n_sample":
+        if isinstance(count := get(policy, key), int | float) and count < 1:
+            raise ConfigError(f"policy.{key}={count}: should be at least 1.")
+
+
 def _refuse_ignored(policy: Mapping[str, Any], keys: list[str]) -> None:
     for key in "her", "other.her":
         if get(policy, key) is not None:
-            raise ConfigError(f"policy.{key} cannot be used with {policy['type']}: {_NO_HINDSIGHT}, with policy.her.")
+            raise ConfigError(
+                f"policy.{key} cannot be used with {policy['type']}, as DI-engine's pipelines ignore it. "
+                "For hindsight replay, use policy.type=batched_dqn or batched_td3 with policy.her."
+            )
     if policy.get("exploration") is not None and "exploration" not in keys:
         raise ConfigError(
             f"policy.exploration has no effect on DI-engine's {policy['type']}. "

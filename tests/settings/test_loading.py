@@ -40,6 +40,7 @@ def test_files_as_people_save_them(name, content, encoding, newline):
         ("c.yaml", b"a: 1\nb: 2\na: 3\n", "c.yaml, line 3: the key a appears twice"),
         ("c.yaml", b"a: !!python/object/apply:os.getcwd []\n", "could not determine a constructor"),
         ("c.yaml", "a: café\n".encode("cp1252"), "Save it as UTF-8"),
+        ("c.yaml", b"a:\n\tb: 1\n", "line 2: .*not tabs"),
         ("c.json", b"", "must hold a mapping"),
         ("c.toml", b"", "must be a .py, .yaml or .json"),
         pytest.param("c.yaml", b"#" * (2**20 + 1), "limit of 1 MiB", id="huge"),
