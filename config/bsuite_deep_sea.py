@@ -10,13 +10,13 @@ main_config = EasyDict(
     eval_every=2_000,
     env=dict(bsuite_id="deep_sea/5", collector_env_num=8, n_evaluator_episode=2, stop_value=0.9),
     policy=dict(
-        exploration=BootstrappedParameters(epsilon_schedule=0.0, architecture_num_q_heads=10, prior_scale=3.0),
+        exploration=BootstrappedParameters(epsilon_schedule=0.0, architecture_num_q_heads=20, prior_scale=3.0),
         double=False,
-        model=dict(encoder_hidden_size_list=[32], dueling=False, init_scale=4.0),
-        learn=dict(batch_size=64, learning_rate=1e-2, target_theta=0.25, update_per_collect=1),
-        collect=dict(n_sample=8),
+        model=dict(encoder_hidden_size_list=[16], dueling=False, init_scale=4.0),
+        learn=dict(batch_size=192, learning_rate=2e-2, target_theta=1.0, update_per_collect=1),
+        collect=dict(n_sample=16),
         # A small replay, so that a newly found state is soon sampled.
-        other=dict(replay_buffer=dict(replay_buffer_size=10_000)),
+        other=dict(replay_buffer=dict(replay_buffer_size=15_000)),
     ),
 )
 create_config = EasyDict(
