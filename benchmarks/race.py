@@ -17,8 +17,8 @@ class Race(NamedTuple):
 
 RACES = {
     "bitflip_20": Race("20", "bitflip", {"SB3 DQN+HER": ("side_sb3", "her_20")}, 200),
-    "bitflip_50": Race("50", "bitflip_50", {"SB3 DQN+HER": ("side_sb3", "her_50")}, 31),
-    "bitflip_15": Race("15", "bitflip", {"DI-engine's example": ("side_di_engine",)}, 320),
+    "bitflip_50": Race("50", "bitflip_50", {"SB3 DQN+HER": ("side_sb3", "her_50")}, 16),
+    "bitflip_15": Race("15", "bitflip", {"DI-engine's example": ("side_di_engine",)}, 305),
     "cartpole": Race("CartPole-v1", "cartpole_ppo", {"SB3 PPO": ("side_sb3", "ppo")}, 100),
     "pendulum": Race(
         "Pendulum-v1", "pendulum_td3", {"SB3 SAC": ("side_sb3", "sac"), "SB3 TD3": ("side_sb3", "td3")}, 100

@@ -15,21 +15,20 @@ def main(bits: int, seed: int, limit: float) -> None:
 
     referee = Referee(str(bits), seed, limit)
 
-    class Evaluator(example.InteractionSerialEvaluator):
-        def should_eval(self, train_iter: int) -> bool:
-            return True
-
-        def eval(self, save: Any, train_iter: int, envstep: int) -> tuple[bool, None]:
-            if envstep == 0:
-                referee.start()
-            referee.check(envstep, self.act)
-            return False, None
-
-        def act(self, obs: np.ndarray) -> np.ndarray:
-            outputs = self._policy.forward(dict(enumerate(torch.from_numpy(obs))))
+    def evaluate(evaluator: Any, save: Any, train_iter: int, envstep: int) -> tuple[bool, None]:
+        def act(obs: np.ndarray) -> np.ndarray:
+            outputs = evaluator._policy.forward(dict(enumerate(torch.from_numpy(obs))))
             return np.array([output["action"].item() for output in outputs.values()])
 
-    example.InteractionSerialEvaluator, config = Evaluator, example.bitflip_her_dqn_config
+        if envstep == 0:
+            referee.start()
+        referee.check(envstep, act)
+        return False, None
+
+    # Changed in place, since compile_config knows this class by identity.
+    example.InteractionSerialEvaluator.eval = evaluate
+    example.InteractionSerialEvaluator.should_eval = lambda *_: True
+    config = example.bitflip_her_dqn_config
     config.env.n_bits = config.policy.model.action_shape = bits
     config.policy.model.obs_shape = 2 * bits
     torch.set_num_threads(1)
