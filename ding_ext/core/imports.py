@@ -19,7 +19,7 @@ def quiet() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(record=True):  # recorded, since some libraries turn their warnings back on
             warnings.simplefilter("ignore")
             yield
     finally:
