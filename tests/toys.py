@@ -37,10 +37,11 @@ def arguments(overrides):
 
 
 def start(*command, **options):
-    """Starts Python in a process group of its own, able to import the tests."""
+    """Starts Python, able to import the tests, in a group of its own and with SIGINT ignored, as `&` leaves it."""
     env = os.environ | {"PYTHONPATH": str(ROOT)} | options.pop("env", {})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, *map(str, command)], env=env, start_new_session=True, **pipes, **options)
+    options |= {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_IGN)}
+    return subprocess.Popen([sys.executable, *map(str, command)], env=env, **pipes, **options)
 
 
 def finish(process):

@@ -38,7 +38,8 @@ def sweep(
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
             outcomes = run_locally(missing, root, workers or max(cores // cells[0].config["threads"], 1))
         stack.enter_context(locked(root))
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        for number in signal.SIGINT, signal.SIGTERM:  # a script's background job starts with SIGINT ignored
+            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         stack.enter_context(contextlib.closing(outcomes))
         done = len(cells) - len(missing)
         bar = stack.enter_context(contextlib.closing(Progress(len(cells), "runs", progress, done)))

@@ -47,11 +47,12 @@ def test_a_cell_that_raises_or_kills_its_worker_does_not_stop_the_rest():
     assert [row.failed for row in write_report(Path("s"))] == [0, 1, 1]
 
 
-def test_an_interrupted_sweep_saves_its_cell_and_goes_on_from_there():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_sweep_saves_its_cell_and_goes_on_from_there(number):
     command = ["-c", "bitflip", "-o", "s", "--seeds", "0", *arguments(TINY)]
     process, cell = start(ROOT / "entry" / "sweep_main.py", *command, "max_env_step=1e9"), RunFolder("s/seed_0")
     wait_for(lambda: process.poll() is not None or cell.read_metrics())
-    os.killpg(process.pid, signal.SIGINT)
+    os.killpg(process.pid, number)
     status, _, err = finish(process)
     assert (status, err) == (130, "Interrupted. The same command again finishes what is missing.\n")
     saved, lines = cell.read_result(), cell.read_metrics()
