@@ -4,9 +4,10 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+from gym import spaces
 from pydantic import Field
 
 from ding_ext.core.encoding import Encoder
@@ -14,9 +15,10 @@ from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Settings
+from ding_ext.core.spaces import SlateSpace
 from ding_ext.exploration import ExplorationPolicy, Needs, RunPhase, Schedule, check_fit
 from ding_ext.policies.base import Extras, Policy, PolicySettings, Weights, check_weights
-from ding_ext.policies.networks import Adam, Architecture, Network, select_device
+from ding_ext.policies.networks import OPTIMIZERS, Adam, Architecture, Network, select_device
 from ding_ext.policies.networks.layers import Activation
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -31,9 +33,10 @@ class ModelSettings(Settings):
 
 class LearnSettings(Settings):
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 128
+    optimizer: Literal["adam", "muon"] = "adam"
     learning_rate: Positive = 1e-3
     learning_rate_factor: Schedule | None = None  # multiplies the learning rate, by env steps
-    betas: tuple[Beta, Beta] = (0.9, 0.999)  # Adam's
+    betas: tuple[Beta, Beta] = (0.9, 0.999)  # the decay of the gradient's mean, and of its square
     weight_decay: NonNegative = 0.0
     grad_clip_value: Positive | None = None  # the largest gradient norm
 
@@ -58,7 +61,9 @@ class Learner(Policy):
     def __init__(self, task: Task, settings: Any, seed: int) -> None:
         kinds, wording = self.acts_on
         if not isinstance(task.action_space, kinds) or not self.offers & Needs.possible_on(task.action_space):
-            raise ConfigError(f"policy.type={self.name} needs {wording}, but this env's are {task.action_space}.")
+            convertible = SlateSpace in (*kinds, type(task.action_space)) and spaces.Box not in kinds
+            hint = " On RecSim, env.convert_to_discrete_action_space picks one or the other." * convertible
+            raise ConfigError(f"policy.type={self.name} needs {wording}, but this env's are {task.action_space}.{hint}")
         self.task, self.settings, self._seed = task, settings, seed
         self.strategy_params = settings.exploration or settings.default_exploration(task)
         check_fit(self.strategy_params, self.offers, task.action_space, self.name)
@@ -95,9 +100,8 @@ class Learner(Policy):
 
     def new_optimizer(self, network: Network) -> Adam:
         learn = self.settings.learn
-        self._optimizers.append(
-            Adam(network, learn.learning_rate, learn.betas, learn.weight_decay, learn.grad_clip_value)
-        )
+        options = learn.learning_rate, learn.betas, learn.weight_decay, learn.grad_clip_value
+        self._optimizers.append(OPTIMIZERS[learn.optimizer](network, *options))
         return self._optimizers[-1]
 
     def checked(self, output: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional
 
 from ding_ext.policies.networks import Adam, Architecture, Network
+from ding_ext.policies.networks.optimizers import Muon, orthogonalize
 
 CPU = torch.device("cpu")
 
@@ -86,3 +87,36 @@ def test_adam_matches_torch():
         ours.step()
         theirs.step()
     np.testing.assert_allclose(network.params, params.detach(), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(4, 9), (9, 4), (2, 9, 4)])
+def test_orthogonalize_keeps_the_singular_vectors_and_levels_their_values(shape):
+    u, _, v = np.linalg.svd(np.random.default_rng(0).standard_normal(shape), full_matrices=False)
+    result = orthogonalize(torch.tensor((u * [500.0, 200.0, 12.0, 0.0]) @ v)).numpy()
+    core = u.swapaxes(-1, -2) @ result @ v.swapaxes(-1, -2)
+    values = core.diagonal(axis1=-2, axis2=-1)
+    np.testing.assert_allclose(core, values[..., None] * np.eye(4), atol=1e-9)
+    assert ((values[..., :3] > 0.68) & (values[..., :3] < 1.21)).all()
+    np.testing.assert_allclose(values[..., 3], 0, atol=1e-9)
+    assert not orthogonalize(torch.zeros(shape)).any()
+
+
+@pytest.mark.parametrize("options", [{}, {"members": 2}, {"sigma": 0.5}, {"hidden": ()}])
+def test_muon_moves_hidden_weights_by_their_momentum_and_the_rest_as_adam_does(options):
+    shape, rng = Architecture(**{"inputs": 3, "hidden": (9, 4), "outputs": 2} | options), np.random.default_rng(0)
+    network = Network(shape, rng, CPU)
+    plain, start = network.clone(), network.clone().state_dict()
+    muon, adam = Muon(network, 0.1, (0.5, 0.9), 0.2), Adam(plain, 0.1, (0.5, 0.9), 0.2)
+    expected = {name: start[name] for name in ("0.weight", "2.weight") if shape.hidden}
+    momentum = Network(shape, None, CPU)
+    for _ in range(2):
+        gradient = torch.from_numpy(rng.standard_normal(len(plain.grads), np.float32))
+        network.grads[:] = plain.grads[:] = gradient
+        muon.step()
+        adam.step()
+        momentum.params[:] = (momentum.params + gradient) / 2
+        for name, weight in expected.items():
+            # Decay leaves 1 - 0.1 * 0.2. Each matrix's longer side is 9, so the step is 0.1 * 0.3 * 3.
+            expected[name] = 0.98 * weight - 0.09 * orthogonalize(torch.tensor(momentum.state_dict()[name])).numpy()
+    for name, value in (plain.state_dict() | expected).items():
+        np.testing.assert_allclose(network.state_dict()[name], value, atol=1e-5)

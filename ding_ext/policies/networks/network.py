@@ -85,13 +85,16 @@ class Network(Stateful):
             )
         self.params, self.grads = (torch.zeros(size, dtype=torch.float32, device=device) for _ in range(2))
         self._named: dict[str, torch.Tensor] = {}
-        start = 0
+        self.hidden_weights: list[tuple[slice, tuple[int, ...]]] = []  # each one's span of `params`, and its shape
+        start, hidden = 0, [layer for layer in self._layers if isinstance(layer, Linear)][:-1]
         for index, layer in enumerate(self._layers):
             layer.params, layer.grads = {}, {}
             for name, shape in layer.shapes.items():
                 span = slice(start, start := start + math.prod(shape))
                 layer.params[name], layer.grads[name] = self.params[span].view(shape), self.grads[span].view(shape)
                 self._named[f"{index}.{name}"] = layer.params[name]
+                if name == "weight" and layer in hidden:
+                    self.hidden_weights.append((span, shape))
                 if rng is not None:
                     layer.params[name].copy_(torch.from_numpy(layer.initial(name, rng)))
 
