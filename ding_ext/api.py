@@ -17,7 +17,7 @@ from ding_ext.runs.files import write_text
 from ding_ext.runs.folder import RunFolder, locked
 from ding_ext.settings import text
 from ding_ext.settings.loading import Source
-from ding_ext.settings.run import MAX_EPISODES, check_resumable
+from ding_ext.settings.run import MAX_EPISODES, check_budget, check_resumable
 from ding_ext.training.evaluation import evaluate_policy
 from ding_ext.training.process import stop_requests, torch_threads
 from ding_ext.training.supervisor import Supervisor
@@ -88,9 +88,7 @@ def _read_progress(folder: RunFolder, experiment: Experiment) -> tuple[dict[str,
             raise RunError(f"{folder.last} is missing, so this run cannot go on. Nothing was changed.")
         return None, {}
     last = load_checkpoint(folder.last)
-    if experiment.settings.max_env_step + experiment.task.num_envs <= last["env_steps"]:
-        budget = experiment.settings.max_env_step
-        raise ConfigError(f"Cannot resume with max_env_step={budget}: the run has taken {last['env_steps']} steps.")
+    check_budget(experiment.config, last["env_steps"])
     try:
         best = load_checkpoint(folder.best) if folder.best.exists() else None
     except RunError as error:
@@ -107,17 +105,18 @@ def evaluate(
     run_dir: str | Path, overrides: Overrides = None, *, episodes: int | None = None, video: str | Path | None = None
 ) -> EasyDict:
     """Measures a run's policy on episodes that training never saw, and films one into `video` (.mp4 or .gif)."""
-    if episodes is not None and not 1 <= episodes <= MAX_EPISODES:
-        raise ConfigError(f"episodes={episodes}: should be from 1 to {MAX_EPISODES:,}.")
+    if episodes is not None and episodes not in range(1, MAX_EPISODES + 1):
+        raise ConfigError(f"episodes={episodes}: should be a whole number from 1 to {MAX_EPISODES:,}.")
     experiment, policy = _load(run_dir, overrides)
     settings = experiment.settings
-    episodes, seed = episodes or settings.env.n_evaluator_episode, derive_seed(settings.seed, "later evaluation")
+    episodes, max_steps = int(episodes or settings.env.n_evaluator_episode), settings.env.max_eval_steps
+    seed = derive_seed(settings.seed, "later evaluation")
     with torch_threads(settings.threads):
         if video is not None:
             with contextlib.closing(experiment.envs.make()) as env:
-                record_video(policy, env, experiment.task.observation_space, seed % 2**31, Path(video))
+                record_video(policy, env, experiment.task.observation_space, seed % 2**31, max_steps, Path(video))
         with contextlib.closing(experiment.evaluation_envs(episodes)) as envs:
-            return EasyDict(evaluate_policy(policy, envs, episodes, seed, settings.env.max_eval_steps))
+            return EasyDict(evaluate_policy(policy, envs, episodes, seed, max_steps))
 
 
 def _load(run_dir: str | Path, overrides: Overrides) -> tuple[Experiment, Policy]:

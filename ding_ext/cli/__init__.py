@@ -1,6 +1,7 @@
 """The `ding-ext` command: argument parsing and printing only."""
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 
@@ -20,7 +21,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             gc.freeze()
             gc.enable()
-        return getattr(commands, command)(arguments)
+        status = getattr(commands, command)(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader has left, as `head` does. Python would try the pipe again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (ConfigError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1

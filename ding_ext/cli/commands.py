@@ -14,12 +14,16 @@ from ding_ext.envs.factory import our_envs
 from ding_ext.exploration import STRATEGIES
 from ding_ext.policies import POLICIES
 from ding_ext.resolve import resolve
+from ding_ext.runs.folder import RunFolder
 from ding_ext.settings import text
 from ding_ext.settings.loading import shipped_configs
 from ding_ext.settings.overrides import parse_overrides
 
 
 def run_train(arguments: Namespace) -> int:
+    for word in arguments.overrides:
+        if "=" not in word and not (arguments.output_dir if arguments.resume else arguments.config):
+            raise ConfigError(f"{word!r} is not KEY=VALUE. Did you mean {'-o' if arguments.resume else '-c'} {word}?")
     overrides = parse_overrides(arguments.overrides) | ({} if arguments.seed is None else {"seed": arguments.seed})
     if arguments.print_config:
         if arguments.config is None:
@@ -28,16 +32,22 @@ def run_train(arguments: Namespace) -> int:
         experiment.make_policy()  # the last of the checks
         print(text.dump(experiment.config), end="")
         return 0
+    before = RunFolder(arguments.output_dir).read_result() if arguments.resume and arguments.output_dir else None
     result = api.train(arguments.config, overrides, arguments.output_dir, resume=arguments.resume, progress=True)
     print(
         f"{result.status.capitalize()} after {result.env_steps:,} steps and {result.updates:,} updates, "
         f"in {result.train_seconds:.1f} s.\n{_describe(result)}\nRun folder: {_short(result.run_dir)}"
     )
+    if before and (before["status"], before["env_steps"]) == (result.status, result.env_steps):
+        remedy = "set env.stop_value=None or raise it" if result.status == "solved" else "raise max_env_step"
+        print(f"The run had ended already, so nothing was trained. To go on, {remedy}.")
     return 0
 
 
 def run_eval(arguments: Namespace) -> int:
     overrides = parse_overrides(arguments.overrides)
+    if arguments.video:
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # pygame would look for a display, and print an error
     figures = api.evaluate(arguments.run_dir, overrides, episodes=arguments.episodes, video=arguments.video)
     if arguments.json:
         print(json.dumps(figures))
@@ -85,7 +95,8 @@ def _describe(figures: Mapping[str, Any]) -> str:
     own.pop("seconds", None)
     mean, sem = own.pop("return_mean"), own.pop("return_sem")
     others = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in own.items())
-    return f"Return {mean:.4g} +/- {sem:.2g} on {figures['episodes']:,} fresh episodes ({others})."
+    sample = f"+/- {sem:.2g} on {figures['episodes']:,} fresh episodes" if figures["episodes"] > 1 else "on one episode"
+    return f"Return {mean:.4g} {sample} ({others})."
 
 
 def _short(path: str | Path) -> str:

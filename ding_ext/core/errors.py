@@ -29,9 +29,13 @@ def describe(error: BaseException) -> str:
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the known names, or lists them."""
     names = sorted(known)
-    near = difflib.get_close_matches(str(name), names, n=3, cutoff=0.7)
-    if near:
+
+    def nearest(count: int, cutoff: float) -> list[str]:
+        folded = {other.lower(): other for other in names}
+        return [folded[match] for match in difflib.get_close_matches(str(name).lower(), folded, count, cutoff)]
+
+    if near := nearest(3, 0.7):
         return f"Did you mean {' or '.join(near)}?"
     if len(names) > 30:
-        return f"The nearest are: {', '.join(difflib.get_close_matches(str(name), names, n=10, cutoff=0))}."
+        return f"The nearest are: {', '.join(nearest(10, 0))}."
     return f"The choices are: {', '.join(names)}."

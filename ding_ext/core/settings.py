@@ -26,7 +26,8 @@ class Settings(BaseModel):
     def _true_is_not_a_number(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
-            raise ValueError("this setting is not a switch")
+            optional = type(None) in get_args(annotation)
+            raise ValueError("this setting is not a switch" + ", and None leaves it unset" * optional)
         return value
 
     @classmethod
@@ -61,7 +62,10 @@ class Settings(BaseModel):
             return f"{key} is required."
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "should").rstrip(".")
         if problem["type"] == "model_type":
-            reason = "should be a section of settings"
+            inner = [dotted(known) for known in cls.dotted_keys() if dotted(known).startswith(f"{key}.")]
+            reason = "should be a section of settings" + "".join(f", such as {first}" for first in inner[:1])
+        if problem["type"] == "tuple_type":
+            reason = f"should be a list, such as [{value}]"
         return f"{key}: {reason}." if isinstance(value, Mapping) else f"{key}={value!r}: {reason}."
 
 

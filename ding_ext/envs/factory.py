@@ -24,7 +24,8 @@ def env_class(name: str, import_names: Iterable[str] = ()) -> type[BaseEnv]:
     for module in import_names:
         import_module(module, "env.import_names")
     if name not in ENV_REGISTRY:
-        raise ConfigError(f"env.type={name} is not registered. {suggest(name, ENV_REGISTRY)}")
+        hint = suggest(name, ENV_REGISTRY)
+        raise ConfigError(f"env.type={name} is not registered. {hint} A module of your own goes in env.import_names.")
     return ENV_REGISTRY[name]
 
 

@@ -17,7 +17,7 @@ from ding_ext.exploration import resolve_exploration
 from ding_ext.policies import POLICIES, Policy
 from ding_ext.resolve.overriding import EXPLORATION, apply_overrides
 from ding_ext.settings.loading import Source, load_config, plain
-from ding_ext.settings.overrides import get, keep_only
+from ding_ext.settings.overrides import flatten, get, keep_only
 from ding_ext.settings.run import EnvSection, RunSettings
 from ding_ext.training.loop import Loop, Trainer
 
@@ -62,6 +62,8 @@ def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Exper
 
 
 def _array_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Experiment:
+    for key in overridden.keys() & tree.keys() - RunSettings.model_fields.keys():  # such as n_bits for env.n_bits
+        raise ConfigError(unknown_key(key, sorted({*RunSettings.dotted_keys(), *flatten(tree)} - {key})))
     settings = RunSettings.parse(tree | {"env": keep_only(tree["env"], EnvSection.model_fields)})
     if (manager := settings.env_manager.type) not in _MANAGERS:
         raise ConfigError(f"env_manager.type={manager} is not available here. {suggest(manager, _MANAGERS)}")

@@ -12,7 +12,7 @@ from ding_ext.policies import POLICIES
 from ding_ext.settings.loading import plain
 from ding_ext.settings.modules import find_modules
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
-from ding_ext.settings.run import EnvSection, RunSettings
+from ding_ext.settings.run import EnvSection, RunSettings, task_names
 
 EXPLORATION = "policy.exploration"
 _SCHEDULES = "_schedule", "learning_rate_factor"
@@ -43,7 +43,8 @@ def _replaces(key: str, tree: dict[str, Any], changes: dict[str, Any]) -> bool:
 
 
 def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> None:
-    if _replaces("env.env_id", tree, changes):
+    # A file that leaves its task to the env's default has no key for it, and any other name is taken as new.
+    if task_names(changes).items() - task_names(flatten(tree)).items() and isinstance(tree.get("env"), dict):
         tree["env"].pop("stop_value", None)  # a pass mark is in the old task's units
     if not _replaces("env.type", tree, changes):
         return
@@ -70,9 +71,9 @@ def _replace_policy(tree: dict[str, Any], changes: dict[str, Any]) -> None:
         from ding_ext.stock.config import policy_keys
 
         keys = policy_keys({"type": name, "import_names": changes.get("policy.import_names", [])})
-    # A strategy is chosen for its learner, so it goes with it. An activation is a name to us, a module to DI-engine.
+    # A strategy goes with the learner it was chosen for. DI-engine's model keys have our names, not our meanings.
     across = (name in POLICIES) != (tree["policy"]["type"] in POLICIES)
-    dropped = ("exploration", "model.activation") if across else "exploration"
+    dropped = ("exploration", "model") if across else "exploration"
     tree["policy"] = keep_only(tree["policy"], [key for key in keys if not key.startswith(dropped)])
 
 

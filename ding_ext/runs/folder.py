@@ -16,6 +16,7 @@ from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.runs.files import FORMAT, check_format, write_text
 
 _PACKAGES = "ding_ext", "di-engine", "torch", "numpy", "gym", "gymnasium", "recsim", "dm-control", "bsuite"
+_CURVE_KEYS = {"env_steps", "train_seconds", "eval_return_mean"}
 LOCK = ".lock"
 
 
@@ -55,7 +56,7 @@ class RunFolder:
         """None while the run is going, or if it was killed."""
         if not self.result.exists():
             return None
-        result = _parse(self.result.read_bytes(), self.result)
+        result = _parse(self.result.read_bytes(), self.result, {"format"})
         check_format(result.get("format"), self.result)
         return result
 
@@ -72,7 +73,7 @@ class RunFolder:
 
     def read_metrics(self) -> list[Mapping[str, Any]]:
         lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
-        return [_parse(line, self.metrics) for line in lines if line.strip()]
+        return [_parse(line, self.metrics, _CURVE_KEYS) for line in lines if line.strip()]
 
 
 @contextlib.contextmanager
@@ -99,8 +100,8 @@ def _naming_folder_errors(path: Path) -> Iterator[None]:
         raise ConfigError(f"Cannot use {path} as a folder: {error.strerror}.") from None
 
 
-def _parse(data: bytes, path: Path) -> dict[str, Any]:
+def _parse(data: bytes, path: Path, keys: set[str]) -> dict[str, Any]:
     with contextlib.suppress(ValueError):
-        if isinstance(value := json.loads(data), dict):
+        if isinstance(value := json.loads(data), dict) and keys <= value.keys():
             return value
-    raise RunError(f"{path} is damaged: it does not hold JSON objects.")
+    raise RunError(f"{path} is damaged, or not ding_ext's. If you delete it, a resume writes it again.")

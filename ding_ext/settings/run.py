@@ -1,5 +1,6 @@
 """The settings that belong to a run, not to its env or policy."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -59,6 +60,19 @@ def check_resumable(saved: Mapping[str, Any], config: Mapping[str, Any]) -> None
     for key, (old, new) in differences(saved, config).items():
         if key not in RESUMABLE_CHANGES:
             raise ConfigError(
-                f"Cannot resume with {key}={new!r}: the run has {old!r}. Leave out -c to use the run's own config. "
-                f"A resume may change only {', '.join(RESUMABLE_CHANGES)}."
+                f"Cannot resume with {key}={new!r}: the run has {old!r}. A resume needs no -c, as it starts from the "
+                f"run's own config, and it may change only {', '.join(RESUMABLE_CHANGES)}."
             )
+
+
+def check_budget(config: Mapping[str, Any], steps_taken: int) -> None:
+    """A run passes its budget by less than one step of all envs."""
+    if (budget := config["max_env_step"]) + config["env"]["collector_env_num"] <= steps_taken:
+        raise ConfigError(f"Cannot resume with max_env_step={budget}: the run has taken {steps_taken} steps.")
+
+
+def task_names(values: Mapping[str, Any]) -> dict[str, str]:
+    """Those of the dotted `values` that pick an env's task, and so the units of its returns."""
+    keys = "env.env_id", "env.scenario", "env.factory", "env.domain", "env.task", "env.bsuite_id"
+    # A bsuite id is a family, then a number for its size or noise.
+    return {key: re.sub(r"/\d+$", "", str(values[key])) for key in keys if key in values}

@@ -48,6 +48,9 @@ class StockPolicy(Policy):
         actions = np.array([to_ndarray(output["action"]) for output in outputs.values()], self._space.dtype)
         return actions.reshape(len(rows), *self._space.shape), {"state": np.ones(len(rows), bool)}
 
+    def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
+        raise NotImplementedError("A stock DI-engine policy learns only in its pipeline. Use a batched_* learner.")
+
     def for_evaluation(self, seed: int) -> Self:
         return copy.copy(self)
 

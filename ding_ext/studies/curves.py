@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from ding_ext.core.imports import quiet
 from ding_ext.studies.statistics import bootstrap_interval, interquartile_mean
 from ding_ext.studies.variants import Run
+
+_MAX_PIXELS = 30_000  # of the picture's height
 
 
 def aligned_curves(runs: Sequence[Run], axis: str) -> tuple[np.ndarray, np.ndarray]:
@@ -23,11 +25,33 @@ def aligned_curves(runs: Sequence[Run], axis: str) -> tuple[np.ndarray, np.ndarr
 
 
 def draw_curves(groups: Mapping[str, Sequence[Run]]) -> bytes:
-    """A PNG of each variant's interquartile mean, against steps and against seconds."""
-    figure = Figure(figsize=(11, 4.2 + 0.11 * min(len(groups), 200)), layout="constrained")
+    """A PNG of each variant's interquartile mean, against steps and against seconds, with a row for each task."""
+    tasks: dict[str, dict[str, Sequence[Run]]] = {}
+    for name, runs in groups.items():
+        if not any(run.metrics for run in runs):
+            name += " (no evaluations)"
+        tasks.setdefault(runs[0].task, {})[textwrap.fill(name, 65)] = runs
+    heights = [4.2 + 0.2 * _legend_lines(list(variants)) for variants in tasks.values()]
+    figure = Figure(figsize=(11, sum(heights)), layout="constrained")
+    rows = figure.subfigures(len(tasks), squeeze=False, height_ratios=heights).flat
+    for row, (task, variants) in zip(rows, tasks.items(), strict=True):
+        row.suptitle(task, parse_math=False)
+        _draw_task(row, variants)
+    with quiet():  # about glyphs that the font lacks
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=min(110, _MAX_PIXELS / sum(heights)))
+    return picture.getvalue()
+
+
+def _legend_lines(labels: list[str]) -> int:
+    """Those of the longer of its two columns."""
+    lines, half = [label.count("\n") + 1 for label in labels], (len(labels) + 1) // 2
+    return max(sum(lines[:half]), sum(lines[half:]))
+
+
+def _draw_task(figure: SubFigure, groups: Mapping[str, Sequence[Run]]) -> None:
     panels = dict(zip(("env_steps", "train_seconds"), figure.subplots(1, 2, sharey=True), strict=True))
-    handles, labels = [], []
-    for index, (name, runs) in enumerate(groups.items()):
+    handles = []
+    for index, runs in enumerate(groups.values()):
         style: dict[str, Any] = {"color": f"C{index % 10}", "linestyle": ("-", "--", ":", "-.")[index // 10 % 4]}
         evaluated = [run for run in runs if run.metrics]
         for axis, panel in panels.items() if evaluated else ():
@@ -37,16 +61,12 @@ def draw_curves(groups: Mapping[str, Sequence[Run]]) -> bytes:
                 grid, *bootstrap_interval(values, interquartile_mean), color=style["color"], alpha=0.18, lw=0
             )
         handles.append(Line2D([], [], **style))
-        labels.append(textwrap.fill(name if evaluated else f"{name} (no evaluations)", 70))
     panels["env_steps"].set(xlabel="env steps", ylabel="evaluation return")
     panels["env_steps"].xaxis.set_major_formatter(EngFormatter(sep=""))
     panels["train_seconds"].set(xlabel="training seconds")
     for panel in panels.values():
         panel.grid(alpha=0.3)
         panel.set_xlim(left=0)
-    legend = figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)
+    legend = figure.legend(handles, list(groups), loc="outside lower center", ncols=2, frameon=False)
     for label in legend.get_texts():
         label.set_parse_math(False)
-    with quiet():  # about glyphs that the font lacks
-        figure.savefig(picture := io.BytesIO(), format="png", dpi=110)
-    return picture.getvalue()

@@ -6,12 +6,12 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from ding_ext.core.errors import ConfigError, Interrupted
+from ding_ext.core.errors import ConfigError, Interrupted, RunError
 from ding_ext.runs.folder import RunFolder, locked
 from ding_ext.runs.progress import Progress
 from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import differences
-from ding_ext.settings.run import RESUMABLE_CHANGES
+from ding_ext.settings.run import RESUMABLE_CHANGES, check_budget
 from ding_ext.studies.cells import Cell
 from ding_ext.studies.cluster import connect, run_on_ray
 from ding_ext.studies.pool import run_locally
@@ -64,4 +64,10 @@ def _is_missing(cell: Cell, folder: RunFolder) -> bool:
     for key, (old, new) in changes.items():
         if key not in RESUMABLE_CHANGES or not cell.resumable:
             raise ConfigError(f"{folder.path} has {key}={old!r}, and this sweep {new!r}. Choose another folder.")
-    return bool(changes) or (folder.read_result() or {}).get("status") not in COMPLETE
+    try:
+        result = folder.read_result() or {}
+    except RunError:
+        return True  # its resume reports that, and the other cells still run
+    if cell.resumable:
+        check_budget(cell.config, result.get("env_steps", 0))
+    return bool(changes) or result.get("status") not in COMPLETE

@@ -20,7 +20,7 @@ from ding_ext.runs.files import naming_write_errors
 MAX_FRAMES = 10_000
 
 
-def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, path: Path) -> None:
+def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, max_steps: int, path: Path) -> None:
     """`space` is the env's observation space."""
     import imageio.v2 as imageio
 
@@ -35,7 +35,7 @@ def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, p
         with naming_write_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with imageio.get_writer(path.absolute(), **options) as writer:
-                for frame in itertools.chain([first], itertools.islice(frames, MAX_FRAMES - 1)):
+                for frame in itertools.chain([first], itertools.islice(frames, min(max_steps, MAX_FRAMES - 1))):
                     writer.append_data(frame)
 
 

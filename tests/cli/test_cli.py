@@ -58,6 +58,8 @@ def test_help_does_not_import_torch(script):
         ("train -c bitflip -o out policy.exploration=ou_process", "does not fit batched_dqn"),
         ("train -c bitflip --resume", "-o DIR"),
         ("train", "Name a config with -c"),
+        ("train bitflip", "Did you mean -c bitflip?"),
+        ("train --resume runs/a", "Did you mean -o runs/a?"),
         ("eval nowhere", "not a run folder"),
         ("report .", "no run folder"),
         ("sweep -c bitflip -o out --grid env.n_bits=4,0", "With env.n_bits=0: "),
@@ -82,6 +84,21 @@ def test_overrides_stand_anywhere_among_the_flags(capsys):
     config = text.parse(capsys.readouterr().out, "")
     assert (config["env"]["n_bits"], config["max_env_step"], config["seed"], config["threads"]) == (7, 1000, 3, 2)
     assert not list(Path().iterdir())
+
+
+def test_a_resume_with_nothing_to_do_says_how_to_go_on(capsys):
+    assert main(["train", "-c", "bitflip", "-o", "r", *arguments(TINY)]) == 0
+    assert main(["train", "--resume", "-o", "r", "max_env_step=480"]) == 0
+    assert "nothing was trained" not in capsys.readouterr().out
+    assert main(["train", "--resume", "-o", "r"]) == 0
+    assert "nothing was trained. To go on, raise max_env_step." in capsys.readouterr().out
+
+
+def test_a_reader_that_leaves_costs_neither_the_run_nor_a_traceback():
+    process = start(ROOT / "entry" / "serial_main.py", "-c", "bitflip", "-o", "r", *arguments(TINY))
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 1)
+    assert json.loads(Path("r/result.json").read_text())["status"] == "finished"
 
 
 def test_list(capsys):

@@ -62,8 +62,27 @@ def test_overrides_reach_schedules_and_defaults():
     assert get(resolve("pendulum_ppo", {key: 0.1}).config, key) == 0.1
 
 
-def test_another_gymnasium_task_loses_the_pass_mark():
-    assert resolve("pendulum_td3", {"env.env_id": "MountainCarContinuous-v0"}).settings.env.stop_value is None
+@pytest.mark.parametrize(
+    ("config", "overrides", "mark"),
+    [
+        ("pendulum_td3", {"env.env_id": "MountainCarContinuous-v0"}, None),
+        ("dmc_cartpole_td3", {"env.task": "swingup"}, None),
+        ("dmc_cartpole_td3", {"env.task": "swingup", "env.stop_value": 7}, 7),
+        ("dmc_cartpole_td3", {"env.task": "balance"}, 975),
+        ("bsuite_catch", {"env.bsuite_id": "cartpole/0"}, None),
+        ("bsuite_deep_sea", {"env.bsuite_id": "deep_sea/10"}, 0.9),
+    ],
+)
+def test_another_task_loses_the_pass_mark(config, overrides, mark):
+    assert resolve(config, overrides).settings.env.stop_value == mark
+
+
+@pytest.mark.parametrize(("name", "config"), [("td3", "pendulum_td3"), ("sac", "pendulum_ppo"), ("dqn", "bitflip")])
+def test_a_stock_policy_does_not_inherit_our_model(name, config):
+    experiment = resolve(config, {"policy.type": name})
+    assert "encoder_hidden_size_list" not in experiment.config["policy"]["model"]
+    with pytest.raises(NotImplementedError, match="only in its pipeline"):
+        experiment.make_policy().learn_on_batch({})
 
 
 def test_a_module_beside_the_config_is_found_again_from_the_saved_one(monkeypatch):
@@ -100,6 +119,15 @@ def test_a_new_type_keeps_only_the_shared_settings():
         ("bitflip", {"policy.exploration": "nowhere:Nothing"}, "cannot import 'nowhere'"),
         ("bitflip", {"policy.her.strategy": "last"}, "'future', 'final' or 'episode'"),
         ("bitflip", {"policy.learn": 3}, "should be a section"),
+        ("bitflip", {"policy.her": "final"}, "such as policy.her.strategy"),
+        ("bitflip", {"policy.her": False}, "None leaves it unset"),
+        ("bitflip", {"policy.model.encoder_hidden_size_list": 64}, r"such as \[64\]"),
+        ("bitflip", {"n_bits": 8}, "Did you mean env.n_bits"),
+        ("bitflip", {"policy.type": "PPO"}, "Did you mean ppo"),
+        ("bitflip", {"policy.exploration": "EGreedy"}, "Did you mean e_greedy"),
+        ("bitflip", {"env.type": "echo"}, "env.import_names"),
+        ("recsim_slateq", {"policy.type": "batched_dqn"}, "env.convert_to_discrete_action_space"),
+        ("recsim_dqn", {"policy.type": "slateq"}, "env.convert_to_discrete_action_space"),
         ("bitflip", {"seed.x": 1, "seed": 0}, "not a section"),
         ("bitflip", {"env.n_bits": True}, "not a switch"),
         ("bitflip", {"env.n_bits": 2.5}, "valid integer"),

@@ -17,7 +17,7 @@ from ding_ext.studies.variants import read_runs
 def store(name, config, status, score=None, steps=100):
     folder = RunFolder(name)
     folder.path.mkdir(parents=True)
-    folder.config.write_text(text.dump(config))
+    folder.config.write_text(text.dump({"env": {"type": "toy"}} | config))
     rows = [{"env_steps": x, "train_seconds": x / 10, "eval_return_mean": y} for x, y in ((10, 0), (steps, score))]
     folder.metrics.write_text("" if score is None else "".join(json.dumps(row) + "\n" for row in rows))
     if status:
@@ -77,6 +77,31 @@ def test_names_stay_text_and_a_damaged_run_is_shown():
         True,
         True,
     )
+
+
+def test_a_torn_curve_keeps_its_score_and_a_strangers_run_stands_apart():
+    store("torn", {"exp_name": "mine"}, "finished", 3)
+    Path("torn/metrics.jsonl").write_text('{"step": 1}')
+    Path("theirs").mkdir()
+    Path("theirs/config.yaml").write_text("lr: 1")
+    Path("theirs/metrics.jsonl").write_text('{"step": 1, "loss": 2}')
+    assert [(row.variant, row.iqm, row.failed) for row in write_report(Path())] == [
+        ("toy", 3, 0),
+        ("unreadable", None, 1),
+    ]
+
+
+def test_variants_are_named_and_compared_within_their_task():
+    store("a", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "x", "own": 1}}, "finished", 1)
+    store("b", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "x", "own": 2}}, "finished", 2)
+    store("c", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "y"}}, "finished", 0)
+    store("d", {"env": {"type": "dm", "bsuite_id": "cartpole/0"}, "policy": {"type": "x"}}, "finished", 500)
+    assert [(row.variant, row.beats_best_other) for row in write_report(Path())] == [
+        ("dm cartpole", None),
+        ("dm catch: policy.type=x, policy.own=2", 1),
+        ("dm catch: policy.type=x, policy.own=1", 0),
+        ("dm catch: policy.type=y", 0),
+    ]
 
 
 def test_a_name_does_not_set_a_variant_apart():

@@ -37,6 +37,11 @@ def test_cells_are_ordinary_runs_and_only_the_missing_ones_run_again(capsys):
     ding_ext.train("bitflip", TINY | {"policy.exploration": "ucb", "seed": 1}, "alone")
     assert same_weights(weights("alone"), weights("s/policy.exploration=ucb/seed_1"))
     assert main([*command, "env.n_bits=5"]) == 2
+    assert main([*command, "max_env_step=100"]) == 2
+    Path("s/policy.exploration=ucb/seed_0/result.json").write_text("{")
+    assert main([*command, "--seeds", "0", "max_env_step=480", "--workers", "1"]) == 1
+    assert RunFolder("s/policy.exploration=e_greedy/seed_0").read_result()["env_steps"] == 480
+    assert "If you delete it" in capsys.readouterr().err
 
 
 def test_a_cell_that_raises_or_kills_its_worker_does_not_stop_the_rest():

@@ -113,6 +113,12 @@ def test_video(name):
     assert (frames[0] != frames[-1]).any()
 
 
+def test_a_video_is_cut_where_an_evaluation_is():
+    ding_ext.train("pendulum_td3", {"max_env_step": 16, "env.max_eval_steps": 4}, "r")
+    ding_ext.evaluate("r", video="film.mp4", episodes=1e0)
+    assert len(imageio.imread("film.mp4", index=None)) == 5
+
+
 def test_video_of_an_env_without_pictures_is_refused(tiny_run):
     with pytest.raises(ConfigError, match="BitFlipEnv does not"):
         ding_ext.evaluate(tiny_run, video="film.gif")
