@@ -43,6 +43,8 @@ CLAIMS = [
     Claim("bsuite_catch"),
     Claim("bsuite_deep_sea", episodes=5),
     Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/10", 5),
+    Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/13 max_env_step=3.6e5", 5),
+    Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/14 max_env_step=3.8e5", 5),
     Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/15 max_env_step=4e5", 5),
     Claim("bsuite_deep_sea", "policy.exploration=e_greedy max_env_step=2e5", 5),
     Claim("bsuite_deep_sea", "policy.exploration=e_greedy env.bsuite_id=deep_sea/10", 5),

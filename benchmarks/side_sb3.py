@@ -16,6 +16,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks.referee import Referee
+from ding_ext.policies.networks.optimizers import orthogonalize
 
 _PENDULUM = dict(envs=16, net=[48, 48], learning_starts=800, train_freq=4, gradient_steps=14, batch_size=80)
 PRESETS: dict[str, tuple[type, dict[str, Any]]] = {
@@ -94,6 +95,24 @@ class BitFlip(gymnasium.Env):
         return {"achieved_goal": self._state.copy(), "desired_goal": self._goal}
 
 
+class WithMuon(torch.optim.AdamW):
+    """Our configs' optimiser, which SB3 lacks. Its networks put the hidden layer first, and these have just one."""
+
+    def __init__(self, params: Any, **options: Any) -> None:
+        self._hidden, *others = params
+        super().__init__(others, **options)
+        self._mean = torch.zeros_like(self._hidden)
+
+    @torch.no_grad()
+    def step(self) -> None:
+        super().step()
+        group, weight = self.param_groups[0], self._hidden
+        direction = orthogonalize(self._mean.lerp_(weight.grad, 1 - group["betas"][0]))
+        weight.mul_(1 - group["lr"] * group["weight_decay"])
+        weight.sub_(direction, alpha=group["lr"] * 0.3 * max(weight.shape) ** 0.5)
+        weight.grad = None
+
+
 def build(task: str, seed: int, algorithm: type, settings: dict[str, Any]) -> Any:
     count, network = settings.pop("envs"), {"net_arch": settings.pop("net")}
     if algorithm is TD3:
@@ -101,6 +120,7 @@ def build(task: str, seed: int, algorithm: type, settings: dict[str, Any]) -> An
     if not task.isdigit():
         return algorithm("MlpPolicy", make_vec_env(task, count, seed), policy_kwargs=network, seed=seed, **settings)
     epsilon, scale = settings.pop("epsilon"), settings.pop("init_scale")
+    optimizer = WithMuon if settings.pop("muon", False) else torch.optim.AdamW
     adam = {"betas": tuple(settings.pop("betas")), "weight_decay": settings.pop("weight_decay"), "fused": True}
     model = algorithm(
         "MultiInputPolicy",
@@ -110,7 +130,7 @@ def build(task: str, seed: int, algorithm: type, settings: dict[str, Any]) -> An
         exploration_initial_eps=epsilon,
         exploration_final_eps=epsilon,
         target_update_interval=count * settings["train_freq"],
-        policy_kwargs=network | {"optimizer_class": torch.optim.AdamW, "optimizer_kwargs": adam},
+        policy_kwargs=network | {"optimizer_class": optimizer, "optimizer_kwargs": adam},
         seed=seed,
         **settings,
     )

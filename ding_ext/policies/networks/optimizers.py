@@ -77,14 +77,15 @@ class Muon(Adam):
 def orthogonalize(matrix: Tensor) -> Tensor:
     """[..., m, n] with the same singular vectors, by Newton-Schulz steps.
 
-    Each singular value above a fiftieth of the matrix's norm ends between 0.68 and 1.21. The paper's five steps lift
-    smaller ones too, and cost more time than they save.
+    Each singular value above a fiftieth of the matrix's norm ends between 0.68 and 1.21. A larger matrix spreads its
+    norm over more of them, so it gets more steps, each of which lowers that floor more than threefold.
     """
-    if matrix.shape[-2] > matrix.shape[-1]:  # the products below grow with the square of the rows
+    rows, columns = matrix.shape[-2:]
+    if rows > columns:  # the products below grow with the square of the rows
         return orthogonalize(matrix.mT).mT
     add_product = torch.addmm if matrix.dim() == 2 else torch.baddbmm
     x = matrix / torch.linalg.matrix_norm(matrix, keepdim=True).clamp_(min=1e-20)
-    for _ in range(3):
+    for _ in range(3 + (rows > 64) + (rows > 256)):
         gram = x @ x.mT
         x = add_product(x, add_product(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
