@@ -18,6 +18,7 @@ lint: .venv/.all
 # Stable-Baselines3 loads TensorFlow wherever that is installed, so the races get a venv without RecSim.
 bench: .venv/.all .venv-bench/.peers
 	.venv-bench/bin/python -m benchmarks.race
+	.venv-bench/bin/python -m benchmarks.overhead
 	.venv/bin/python -m benchmarks.overhead
 	.venv/bin/python -m benchmarks.scaling
 

@@ -1,5 +1,6 @@
 """Three ratios: start-up, a DQN update and the RecSim simulator, each beside its floor or its peer."""
 
+import importlib.util
 import itertools
 import tempfile
 import time
@@ -83,9 +84,10 @@ def simulator(scenario: str) -> tuple[float, float]:
 
 
 def rows() -> Iterator[list[str]]:
+    with_recsim = importlib.util.find_spec("recsim") is not None
     ours, floor = start_up()
     yield [
-        "Start-up to the first step",
+        "Start-up to the first step" + ", with the extras" * with_recsim,
         f"{ours:.2f} s",
         f"`import torch`: {floor:.2f} s",
         f"{ours / floor:.2f}x the time",
@@ -97,7 +99,7 @@ def rows() -> Iterator[list[str]]:
         f"its products: {floor * 1e3:.2f} ms",
         f"{ours / floor:.2f}x the time",
     ]
-    for scenario in SCENARIOS:
+    for scenario in SCENARIOS if with_recsim else ():
         ours, google = simulator(scenario)
         yield [
             scenario,

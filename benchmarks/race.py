@@ -13,15 +13,20 @@ class Race(NamedTuple):
     config: str
     peers: dict[str, tuple[str, ...]]  # each one's module, and its arguments
     patience: float  # a peer is stopped at this multiple of our time
+    seeds: int = 9
+
+
+def _her(bits: int) -> dict[str, tuple[str, ...]]:
+    return {"SB3 DQN+HER": ("side_sb3", f"her_{bits}"), "the same, with our Muon": ("side_sb3", f"her_{bits}_muon")}
 
 
 RACES = {
-    "bitflip_20": Race("20", "bitflip", {"SB3 DQN+HER": ("side_sb3", "her_20")}, 200),
-    "bitflip_50": Race("50", "bitflip_50", {"SB3 DQN+HER": ("side_sb3", "her_50")}, 16),
-    "bitflip_15": Race("15", "bitflip", {"DI-engine's example": ("side_di_engine",)}, 305),
-    "cartpole": Race("CartPole-v1", "cartpole_ppo", {"SB3 PPO": ("side_sb3", "ppo")}, 100),
+    "bitflip_20": Race("20", "bitflip", _her(20), 200),
+    "bitflip_50": Race("50", "bitflip_50", _her(50), 60, seeds=3),
+    "bitflip_15": Race("15", "bitflip", {"DI-engine's example": ("side_di_engine",)}, 1000, seeds=3),
+    "cartpole": Race("CartPole-v1", "cartpole_ppo", {"SB3 PPO": ("side_sb3", "ppo")}, 30),
     "pendulum": Race(
-        "Pendulum-v1", "pendulum_td3", {"SB3 SAC": ("side_sb3", "sac"), "SB3 TD3": ("side_sb3", "td3")}, 100
+        "Pendulum-v1", "pendulum_td3", {"SB3 SAC": ("side_sb3", "sac"), "SB3 TD3": ("side_sb3", "td3")}, 30
     ),
 }
 
@@ -30,14 +35,14 @@ def trials(task: str, seeds: int, limit: float, module: str, *arguments: str) ->
     return [measure(f"benchmarks.{module}", task, seed, limit, *arguments) for seed in range(seeds)]
 
 
-def rows(names: list[str], seeds: int) -> Iterator[list[object]]:
+def rows(names: list[str], seeds: int | None) -> Iterator[list[object]]:
     for name in names:
         race = RACES[name]
-        runs = trials(race.task, seeds, 600, "side_ours", race.config)
+        runs = trials(race.task, seeds or race.seeds, 600, "side_ours", race.config)
         ours = median(run["seconds"] for run in runs)
         yield _row(name, "ding_ext", runs, ours)
         for peer, command in race.peers.items():
-            yield _row(name, peer, trials(race.task, seeds, race.patience * ours, *command), ours)
+            yield _row(name, peer, trials(race.task, seeds or race.seeds, race.patience * ours, *command), ours)
 
 
 def _row(name: str, side: str, runs: list[dict[str, Any]], ours: float) -> list[object]:
@@ -58,7 +63,7 @@ def _row(name: str, side: str, runs: list[dict[str, Any]], ours: float) -> list[
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(RACES), help=", ".join(RACES))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, help="default: 9, or 3 for the long races")
     options = parser.parse_args()
     header = "Race", "Side", "Solved", "Training s", "Ratio", "Env steps", "Process s", "Peak MB"
     print_table(header, rows(options.names, options.seeds))

@@ -18,53 +18,26 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from benchmarks.referee import Referee
 from ding_ext.policies.networks.optimizers import orthogonalize
 
-_PENDULUM = dict(envs=16, net=[48, 48], learning_starts=800, train_freq=4, gradient_steps=14, batch_size=80)
+_HER_20 = dict(envs=128, net=[224], train_freq=4, gradient_steps=3, batch_size=256, buffer_size=10_000, gamma=0.99)
+_HER_20 |= dict(tau=1.0, learning_rate=7e-3, betas=(0.6, 0.99), weight_decay=0.1, init_scale=0.2, epsilon=0.03)
+_HER_50 = dict(envs=32, net=[320], train_freq=50, gradient_steps=16, batch_size=256, buffer_size=30_000, gamma=0.98)
+_HER_50 |= dict(tau=0.56, learning_rate=2e-3, betas=(0.65, 0.99), weight_decay=0.1, init_scale=0.15, epsilon=0.02)
+_PENDULUM = dict(envs=16, net=[48, 48], learning_starts=704, train_freq=4, gradient_steps=11, batch_size=96)
+_PENDULUM |= dict(learning_rate=3.5e-2, tau=0.19, gamma=0.945, n_steps=3)
 PRESETS: dict[str, tuple[type, dict[str, Any]]] = {
-    "her_20": (
-        DQN,
-        dict(
-            envs=128,
-            net=[256],
-            train_freq=4,
-            gradient_steps=3,
-            batch_size=256,
-            buffer_size=10_000,
-            gamma=0.99,
-            tau=1.0,
-            learning_rate=7e-3,
-            betas=(0.6, 0.99),
-            weight_decay=0.1,
-            init_scale=0.2,
-            epsilon=0.03,
-        ),
-    ),
-    # It has no dueling head and no target clip, and learned nothing in 75 s with the rest of bitflip_50's settings.
-    "her_50": (
-        DQN,
-        dict(
-            envs=32,
-            net=[320],
-            train_freq=50,
-            gradient_steps=16,
-            batch_size=256,
-            buffer_size=100_000,
-            gamma=0.98,
-            tau=0.56,
-            learning_rate=2e-3,
-            betas=(0.9, 0.999),
-            weight_decay=0.0,
-            init_scale=1.0,
-            epsilon=0.1,
-        ),
-    ),
+    # Its DQN has no dueling head or target clip, and is slower or fails with all our settings. These did best.
+    "her_20": (DQN, _HER_20),
+    "her_20_muon": (DQN, _HER_20 | dict(muon=True, weight_decay=0.4, batch_size=384)),
+    "her_50": (DQN, _HER_50),
+    "her_50_muon": (DQN, _HER_50 | dict(muon=True)),
     "ppo": (
         PPO,
         dict(
             envs=48, net=[64], n_steps=16, batch_size=384, n_epochs=4, learning_rate=2e-2, gamma=0.985, gae_lambda=0.9
         ),
     ),
-    "sac": (SAC, _PENDULUM | dict(learning_rate=1.5e-2, tau=0.12, gamma=0.96, n_steps=3)),
-    "td3": (TD3, _PENDULUM | dict(learning_rate=1.5e-2, tau=0.12, gamma=0.96, n_steps=3)),
+    "sac": (SAC, _PENDULUM),
+    "td3": (TD3, _PENDULUM),
 }
 
 
