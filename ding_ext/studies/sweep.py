@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ding_ext.core.errors import ConfigError, Interrupted, RunError
+from ding_ext.resolve import resolve
 from ding_ext.runs.folder import RunFolder, locked
 from ding_ext.runs.progress import Progress
 from ding_ext.settings.loading import read_tree
-from ding_ext.settings.overrides import differences
+from ding_ext.settings.overrides import differences, flatten
 from ding_ext.settings.run import RESUMABLE_CHANGES, check_budget
 from ding_ext.studies.cells import Cell
 from ding_ext.studies.cluster import connect, run_on_ray
@@ -60,7 +61,10 @@ def _is_missing(cell: Cell, folder: RunFolder) -> bool:
     if not folder.config.exists():
         folder.check_unused()
         return True
-    changes = differences(read_tree(folder.config), cell.config)
+    stored = read_tree(folder.config)
+    if flatten(cell.config).keys() - flatten(stored).keys():  # a setting newer than the run has its default
+        stored = resolve(folder.config).config
+    changes = differences(stored, cell.config)
     for key, (old, new) in changes.items():
         if key not in RESUMABLE_CHANGES or not cell.resumable:
             raise ConfigError(f"{folder.path} has {key}={old!r}, and this sweep {new!r}. Choose another folder.")

@@ -66,6 +66,16 @@ def test_an_interrupted_sweep_saves_its_cell_and_goes_on_from_there(number):
     assert cell.read_metrics()[: len(lines)] == lines
 
 
+def test_a_cell_from_before_a_setting_existed_still_counts():
+    (cell,) = plan_cells("bitflip", TINY, {}, [0])
+    folder = RunFolder(ding_ext.train(cell.config, output_dir="s/seed_0").run_dir)
+    stamp, lines = folder.result.stat().st_mtime_ns, folder.config.read_text().splitlines(keepends=True)
+    lines.remove("  nstep: 1\n")
+    folder.config.write_text("".join(lines))
+    assert sweep([cell], Path("s")) == {}
+    assert folder.result.stat().st_mtime_ns == stamp
+
+
 def test_a_sweep_does_not_go_into_a_run(tiny_run):
     with pytest.raises(ConfigError, match="holds a single run"):
         sweep(plan_cells("bitflip", {}, {}, [0]), tiny_run)
