@@ -1,4 +1,4 @@
-"""format_1/ holds a run folder of each learner. They must keep opening, so never write them again."""
+"""format_1/ holds a run folder of each learner and optimiser. They must keep opening, so never write them again."""
 
 import shutil
 from pathlib import Path
@@ -11,7 +11,7 @@ from ding_ext.studies.report import write_report
 from tests.toys import metrics
 
 
-@pytest.mark.parametrize("learner", ["dqn", "ppo", "td3", "slateq"])
+@pytest.mark.parametrize("learner", ["dqn", "ppo", "td3", "slateq", "muon"])
 def test_a_stored_run_evaluates_resumes_and_reports(learner, tmp_path):
     run = shutil.copytree(Path(__file__).parent / "format_1" / learner, tmp_path / "runs" / learner)
     stored, lines = RunFolder(run).read_result(), metrics(run)
