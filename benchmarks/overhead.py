@@ -48,9 +48,9 @@ def start_up() -> tuple[float, float]:
     )
 
 
-def update() -> tuple[float, float]:
-    """One update of bitflip_50, with its sampling, relabelling, Adam step and target update."""
-    experiment = resolve("bitflip_50")
+def update(optimizer: str) -> tuple[float, float]:
+    """One update of bitflip_50, with its sampling, relabelling, optimiser step and target update."""
+    experiment = resolve("bitflip_50", {"policy.learn.optimizer": optimizer})
     trainer = experiment.make_trainer()
     trainer.start(None)
     trainer.run(lambda: trainer.env_steps < 20_000, None)
@@ -62,7 +62,9 @@ def update() -> tuple[float, float]:
         for s in [(batch, inputs), (inputs, hidden), (batch, hidden), (hidden, outputs), (batch, outputs)]
     )
     forward, backward = [(x, w1), (h, w2)] * (2 + settings.double), [(h.T, y), (y, w2.T), (x.T, h)]
-    products = [(a, b, a @ b) for a, b in forward + backward]
+    gram = w1 @ w1.T
+    newton_schulz = [(w1, w1.T), (gram, gram), (gram, w1)] * (4 if optimizer == "muon" else 0)  # 4 steps for 100 inputs
+    products = [(a, b, a @ b) for a, b in forward + backward + newton_schulz]
     return alternate(
         lambda: seconds_per_call(lambda: policy.learn_on(policy.replay.batches(8, batch)), 0.5) / 8,
         lambda: seconds_per_call(lambda: [torch.mm(a, b, out=out) for a, b, out in products], 0.5),
@@ -92,13 +94,14 @@ def rows() -> Iterator[list[str]]:
         f"`import torch`: {floor:.2f} s",
         f"{ours / floor:.2f}x the time",
     ]
-    ours, floor = update()
-    yield [
-        "A DQN update",
-        f"{ours * 1e3:.2f} ms",
-        f"its products: {floor * 1e3:.2f} ms",
-        f"{ours / floor:.2f}x the time",
-    ]
+    for optimizer in "adam", "muon":
+        ours, floor = update(optimizer)
+        yield [
+            f"A DQN update with {optimizer.capitalize()}",
+            f"{ours * 1e3:.2f} ms",
+            f"its products: {floor * 1e3:.2f} ms",
+            f"{ours / floor:.2f}x the time",
+        ]
     for scenario in SCENARIOS if with_recsim else ():
         ours, google = simulator(scenario)
         yield [
