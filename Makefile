@@ -7,7 +7,7 @@ run: .venv/.base
 	.venv/bin/python entry/serial_main.py -c config/bitflip.py
 
 test: .venv/.all lint
-	.venv/bin/python -m pytest -q
+	.venv/bin/python -m pytest -q --numprocesses 2 --dist worksteal
 
 lint: .venv/.all
 	.venv/bin/ruff check .

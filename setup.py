@@ -42,6 +42,6 @@ setup(
         ],
         "dm": ["dm-env>=1.6", "dm_control", "bsuite==0.3.6"],
         "ray": ["ray>=2.61,<2.62"],
-        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
     },
 )

@@ -125,7 +125,7 @@ def test_a_new_type_keeps_only_the_shared_settings():
         ("bitflip", {"n_bits": 8}, "Did you mean env.n_bits"),
         ("bitflip", {"policy.type": "PPO"}, "Did you mean ppo"),
         ("bitflip", {"policy.exploration": "EGreedy"}, "Did you mean e_greedy"),
-        ("bitflip", {"env.type": "echo"}, "env.import_names"),
+        ("bitflip", {"env.type": "unimported"}, "env.import_names"),
         ("recsim_slateq", {"policy.type": "batched_dqn"}, "env.convert_to_discrete_action_space"),
         ("recsim_dqn", {"policy.type": "slateq"}, "env.convert_to_discrete_action_space"),
         ("bitflip", {"seed.x": 1, "seed": 0}, "not a section"),

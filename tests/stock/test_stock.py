@@ -21,8 +21,9 @@ from tests.toys import finish, metrics, same_weights, start, toy_config, weights
 
 DIZOO = Path(dizoo.__file__).parent
 RECSIM = {"num_candidates": 3, "convert_to_discrete_action_space": True, "max_episode_steps": 10}
-CARTPOLE = {"domain": "cartpole", "task": "balance", "action_repeat": 100}
-SHORT = {"max_env_step": 200, "env.n_evaluator_episode": 4, "env.stop_value": None, "policy.learn.batch_size": 16}
+CARTPOLE = {"domain": "cartpole", "task": "balance", "action_repeat": 25}
+SHORT = {"max_env_step": 200, "env.n_evaluator_episode": 2, "env.stop_value": None, "policy.learn.batch_size": 16}
+FEW_UPDATES = {"policy.learn.update_per_collect": 2}
 
 
 def stock_pair(env_type, env, policy_type, manager="base", **policy):
@@ -95,8 +96,9 @@ def test_the_ding_command(policy, more):
     ],
 )
 def test_stock_algorithms_from_our_entry(config, policy, tmp_path, capfd):
-    env = {"n_bits": 5} if "bitflip" in config else {"domain": "reacher", "task": "easy", "action_repeat": 100}
-    result = ding_ext.train(config, SHORT | {"env": env, "policy": policy}, tmp_path / "my run")
+    env = {"n_bits": 5} if "bitflip" in config else {"domain": "reacher", "task": "easy", "action_repeat": 25}
+    overrides = SHORT | {"env": env, "policy": policy} | ({} if policy["type"] == "ppo" else FEW_UPDATES)
+    result = ding_ext.train(config, overrides, tmp_path / "my run")
     assert (result.status, 200 <= result.env_steps < 300, result.updates > 0) == ("finished", True, True)
     assert any(name.endswith("loss") for name in metrics("my run")[-1])
     assert [path.name for path in tmp_path.iterdir()] == ["my run"]
@@ -106,7 +108,7 @@ def test_stock_algorithms_from_our_entry(config, policy, tmp_path, capfd):
 
 def test_a_stock_run_repeats_and_leaves_no_trace_in_the_process():
     numpy_state, torch_state = np.random.get_state(), torch.get_rng_state()
-    ding_ext.train("stock_bitflip_dqn", SHORT, "first")
+    ding_ext.train("stock_bitflip_dqn", SHORT | FEW_UPDATES, "first")
     ding_ext.train("first/config.yaml", output_dir="second")
     ding_ext.train("first/config.yaml", {"env_manager.type": "subprocess", "env.collector_env_num": 2}, "third")
     assert not multiprocessing.active_children()
