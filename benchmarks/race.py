@@ -31,18 +31,17 @@ RACES = {
 }
 
 
-def trials(task: str, seeds: int, limit: float, module: str, *arguments: str) -> list[dict[str, Any]]:
-    return [measure(f"benchmarks.{module}", task, seed, limit, *arguments) for seed in range(seeds)]
-
-
 def rows(names: list[str], seeds: int | None) -> Iterator[list[object]]:
     for name in names:
         race = RACES[name]
-        runs = trials(race.task, seeds or race.seeds, 600, "side_ours", race.config)
-        ours = median(run["seconds"] for run in runs)
-        yield _row(name, "ding_ext", runs, ours)
-        for peer, command in race.peers.items():
-            yield _row(name, peer, trials(race.task, seeds or race.seeds, race.patience * ours, *command), ours)
+        runs: dict[str, list[dict[str, Any]]] = {side: [] for side in ("ding_ext", *race.peers)}
+        for seed in range(seeds or race.seeds):  # the sides take turns, so a drift in the machine's speed hits all
+            runs["ding_ext"].append(measure("benchmarks.side_ours", race.task, seed, 600, race.config))
+            ours = median(run["seconds"] for run in runs["ding_ext"])
+            for peer, (module, *arguments) in race.peers.items():
+                runs[peer].append(measure(f"benchmarks.{module}", race.task, seed, race.patience * ours, *arguments))
+        for side, results in runs.items():
+            yield _row(name, side, results, ours)
 
 
 def _row(name: str, side: str, runs: list[dict[str, Any]], ours: float) -> list[object]:

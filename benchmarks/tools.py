@@ -23,6 +23,7 @@ def spawn(*arguments: object, cwd: str) -> subprocess.Popen[str]:
         env=env,
         text=True,
         stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,  # keeps the peers' import noise out of the tables
         preexec_fn=lambda: os.sched_setaffinity(0, core),
     )
 
@@ -35,7 +36,7 @@ def measure(module: str, *arguments: object) -> dict[str, Any]:
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
     if status:
-        raise RuntimeError(f"{module} {arguments} failed.")
+        raise RuntimeError(f"{module} {arguments} failed.\n{output}")
     return json.loads(output.splitlines()[-1]) | {"process_seconds": seconds, "megabytes": usage.ru_maxrss * 1024 / 1e6}
 
 
