@@ -6,7 +6,7 @@ from ding_ext.exploration import EGreedyParameters, LinearSchedule
 
 main_config = EasyDict(
     exp_name="recsim_slateq",
-    max_env_step=2_000_000,
+    max_env_step=1_200_000,
     eval_every=200_000,
     env=dict(
         scenario="interest_evolution", num_candidates=10, slate_size=3, collector_env_num=256, n_evaluator_episode=512
@@ -20,7 +20,7 @@ main_config = EasyDict(
             batch_size=512,
             learning_rate=4e-3,
             weight_decay=0.1,
-            learning_rate_factor=LinearSchedule(1.0, 0.02, 2_000_000),
+            learning_rate_factor=LinearSchedule(1.0, 0.02, 1_200_000),
             target_theta=0.2,
             update_per_collect=1,
         ),
