@@ -9,6 +9,8 @@ from torch import Tensor
 from ding_ext.core.state import Stateful
 from ding_ext.policies.networks.network import Network
 
+_MUON_STEP = 0.3  # the root mean square of a step over the learning rate: about Adam's, so one rate serves both
+
 
 class Adam(Stateful):
     """AdamW (Loshchilov and Hutter 2019) as one fused call, with an optional clip of the gradient norm."""
@@ -55,8 +57,6 @@ class Muon(Adam):
     Weak directions of the gradient then learn as fast as strong ones.
     """
 
-    _STEP_SIZE = 0.3  # the root mean square of a step over the learning rate: about Adam's, so one rate serves both
-
     def __init__(self, network: Network, *args: Any, **options: Any) -> None:
         super().__init__(network, *args, **options)
         flats = network.params, network.grads, self._state["mean"]
@@ -65,13 +65,18 @@ class Muon(Adam):
     def step(self) -> None:
         super().step()
         for weight, grad, mean in self._matrices:
-            direction = orthogonalize(mean.lerp_(grad, 1 - self._options["beta1"]))
-            weight.mul_(1 - self.learning_rate * self._options["weight_decay"])
-            weight.sub_(direction, alpha=self.learning_rate * self._STEP_SIZE * math.sqrt(max(weight.shape[-2:])))
+            muon_step(weight, grad, mean, self.learning_rate, self._options["beta1"], self._options["weight_decay"])
 
     def _spans(self, network: Network) -> list[slice]:
         edges = [0, *(edge for span, _ in network.hidden_weights for edge in (span.start, span.stop)), None]
         return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start != stop]
+
+
+def muon_step(weight: Tensor, grad: Tensor, mean: Tensor, rate: float, beta: float, weight_decay: float) -> None:
+    """Updates `weight` and the gradient's running `mean` in place. All [..., m, n]."""
+    direction = orthogonalize(mean.lerp_(grad, 1 - beta))
+    weight.mul_(1 - rate * weight_decay)
+    weight.sub_(direction, alpha=rate * _MUON_STEP * math.sqrt(max(weight.shape[-2:])))
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:
