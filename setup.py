@@ -1,5 +1,7 @@
 from setuptools import find_packages, setup
 
+MUJOCO = "mujoco==3.10.0"  # the Fetch robots fail to build on later ones
+
 setup(
     name="ding_ext",
     version="0.1.0",
@@ -40,7 +42,10 @@ setup(
             "orbax-checkpoint==0.11.5",
             "tensorstore==0.1.74",
         ],
-        "dm": ["dm-env>=1.6", "dm_control", "bsuite==0.3.6"],
+        "dm": ["dm-env>=1.6", "dm-control==1.0.43", MUJOCO, "bsuite==0.3.6"],
+        "onnx": ["onnx>=1.17", "onnxruntime>=1.20"],
+        "search": ["optuna>=4"],
+        "logs": ["pandas>=2.2", "pyarrow>=15,<24"],  # later ones need NumPy 2
         "ray": ["ray>=2.61,<2.62"],
         "dev": ["hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
     },

@@ -1,27 +1,18 @@
 """The `ding-ext` command: argument parsing and printing only."""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
 
 from ding_ext.cli.arguments import parse_arguments
+from ding_ext.core.errors import ConfigError, RunError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 when finished, 2 for the user's mistake, 130 when interrupted, and 1 for anything else."""
     command, arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-    from ding_ext.core.errors import ConfigError, RunError
-
     try:
-        # Imports leave millions of objects and no garbage, so collecting during or after them is wasted time.
-        gc.disable()
-        try:
-            from ding_ext.cli import commands
-        finally:
-            gc.freeze()
-            gc.enable()
-        status = getattr(commands, command)(arguments)
+        status = command.run(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # the reader has left, as `head` does. Python would try the pipe again on exit

@@ -1,0 +1,41 @@
+"""The flags and the wording that several commands share."""
+
+import contextlib
+import gc
+import os
+from argparse import ArgumentParser
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+
+def add_source(parser: ArgumentParser) -> None:
+    parser.add_argument("-c", "--config", help="a .py, .yaml or .json file, or the name of a shipped config")
+
+
+def add_overrides(parser: ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as env.n_bits=8")
+
+
+@contextlib.contextmanager
+def heavy_imports() -> Iterator[None]:
+    """Imports leave millions of objects and no garbage, so collecting during or after them is wasted time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def describe_figures(figures: Mapping[str, Any]) -> str:
+    own = {name.removeprefix("eval_"): value for name, value in figures.items() if name.startswith("eval_")}
+    own.pop("seconds", None)
+    mean, sem = own.pop("return_mean"), own.pop("return_sem")
+    others = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in own.items())
+    sample = f"+/- {sem:.2g} on {figures['episodes']:,} fresh episodes" if figures["episodes"] > 1 else "on one episode"
+    return f"Return {mean:.4g} {sample} ({others})."
+
+
+def short_path(path: str | Path) -> str:
+    return os.path.relpath(path) if Path(path).absolute().is_relative_to(Path.cwd()) else str(path)

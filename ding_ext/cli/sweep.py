@@ -1,0 +1,34 @@
+"""Train a config over seeds and a grid, and write a report."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ding_ext.cli import report
+from ding_ext.cli.common import add_overrides, add_source, heavy_imports
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_source(parser)
+    add = parser.add_argument
+    add("-o", "--output-dir", required=True, metavar="DIR", help="each cell becomes a run folder below it")
+    add("--seeds", default="0-2", help="such as 0-4 or 1,3,7-9 (default: %(default)s)")
+    add("--grid", action="append", default=[], metavar="KEY=A,B", help="values to try; repeat it for more keys")
+    add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
+    add("--ray", metavar="ADDRESS", help="run the cells on your Ray cluster")
+    add_overrides(parser)
+
+
+def run(arguments: Namespace) -> int:
+    with heavy_imports():
+        from ding_ext.settings.overrides import parse_overrides
+        from ding_ext.studies.cells import parse_grid, parse_seeds, plan_cells
+        from ding_ext.studies.sweep import sweep
+
+    seeds, grid = parse_seeds(arguments.seeds), parse_grid(arguments.grid)
+    cells = plan_cells(arguments.config, parse_overrides(arguments.overrides), grid, seeds)
+    failures = sweep(cells, Path(arguments.output_dir), arguments.workers, arguments.ray, progress=True)
+    report.run(Namespace(folder=arguments.output_dir))
+    for name, error in failures.items():
+        print(f"error: {name}: {error}", file=sys.stderr)
+    return 1 if failures else 0

@@ -1,0 +1,32 @@
+"""From a config's `env` section to a factory of envs."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.settings import unknown_key
+from ding_ext.envs.factory import EnvFactory, declared_keys, default_settings, env_class
+from ding_ext.settings.loading import plain
+from ding_ext.settings.run import EnvSection, RunSettings
+
+
+def check_foreign_keys(envs: EnvFactory, overridden: dict[str, bool]) -> None:
+    """An env that declares no keys may take any, so there only a near miss of a known key is an error."""
+    declared = declared_keys(envs.cls)
+    added = [key for key, is_new in overridden.items() if is_new and key.startswith("env.") and key.count(".") == 1]
+    written = {f"env.{name}" for name in envs.cfg} - set(added)
+    known = [*written, *(f"env.{name}" for name in [*declared, *EnvSection.model_fields])]
+    for key in added:
+        if key not in known and (declared or difflib.get_close_matches(key, known, cutoff=0.92)):
+            raise ConfigError(unknown_key(key, known))
+
+
+def env_factory(section: Mapping[str, Any], settings: RunSettings) -> EnvFactory:
+    cls, loop_keys = env_class(settings.env.type, settings.env.import_names), set(EnvSection.model_fields)
+    if hasattr(cls, "settings_class"):
+        # Checked together, so that a misspelt key is compared with the loop's keys and the env's.
+        both: Any = type("EnvSection", (cls.settings_class, EnvSection), {})
+        section = plain(both.parse(section, "env"))
+    own = {key: value for key, value in {**plain(default_settings(cls)), **section}.items() if key not in loop_keys}
+    return EnvFactory(cls, own, subprocess="subprocess" in settings.env_manager.type)

@@ -1,0 +1,33 @@
+"""Validating a tree for DI-engine's own pipelines."""
+
+import dataclasses
+from typing import Any
+
+from ding_ext.envs.base import PIPELINE_KEYS
+from ding_ext.envs.factory import declared_keys
+from ding_ext.resolve.envs import env_factory
+from ding_ext.resolve.experiment import Experiment
+from ding_ext.settings.loading import plain
+from ding_ext.settings.overrides import get, keep_only
+from ding_ext.settings.run import EnvSection, RunSettings
+
+
+def stock_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Experiment:
+    """A stock config keeps DI-engine's keys, so only ours and the overridden ones are checked."""
+    from ding_ext.stock.config import complete_config
+    from ding_ext.stock.policy import StockPolicy
+
+    ours = [key for key in RunSettings.dotted_keys() if key != "policy"]
+    settings = RunSettings.parse(keep_only(tree, ours) | {"policy": {}})
+    for_stock = keep_only(tree["env"], PIPELINE_KEYS - set(EnvSection.model_fields))
+    envs = env_factory(keep_only(tree["env"], set(tree["env"]) - set(for_stock)), settings)
+    if "rescale_actions" in envs.cfg:  # DI-engine's continuous policies act in [-1, 1], and leave the rest to the env
+        envs = dataclasses.replace(envs, cfg={**envs.cfg, "rescale_actions": True})
+    if "eval_every" in overridden:
+        get(tree, "policy.eval.evaluator", {}).pop("eval_freq", None)
+    task = envs.task(settings.env.collector_env_num)
+    config = tree | plain(settings) | {"policy": tree["policy"]}
+    config["env_manager"] |= tree.get("env_manager", {})
+    config["env"] |= {**envs.cfg, **for_stock}
+    config = complete_config(config, task, overridden, known=ours + [f"env.{key}" for key in declared_keys(envs.cls)])
+    return Experiment(config, settings, envs, task, lambda: StockPolicy(config, task))
