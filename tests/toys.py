@@ -211,3 +211,29 @@ class Careless(Reach):
 gymnasium.register("Careless-v0", Careless)
 gymnasium.register("Reach-v0", Reach, max_episode_steps=15)
 gymnasium.register("Cue-v0", Cue)
+
+
+class Gallery(gymnasium.Env):
+    """Episodes of 3 steps that show a picture, and with `mixed` a number beside it."""
+
+    def __init__(self, mixed=False, continuous=False):
+        picture, self.mixed = gymnasium.spaces.Box(0, 255, (8, 8, 1), np.uint8), mixed
+        both = gymnasium.spaces.Dict(clock=gymnasium.spaces.Box(0, 3, (1,)), picture=picture)
+        self.observation_space = both if mixed else picture
+        self.action_space = gymnasium.spaces.Box(-2, 4, (2,)) if continuous else gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.clock = 0
+        return self._obs(), {}
+
+    def step(self, action):
+        self.clock += 1
+        return self._obs(), float(np.sum(action)), False, self.clock == 3, {}
+
+    def _obs(self):
+        picture = self.np_random.integers(256, size=(8, 8, 1), dtype=np.uint8)
+        return {"clock": np.float32([self.clock]), "picture": picture} if self.mixed else picture
+
+
+gymnasium.register("Gallery-v0", Gallery)

@@ -1,22 +1,31 @@
-"""format_1/ holds a run folder of each learner and optimiser. They must keep opening, so never write them again."""
+"""Each format_N/ holds runs written by a release. They must keep opening, so never write them again."""
 
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-import ding_ext
 from ding_ext.runs.folder import RunFolder
 from ding_ext.studies.report import write_report
+from tests.runs.stored import outputs
 from tests.toys import metrics
 
+RUNS = sorted(Path(__file__).parent.glob("format_*/*"))
 
-@pytest.mark.parametrize("learner", ["dqn", "ppo", "td3", "slateq", "muon"])
-def test_a_stored_run_evaluates_resumes_and_reports(learner, tmp_path):
-    run = shutil.copytree(Path(__file__).parent / "format_1" / learner, tmp_path / "runs" / learner)
-    stored, lines = RunFolder(run).read_result(), metrics(run)
-    assert ding_ext.evaluate(run, episodes=2).episodes == 2
-    assert write_report(run.parent)[0].iqm == stored["eval_return_mean"]
-    resumed = ding_ext.train(overrides={"max_env_step": 2 * stored["env_steps"]}, output_dir=run, resume=True)
-    assert resumed.updates > stored["updates"] > 0
-    assert metrics(run)[: len(lines)] == lines
+
+@pytest.mark.parametrize("stored", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_stored_run_acts_and_resumes_as_it_did_in_its_release(stored, tmp_path):
+    found, expected = outputs(stored, tmp_path / "run"), np.load(stored / "expected.npz")
+    assert list(found) == list(expected)
+    for name, value in expected.items():
+        np.testing.assert_allclose(found[name], value, rtol=1e-5, atol=1e-5, err_msg=name)
+    assert metrics("run")[: len(metrics(stored))] == metrics(stored)
+
+
+@pytest.mark.slow
+def test_stored_runs_are_reported_with_their_scores():
+    for stored in RUNS:
+        shutil.copytree(stored, Path("runs", stored.parent.name, stored.name))
+    scores = [RunFolder(stored).read_result()["eval_return_mean"] for stored in RUNS]
+    assert sorted(row.iqm for row in write_report(Path("runs"))) == sorted(scores)
