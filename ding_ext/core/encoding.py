@@ -1,28 +1,93 @@
 """The one place where observations of any space become rows of numbers."""
 
+import dataclasses
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from abc import ABC, abstractmethod
 
 import numpy as np
 from gym import spaces
 
+from ding_ext.core.actions import Choices, is_integer_box
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.spaces import ACTION_MASK, Path, leaf_spaces
-from ding_ext.core.trees import Tree
-
-# A bound this large stands for "unbounded", and scaling by it would erase the signal.
-_LARGEST_REAL_BOUND = 1e6
+from ding_ext.core.spaces import ACTION_MASK, LARGEST_REAL_BOUND, Path, leaf_spaces
+from ding_ext.core.trees import Tree, at_path
 
 
-class Field(NamedTuple):
-    """Where one leaf of the observation lies in a row. Numbers are stored as `value * scale + shift`."""
+@dataclasses.dataclass
+class Segment(ABC):
+    """One leaf of the observation, and its columns in a row."""
 
     path: Path
-    columns: slice
-    encode: Callable[[np.ndarray], np.ndarray]
-    scale: np.ndarray | None = None  # None for one-hots and images
-    shift: np.ndarray | None = None
+    space: spaces.Space
+    start: int
+    width: int = dataclasses.field(init=False)
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.width)
+
+    @abstractmethod
+    def encode(self, leaf: np.ndarray) -> np.ndarray:
+        """[B, *shape] to [B, width]."""
+
+
+@dataclasses.dataclass
+class Picture(Segment):
+    """Bytes as they are, with the channels last."""
+
+    channels_last: bool = True  # False keeps the env's own order
+
+    def __post_init__(self) -> None:
+        shape = self.space.shape
+        self.width = math.prod(shape)
+        self.axes = (0, 2, 3, 1) if self.channels_last and shape[2] > shape[0] else (0, 1, 2, 3)
+        self.shape = tuple(shape[axis - 1] for axis in self.axes[1:])
+
+    def encode(self, leaf: np.ndarray) -> np.ndarray:
+        return leaf.transpose(self.axes).reshape(len(leaf), self.width)
+
+
+@dataclasses.dataclass
+class OneHots(Segment):
+    """A one-hot for each whole number. With `codes`, of that many values at most, and higher ones share the last."""
+
+    codes: int | None = None
+
+    def __post_init__(self) -> None:
+        choices = Choices(self.space)
+        self.first, self.sizes = choices.first, np.minimum(choices.sizes, self.codes or choices.sizes)
+        self.width, self.offsets = int(self.sizes.sum()), np.cumsum(self.sizes) - self.sizes
+        self.dtype = np.float32 if self.codes is None else np.uint8
+
+    def encode(self, leaf: np.ndarray) -> np.ndarray:
+        indices = leaf.reshape(len(leaf), -1).astype(np.int64) - self.first
+        if self.codes is not None:
+            indices = np.minimum(np.maximum(indices, 0), self.sizes - 1)
+        rows = np.zeros((len(leaf), self.width), self.dtype)
+        rows[np.arange(len(leaf))[:, None], indices + self.offsets] = 1
+        return rows
+
+
+@dataclasses.dataclass
+class Numbers(Segment):
+    """`value * scale + shift`, which with `rescale` maps bounded values to [-1, 1]."""
+
+    rescale: bool = True
+
+    def __post_init__(self) -> None:
+        space = self.space
+        self.width = math.prod(space.shape)
+        bounds = (space.low, space.high) if isinstance(space, spaces.Box) else (0, 1)
+        low, high = (np.broadcast_to(bound, space.shape).astype(np.float64).ravel() for bound in bounds)
+        scaled = self.rescale & (np.maximum(abs(low), abs(high)) < LARGEST_REAL_BOUND) & (low < high)
+        low, high = np.where(scaled, low, -1), np.where(scaled, high, 1)
+        self.scale = (2 / (high - low)).astype(np.float32)
+        self.shift = ((low + high) / (low - high)).astype(np.float32)
+        self.rescale = bool(scaled.any())
+
+    def encode(self, leaf: np.ndarray) -> np.ndarray:
+        rows = leaf.reshape(len(leaf), self.width).astype(np.float32, copy=False)
+        return rows * self.scale + self.shift if self.rescale else rows
 
 
 def is_image(space: spaces.Space) -> bool:
@@ -33,72 +98,45 @@ def is_image(space: spaces.Space) -> bool:
     return channels <= 16 and side >= 8 and channels in (space.shape[0], space.shape[2])
 
 
+def is_grid(space: spaces.Space) -> bool:
+    """Whether the space could hold a grid of codes: whole numbers along two axes or more."""
+    return is_integer_box(space) and len(space.shape) >= 2
+
+
 class Encoder:
     """Turns a batch of observations into [B, size].
 
-    Images come first, unscaled and with channels last. Discrete values become one-hots. With `rescale`, bounded
-    numbers are mapped to [-1, 1]. An action mask is left out. Rows are uint8 if there are only images, which keeps
-    replay small, and float32 otherwise.
+    Images come first. Discrete values become one-hots, and with `grid_codes` so do the cells of integer grids. An
+    action mask is left out. `verbatim` only lays the leaves side by side, the mask too, so that it can be undone.
+    Rows are uint8 if there are only images and grids, which keeps replay small, and float32 otherwise.
     """
 
-    def __init__(self, space: spaces.Space, rescale: bool = True) -> None:
-        self.size = 0
-        self.fields: list[Field] = []
-        self.images: list[tuple[int, int, int]] = []  # height, width, channels
-        parts = [(path, leaf) for path, leaf in leaf_spaces(space) if path != (ACTION_MASK,)]
-        for path, leaf in sorted(parts, key=lambda part: not is_image(part[1])):
-            self._add(path, leaf, rescale)
-        self.dtype = np.dtype(np.uint8 if len(self.images) == len(parts) else np.float32)
+    def __init__(
+        self, space: spaces.Space, rescale: bool = True, grid_codes: int | None = None, verbatim: bool = False
+    ) -> None:
+        self.space, self.size = space, 0
+        self.segments: list[Segment] = []
+        leaves = [(path, leaf) for path, leaf in leaf_spaces(space) if verbatim or path != (ACTION_MASK,)]
+        for path, leaf in sorted(leaves, key=lambda pair: not is_image(pair[1])):
+            segment: Segment
+            if not isinstance(leaf, spaces.Box) and not Choices.describes(leaf):
+                raise ConfigError(f"Observations of the space {leaf} cannot be encoded.")
+            if grid_codes is not None and is_grid(leaf):
+                segment = OneHots(path, leaf, self.size, grid_codes)
+            elif is_image(leaf):
+                segment = Picture(path, leaf, self.size, channels_last=not verbatim)
+            elif verbatim or isinstance(leaf, spaces.Box | spaces.MultiBinary):
+                segment = Numbers(path, leaf, self.size, rescale and not verbatim)
+            else:
+                segment = OneHots(path, leaf, self.size)
+            self.segments.append(segment)
+            self.size += segment.width
+        pictures = [segment for segment in self.segments if isinstance(segment, Picture)]
+        self.images = [picture.shape for picture in pictures]  # height, width, channels
+        self.pixels = sum(picture.width for picture in pictures)  # the columns that they take
+        grids = [segment for segment in self.segments if isinstance(segment, OneHots) and segment.codes is not None]
+        self.dtype = np.dtype(np.uint8 if len(pictures) + len(grids) == len(leaves) else np.float32)
 
     def __call__(self, obs: Tree) -> np.ndarray:
-        blocks = []
-        for field in self.fields:
-            leaf = obs
-            for key in field.path:
-                leaf = leaf[key]
-            blocks.append(field.encode(np.asarray(leaf)))
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1, dtype=self.dtype)
-
-    def _add(self, path: Path, space: spaces.Space, rescale: bool) -> None:
-        if is_image(space):
-            axes = (0, 1, 2, 3) if space.shape[2] <= space.shape[0] else (0, 2, 3, 1)
-            height, width, channels = (space.shape[axis - 1] for axis in axes[1:])
-            self.images.append((height, width, channels))
-            self._append(path, height * width * channels, lambda x: x.transpose(axes).reshape(len(x), -1))
-        elif isinstance(space, spaces.Discrete):
-            self._add_one_hots(path, np.array([space.n]), space.start)
-        elif isinstance(space, spaces.MultiDiscrete):
-            self._add_one_hots(path, space.nvec.ravel(), 0)
-        elif isinstance(space, spaces.Box | spaces.MultiBinary):
-            self._add_numbers(path, space, rescale)
-        else:
-            raise ConfigError(f"Observations of the space {space} cannot be encoded.")
-
-    def _add_one_hots(self, path: Path, sizes: np.ndarray, start: int) -> None:
-        offsets, width = np.cumsum(sizes) - sizes - start, int(sizes.sum())
-
-        def encode(x: np.ndarray) -> np.ndarray:
-            rows = np.zeros((len(x), width), np.float32)
-            rows[np.arange(len(x))[:, None], x.reshape(len(x), -1).astype(np.int64) + offsets] = 1
-            return rows
-
-        self._append(path, width, encode)
-
-    def _add_numbers(self, path: Path, space: spaces.Space, rescale: bool) -> None:
-        width = math.prod(space.shape)
-        bounds = (space.low, space.high) if isinstance(space, spaces.Box) else (0, 1)
-        low, high = (np.broadcast_to(bound, space.shape).astype(np.float64).ravel() for bound in bounds)
-        scaled = rescale & (np.maximum(abs(low), abs(high)) < _LARGEST_REAL_BOUND) & (low < high)
-        low, high = np.where(scaled, low, -1), np.where(scaled, high, 1)
-        scale, shift = (2 / (high - low)).astype(np.float32), ((low + high) / (low - high)).astype(np.float32)
-        any_scaled = bool(scaled.any())
-
-        def encode(x: np.ndarray) -> np.ndarray:
-            rows = x.reshape(len(x), width).astype(np.float32, copy=False)
-            return rows * scale + shift if any_scaled else rows
-
-        self._append(path, width, encode, scale, shift)
-
-    def _append(self, path: Path, width: int, encode: Callable, *scale_and_shift: np.ndarray) -> None:
-        self.fields.append(Field(path, slice(self.size, self.size + width), encode, *scale_and_shift))
-        self.size += width
+        blocks = [segment.encode(np.asarray(at_path(obs, segment.path))) for segment in self.segments]
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1, dtype=self.dtype, casting="unsafe")

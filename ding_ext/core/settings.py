@@ -1,5 +1,6 @@
 """The base class of all typed settings, and its error messages."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, get_args
 
@@ -12,6 +13,13 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """Annotates a setting with the values that `ding-ext search` tries by default, written as for `--space`."""
+
+    values: str
 
 
 class Settings(BaseModel):
@@ -27,7 +35,7 @@ class Settings(BaseModel):
         annotation = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
             optional = type(None) in get_args(annotation)
-            raise ValueError("this setting is not a switch" + ", and None leaves it unset" * optional)
+            raise ValueError("this setting is not a switch" + (", and None leaves it unset" if optional else ""))
         return value
 
     @classmethod
@@ -49,6 +57,18 @@ class Settings(BaseModel):
         return keys
 
     @classmethod
+    def search_ranges(cls) -> dict[str, str]:
+        """The declared ranges, by dotted key."""
+        ranges = {}
+        for name, field in cls.model_fields.items():
+            for note in field.metadata:
+                if isinstance(note, Search):
+                    ranges[name] = note.values
+            if isinstance(field.default, Settings):
+                ranges |= {f"{name}.{key}": values for key, values in field.default.search_ranges().items()}
+        return ranges
+
+    @classmethod
     def explain(cls, error: pydantic.ValidationError, prefix: str = "") -> str:
         def dotted(*parts: object) -> str:
             return ".".join(str(part) for part in (prefix, *parts) if part != "")
@@ -63,9 +83,11 @@ class Settings(BaseModel):
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "should").rstrip(".")
         if problem["type"] == "model_type":
             inner = [dotted(known) for known in cls.dotted_keys() if dotted(known).startswith(f"{key}.")]
-            reason = "should be a section of settings" + "".join(f", such as {first}" for first in inner[:1])
+            reason = "should be a section of settings" + (f", such as {inner[0]}" if inner else "")
         if problem["type"] == "tuple_type":
             reason = f"should be a list, such as [{value}]"
+        if problem["type"] == "too_long":
+            return f"{key} has {len(value):,} entries, and the limit is {problem['ctx']['max_length']:,}."
         return f"{key}: {reason}." if isinstance(value, Mapping) else f"{key}={value!r}: {reason}."
 
 

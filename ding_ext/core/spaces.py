@@ -12,6 +12,7 @@ from ding_ext.core.trees import Tree
 
 Path = tuple[str | int, ...]
 ACTION_MASK = "action_mask"
+LARGEST_REAL_BOUND = 1e6  # a larger one stands for "unbounded", and scaling by it would erase the signal
 
 
 class SlateSpace(spaces.MultiDiscrete):
@@ -45,6 +46,26 @@ def leaf_spaces(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, sp
             yield from leaf_spaces(part, (*path, key))
     else:
         yield path, space
+
+
+def paths(space: spaces.Space, path: Path = ()) -> Tree:
+    """A tree with the space's nesting that holds each leaf's path, as a list."""
+    if isinstance(space, spaces.Dict):
+        return {key: paths(part, (*path, key)) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(paths(part, (*path, index)) for index, part in enumerate(space.spaces))
+    return list(path)
+
+
+def kind_of(space: spaces.Space) -> str:
+    """The kind of an action space, in the words that tell why a learner refuses it."""
+    if isinstance(space, SlateSpace):
+        return "slates"
+    if not isinstance(space, spaces.Box):
+        return type(space).__name__
+    if space.dtype.kind != "f":
+        return "whole numbers"
+    return "continuous" if space.is_bounded() else f"unbounded (a bound past {LARGEST_REAL_BOUND:g} counts as none)"
 
 
 def space_map(function: Callable[..., Any], space: spaces.Space, *values: Tree) -> Tree:

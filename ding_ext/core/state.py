@@ -13,6 +13,7 @@ class Stateful:
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
+    added_later: ClassVar[tuple[str, ...]] = ()  # those that an older checkpoint lacks. They keep their first value
 
     def state_dict(self) -> dict[str, Any]:
         """The state. It shares memory with this object, so write it out before the next step."""
@@ -29,6 +30,8 @@ class Stateful:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restores the state. Generators and parts are restored in place, as others may hold them too."""
         for name in self._saved_names():
+            if name.lstrip("_") not in state and name in self.added_later:
+                continue
             current, value = getattr(self, name), state[name.lstrip("_")]
             if isinstance(current, Stateful):
                 current.load_state_dict(value)

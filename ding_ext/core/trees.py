@@ -51,3 +51,9 @@ def replace_rows(batch: Tree, rows: np.ndarray, new: Tree) -> Tree:
 def clear_rows(batch: Tree, rows: np.ndarray) -> Tree:
     """A copy of `batch` with zeros in `rows`. None stays None."""
     return None if batch is None else replace_rows(batch, rows, tree_map(lambda _: 0, batch))
+
+
+def at_path(tree: Tree, path: Sequence[str | int]) -> Tree:
+    for key in path:
+        tree = tree[key]
+    return tree

@@ -10,18 +10,20 @@ from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.settings import Settings
 from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree
+from ding_ext.exploration import ExplorationParameters, resolve_exploration
 
 Extras = dict[str, Any]
 Weights = dict[str, np.ndarray]
 
 
 class PolicySettings(Settings):
-    cuda: bool = False
+    cuda: bool = False  # puts the networks on the GPU
 
     @classmethod
-    def default_exploration(cls, task: Task) -> Any:
-        """The strategy for a config that names none."""
-        return cls.model_fields["exploration"].default
+    def default_exploration(cls, task: Task) -> ExplorationParameters | None:
+        """The strategy for a config that names none. None for a policy that takes no strategy."""
+        field = cls.model_fields.get("exploration")
+        return None if field is None else resolve_exploration(field.default or "e_greedy")
 
 
 class Policy(Stateful, ABC):
@@ -31,7 +33,8 @@ class Policy(Stateful, ABC):
     updates = 0  # gradient steps so far
 
     @classmethod
-    def build(cls, task: Task, settings: Any, seed: int) -> Self:
+    def build(cls, task: Task, settings: PolicySettings, seed: int) -> Self:
+        """How a run builds the policy. `settings` is of its `settings_class`."""
         constructor: Any = cls
         return constructor(task, settings, seed)
 

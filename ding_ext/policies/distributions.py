@@ -1,52 +1,100 @@
-"""PPO's two distributions over actions, with the gradients of their log-likelihoods and entropies."""
+"""PPO's distributions over actions. Each reads a network's output [B, outputs]."""
 
 import math
-from typing import NamedTuple
+from abc import ABC, abstractmethod
 
 import numpy as np
+import torch
 from gym import spaces
+from torch import Tensor
 
+from ding_ext.core.actions import ActionScale, Choices, is_integer_box
+from ding_ext.core.protocols import Task
+from ding_ext.core.spaces import ACTION_MASK, has_action_mask
 from ding_ext.exploration import ExplorationPolicy
-from ding_ext.policies.losses import pick, softmax
+from ding_ext.policies.inputs import to_tensor
+from ding_ext.policies.losses import legal_only, pick
 
-Array = np.ndarray
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+_MOST_CATEGORIES = 32  # an integer Box with more values than this is a quantity, not a choice
 
 
-class Scores(NamedTuple):
-    log_prob: Array  # [B]
-    log_prob_gradient: Array  # [B, outputs], with respect to the network's output
-    entropy: Array  # [B]
-    entropy_gradient: Array  # [B, outputs]
+class Distribution(ABC):
+    outputs: int
+    strategy_space: spaces.Space
+
+    @abstractmethod
+    def act(
+        self, output: Tensor, mask: np.ndarray | None, strategy: ExplorationPolicy
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The env's actions, and their log-likelihoods [B] under the strategy."""
+
+    @abstractmethod
+    def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The log-likelihoods of the env's actions, and the entropies. Both [B]."""
+
+    @abstractmethod
+    def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        """The likeliest action, in the env's units."""
+
+    @abstractmethod
+    def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        """[B] bool: whether each action is legal."""
 
 
-class Softmax:
-    """The network gives logits."""
-
-    def __init__(self, space: spaces.Discrete) -> None:
-        self.outputs, self._start = int(space.n), space.start
-
-    def act(self, output: Array, mask: Array | None, strategy: ExplorationPolicy) -> tuple[Array, Array]:
-        """Actions, and their log-likelihoods under the strategy."""
-        actions, probabilities = strategy.get_action(softmax(output, mask), mask)
-        return actions, np.log(pick(probabilities, actions - self._start))
-
-    def supports(self, actions: Array, mask: Array | None) -> Array:
-        return (self._one_hot(actions) & (True if mask is None else mask)).any(1)
-
-    def score(self, output: Array, actions: Array, mask: Array | None) -> Scores:
-        logits = output if mask is None else np.where(mask, output, -1e30)
-        logits = logits - logits.max(1, keepdims=True)
-        log_p = logits - np.log(np.exp(logits).sum(1, keepdims=True))
-        p, taken = np.exp(log_p), self._one_hot(actions)
-        entropy = -(p * log_p).sum(1)
-        return Scores((log_p * taken).sum(1), taken - p, entropy, -p * (log_p + entropy[:, None]))
-
-    def _one_hot(self, actions: Array) -> Array:
-        return actions.reshape(-1, 1) - self._start == np.arange(self.outputs)
+def distribution_for(task: Task) -> Distribution:
+    space, masked = task.action_space, has_action_mask(task.observation_space)
+    if is_integer_box(space) and not masked and (space.high.astype(float) - space.low).max() >= _MOST_CATEGORIES:
+        return RoundedGaussian(space)
+    if Choices.describes(space):
+        return Softmax(space, int(np.prod(task.observation_space[ACTION_MASK].shape)) if masked else 0)
+    return ClippedGaussian(space)
 
 
-class ClippedGaussian:
+class Softmax(Distribution):
+    """Independent logits for each choice. A strategy sees each choice as a row of its own."""
+
+    def __init__(self, space: spaces.Space, mask_size: int = 0) -> None:
+        self._choices = choices = Choices(space)
+        self.outputs, self.strategy_space = choices.count * choices.width, spaces.Discrete(choices.width)
+        self._mask_columns = choices.mask_columns(mask_size)
+        self._ragged = bool((choices.sizes < choices.width).any())
+
+    def act(
+        self, output: Tensor, mask: np.ndarray | None, strategy: ExplorationPolicy
+    ) -> tuple[np.ndarray, np.ndarray]:
+        choices = self._choices
+        legal = self._legal(output, None if mask is None else to_tensor(mask, output.device))
+        odds = self._logits(output, legal).softmax(-1).cpu().numpy().reshape(-1, choices.width)
+        indices, odds = strategy.get_action(odds, None if legal is None else legal.cpu().numpy().reshape(odds.shape))
+        log_prob = np.log(odds[np.arange(len(odds)), indices]).reshape(-1, choices.count)
+        return choices.to_env(indices.reshape(-1, choices.count)), log_prob.sum(1)
+
+    def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        log_p = self._logits(output, self._legal(output, mask)).log_softmax(-1)
+        indices = actions.reshape(len(actions), -1).long() - to_tensor(self._choices.first, output.device)
+        return pick(log_p, indices).sum(1), -(log_p.exp() * log_p).sum((1, 2))
+
+    def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        indices = self._logits(output, self._legal(output, mask)).argmax(-1)
+        return (indices + torch.from_numpy(self._choices.first)).reshape(-1, *self._choices.space.shape)
+
+    def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        return self._choices.allows(actions, mask)
+
+    def _logits(self, output: Tensor, legal: Tensor | None) -> Tensor:
+        return legal_only(output.reshape(-1, self._choices.count, self._choices.width), legal)
+
+    def _legal(self, output: Tensor, mask: Tensor | None) -> Tensor | None:
+        """[B, count, width], or None where all are."""
+        if mask is None and not self._ragged:
+            return None
+        always = torch.ones_like(output[:, :1], dtype=torch.bool)
+        given = [] if mask is None else [mask.flatten(1)]
+        return torch.cat([*given, ~always, always], 1)[:, to_tensor(self._mask_columns, output.device)]
+
+
+class ClippedGaussian(Distribution):
     """The network gives a mean and a log standard deviation, in half-widths of the space where that is bounded.
 
     An action on a bound has the likelihood of the whole tail beyond it (Fujita and Maeda 2018), which is the true
@@ -54,37 +102,64 @@ class ClippedGaussian:
     """
 
     def __init__(self, space: spaces.Box) -> None:
-        self.outputs, self._shape = 2 * math.prod(space.shape), space.shape
-        self._low, self._high = space.low.ravel(), space.high.ravel()
-        bounded = np.isfinite(self._low) & np.isfinite(self._high) & (self._low < self._high)
-        low, high = np.where(bounded, self._low, -1.0), np.where(bounded, self._high, 1.0)
-        self._centre, self._radius = high / 2 + low / 2, high / 2 - low / 2
+        self._scale = scale = ActionScale(space)
+        self.outputs = 2 * scale.size
+        self.strategy_space = spaces.Box(scale.low.reshape(space.shape), scale.high.reshape(space.shape))
+        self._table = torch.from_numpy(np.stack([scale.centre, scale.radius, scale.low, scale.high]))
 
-    def act(self, output: Array, mask: Array | None, strategy: ExplorationPolicy) -> tuple[Array, Array]:
-        actions = strategy.get_action(tuple(part.reshape(-1, *self._shape) for part in self._mean_and_std(output)))
-        return actions, self.score(output, actions, mask).log_prob
+    def act(
+        self, output: Tensor, mask: np.ndarray | None, strategy: ExplorationPolicy
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shape = -1, *self._scale.space.shape
+        drawn = strategy.get_action(tuple(part.cpu().numpy().reshape(shape) for part in self._mean_and_std(output)))
+        actions = self._finish(drawn)
+        return actions, self.score(output, to_tensor(actions, output.device), None)[0].cpu().numpy()
 
-    def supports(self, actions: Array, mask: Array | None) -> Array:
-        actions = actions.reshape(len(actions), -1)
-        return ((actions >= self._low) & (actions <= self._high)).all(1)
-
-    def score(self, output: Array, actions: Array, mask: Array | None) -> Scores:
-        from scipy.special import log_ndtr
-
+    def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         mean, std = self._mean_and_std(output)
-        actions = actions.reshape(mean.shape)
-        z = (actions - mean) / std
-        side = (actions <= self._low) * 1.0 - (actions >= self._high)  # 1 on the low bound, -1 on the high one
-        free, log_density, log_tail = (actions > self._low) & (actions < self._high), -(z**2) / 2, log_ndtr(side * z)
-        log_prob = np.where(free, log_density - _LOG_ROOT_2PI - np.log(std), log_tail * abs(side))
-        by_z = np.where(free, -z, side * np.exp(log_density - _LOG_ROOT_2PI - log_tail))
-        return Scores(
-            log_prob.sum(1),
-            np.concatenate([-by_z * self._radius / std, -by_z * z - free], 1),
-            (np.log(std) + _LOG_ROOT_2PI + 0.5).sum(1),
-            np.concatenate([np.zeros_like(z), np.ones_like(z)], 1),
-        )
+        log_prob = self._log_prob(actions.reshape(mean.shape), mean, std)
+        return log_prob.sum(1), (std.log() + _LOG_ROOT_2PI + 0.5).sum(1)
 
-    def _mean_and_std(self, output: Array) -> tuple[Array, Array]:
-        mean, log_std = np.split(output.astype(np.float64), 2, axis=1)
-        return self._centre + self._radius * mean, self._radius * np.exp(log_std)
+    def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        return self._mean_and_std(output)[0].clamp(*self._table[2:]).reshape(-1, *self._scale.space.shape)
+
+    def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        actions = actions.reshape(len(actions), -1)
+        return ((actions >= self._scale.low) & (actions <= self._scale.high)).all(1)
+
+    def _finish(self, drawn: np.ndarray) -> np.ndarray:
+        return drawn
+
+    def _log_prob(self, actions: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+        low, high = self._table[2:].to(mean.device)
+        z = (actions - mean) / std
+        side = (actions <= low).float() - (actions >= high).float()  # 1 on the low bound, -1 on the high one
+        log_density = -0.5 * z.square() - std.log() - _LOG_ROOT_2PI
+        log_tail = torch.special.log_ndtr(side * z) * side.abs()
+        return torch.where((actions > low) & (actions < high), log_density, log_tail)
+
+    def _mean_and_std(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        centre, radius = self._table[:2].to(output.device)
+        mean, log_std = output.split(self._scale.size, 1)
+        return centre + radius * mean, radius * log_std.exp()
+
+
+class RoundedGaussian(ClippedGaussian):
+    """For a wide integer Box. An action's likelihood is the mass that rounds to it."""
+
+    def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        return super().mode(output, mask).round().long()
+
+    def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        return super().supports(actions, mask) & (actions == actions.round()).reshape(len(actions), -1).all(1)
+
+    def _finish(self, drawn: np.ndarray) -> np.ndarray:
+        space = self._scale.space
+        return drawn.astype(np.float64).round().clip(space.low, space.high).astype(space.dtype)
+
+    def _log_prob(self, actions: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+        low, high = self._table[2:].to(mean.device)
+        gap = actions.double() - mean  # in float32, the difference below would be lost
+        up_to = torch.where(actions >= high, 1.0, torch.special.ndtr((gap + 0.5) / std))
+        below = torch.where(actions <= low, 0.0, torch.special.ndtr((gap - 0.5) / std))
+        return (up_to - below).clamp(min=1e-30).log().float()

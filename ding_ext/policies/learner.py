@@ -1,102 +1,106 @@
-"""What all learners share: their settings, strategy, encoder, networks and optimisers."""
+"""What all learners share: their strategy, inputs, networks and optimisers, and a round of updates."""
 
 import copy
-import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from gym import spaces
-from pydantic import Field
+from torch import Tensor, nn
 
-from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.randomness import derive_seed
-from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Settings
-from ding_ext.core.spaces import SlateSpace
-from ding_ext.exploration import ExplorationPolicy, Needs, RunPhase, Schedule, check_fit
-from ding_ext.policies.base import Extras, Policy, PolicySettings, Weights, check_weights
-from ding_ext.policies.networks import OPTIMIZERS, Adam, Architecture, Network, select_device
-from ding_ext.policies.networks.layers import Activation
+from ding_ext.core.spaces import SlateSpace, kind_of
+from ding_ext.core.state import Stateful
+from ding_ext.exploration import ExplorationPolicy, Needs, RunPhase, check_fit, resolve_exploration
+from ding_ext.policies.base import Extras, Policy, Weights, check_weights
+from ding_ext.policies.inputs import Inputs, to_tensor
+from ding_ext.policies.networks import MLP, OPTIMIZERS, Adam, Architecture, Network, select_device
+from ding_ext.policies.normalization import ReturnNormalizer
+from ding_ext.policies.settings import LearnerSettings
 
-Beta = Annotated[float, Field(ge=0, lt=1)]
-
-
-class ModelSettings(Settings):
-    encoder_hidden_size_list: tuple[Count, ...] = (64, 64)
-    activation: Activation = "relu"
-    init_scale: Positive = 1.0  # weights start uniform within init_scale / sqrt(fan-in)
-    rescale_inputs: bool = True  # bounded observations to [-1, 1]; turn it off for sparse ones
-
-
-class LearnSettings(Settings):
-    batch_size: Annotated[int, Field(ge=1, le=65_536)] = 128
-    optimizer: Literal["adam", "muon"] = "adam"
-    learning_rate: Positive = 1e-3
-    learning_rate_factor: Schedule | None = None  # multiplies the learning rate, by env steps
-    betas: tuple[Beta, Beta] = (0.9, 0.999)  # the decay of the gradient's mean, and of its square
-    weight_decay: NonNegative = 0.0
-    grad_clip_value: Positive | None = None  # the largest gradient norm
-
-
-class CollectSettings(Settings):
-    n_sample: Count = 256  # env steps between rounds of updates
-
-
-class LearnerSettings(PolicySettings):
-    discount_factor: Probability = 0.99
-    model: ModelSettings = ModelSettings()
-    learn: LearnSettings = LearnSettings()
-    collect: CollectSettings = CollectSettings()
+Rows = Mapping[str, np.ndarray]  # an encoded batch, as replay and rollouts hold it
+Batch = Mapping[str, Tensor]  # the same on the device, with observations and rewards normalised
 
 
 class Learner(Policy):
-    name: ClassVar[str]  # its policy.type
-    offers: ClassVar[Needs]  # what its networks can give a strategy
-    acts_on: ClassVar[tuple[tuple[type, ...], str]]  # the kinds of action space, and how to say so
-    saved: ClassVar[tuple[str, ...]] = ("rng", "exploration", "updates", "env_steps", "_losses")
+    """Networks and optimisers that are kept as attributes are saved for a resume. `saved` names any other state."""
 
-    def __init__(self, task: Task, settings: Any, seed: int) -> None:
-        kinds, wording = self.acts_on
-        if not isinstance(task.action_space, kinds) or not self.offers & Needs.possible_on(task.action_space):
-            convertible = SlateSpace in (*kinds, type(task.action_space)) and spaces.Box not in kinds
-            hint = " On RecSim, env.convert_to_discrete_action_space picks one or the other." * convertible
-            raise ConfigError(f"policy.type={self.name} needs {wording}, but this env's are {task.action_space}.{hint}")
+    name: ClassVar[str] = ""  # its policy.type, if it is one of ours
+    settings_class: ClassVar[type[LearnerSettings]] = LearnerSettings
+    offers: ClassVar[Needs] = Needs.VALUES  # what its networks can give a strategy
+    acts_on: ClassVar[str] = "Discrete actions"  # the spaces that `accepts` lets in, in words
+    saved: ClassVar[tuple[str, ...]] = ("rng", "exploration", "updates", "env_steps", "_losses", "_open_returns")
+    added_later: ClassVar[tuple[str, ...]] = ("_open_returns",)
+    settings: LearnerSettings
+
+    def __init__(self, task: Task, settings: LearnerSettings, seed: int) -> None:
         self.task, self.settings, self._seed = task, settings, seed
-        self.strategy_params = settings.exploration or settings.default_exploration(task)
-        check_fit(self.strategy_params, self.offers, task.action_space, self.name)
-        self.exploration: ExplorationPolicy = self.strategy_params.build(task.action_space, self.spawn("exploration"))
+        self._check_actions(task.action_space)
+        self.strategy_params = resolve_exploration(settings.exploration or settings.default_exploration(task))
+        check_fit(self.strategy_params, self.offers, self.strategy_space(), self.name or type(self).__name__)
+        self.exploration = self._new_strategy(self.spawn("exploration"))
         self.device = select_device(settings.cuda)
-        self.encoder = Encoder(task.observation_space, settings.model.rescale_inputs)
+        self.inputs = Inputs(task, settings, self.device)
         self.rng = self.spawn("learning")
         self.updates = self.env_steps = 0
+        self.weight_holders: dict[str, Stateful] = {}  # networks, and whatever else has a flat dict of arrays as state
         self._losses: dict[str, float] = {}
         self._optimizers: list[Adam] = []
+        self._observation_scale = self.inputs.normalizer
+        self._return_scale = ReturnNormalizer() if settings.normalize_rewards else None
+        self._open_returns = np.zeros(task.num_envs)  # discounted, of the episodes in progress
+        for name, scale in ("observations", self._observation_scale), ("returns", self._return_scale):
+            if scale is not None:
+                self.weight_holders[name] = scale
 
-    @property
-    @abstractmethod
-    def parts(self) -> Mapping[str, Any]:
-        """What holds the weights, by name: networks, and anything else whose state is a flat dict of arrays."""
+    # What a subclass gives.
+
+    @classmethod
+    def accepts(cls, space: spaces.Space) -> bool:
+        return bool(cls.offers & Needs.possible_on(space))
+
+    def strategy_space(self) -> spaces.Space:
+        """The space in which the strategy chooses."""
+        return self.task.action_space
 
     @abstractmethod
-    def learn_on_rows(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """One gradient step on a batch that is already encoded, as replay and rollouts hold it."""
+    def encode_batch(self, batch: Mapping[str, Any]) -> Rows:
+        """The rows for `learn_on_batch`, from what the env gives."""
+
+    @abstractmethod
+    def gradient_step(self, batch: Batch) -> dict[str, float]:
+        """One update, which `self.updates` already counts. Returns the losses."""
+
+    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        """The action of the TEST phase in torch alone, for an export. `obs` is as in a Batch."""
+        raise ConfigError(f"{self.name or type(self).__name__} cannot be exported: it does not choose in torch alone.")
+
+    # What a subclass builds with.
 
     def spawn(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self._seed, purpose))
 
-    def new_network(self, purpose: str, outputs: int, **options: Any) -> Network:
+    def new_network(self, name: str, outputs: int, **options: Any) -> Network:
+        """An MLP as `policy.model` describes it. `options` are fields of Architecture."""
         model = self.settings.model
         shared = dict(
-            inputs=self.encoder.size,
-            images=self.encoder.images,
+            inputs=self.inputs.encoder.size,
+            encoder=self.inputs.first_layer(),
             hidden=model.encoder_hidden_size_list,
             activation=model.activation,
+            layer_norm=model.layer_norm,
             gain=model.init_scale,
         )
-        return Network(Architecture(outputs=outputs, **shared | options), self.spawn(purpose), self.device)
+        return self.add_network(name, MLP(Architecture(outputs=outputs, **shared | options), self.spawn(name)))
+
+    def add_network(self, name: str, module: nn.Module) -> Network:
+        """Makes any module a part of the weights."""
+        self.weight_holders[name] = network = Network(module, self.device)
+        return network
 
     def new_optimizer(self, network: Network) -> Adam:
         learn = self.settings.learn
@@ -104,52 +108,112 @@ class Learner(Policy):
         self._optimizers.append(OPTIMIZERS[learn.optimizer](network, *options))
         return self._optimizers[-1]
 
-    def checked(self, output: np.ndarray) -> np.ndarray:
-        if not np.isfinite(output).all():
+    def predict(self, network: Network, rows: np.ndarray, **options: Any) -> np.ndarray:
+        """A network's output for encoded observations."""
+        with torch.no_grad():
+            return finite(network(self.inputs.read(rows), **options))
+
+    @property
+    def reward_factor(self) -> float:
+        return 1.0 if self._return_scale is None else self._return_scale.factor
+
+    def run_updates(self, batches: Iterable[Rows]) -> dict[str, float]:
+        """One round of updates. Its mean losses are returned, and become the metrics."""
+        learn, history = self.settings.learn, dict[str, list[float]]()
+        for optimizer in self._optimizers:
+            optimizer.network.module.train()
+            if learn.learning_rate_factor is not None:
+                optimizer.learning_rate = learn.learning_rate * learn.learning_rate_factor.value(self.env_steps)
+        try:
+            for rows in batches:
+                self.updates += 1
+                for name, value in self.gradient_step(self._on_device(rows)).items():
+                    history.setdefault(name, []).append(value)
+        except FloatingPointError as error:
             raise RunError(
-                "The network's output is NaN or infinite. Check the observations, or lower the learning rate."
-            )
-        return output
+                f"{error} at update {self.updates}. Lower policy.learn.learning_rate, or scale the rewards down."
+            ) from None
+        finally:
+            for optimizer in self._optimizers:
+                optimizer.network.module.eval()
+        losses = {name: sum(values) / len(values) for name, values in history.items()}
+        self._losses |= losses
+        return losses
+
+    # The Policy interface.
 
     def observe(self, step: Transitions, extras: Extras) -> None:
         self.env_steps += len(step.done)
+        if self._observation_scale is not None:
+            self._observation_scale.add(extras["features"])
+        if self._return_scale is not None:
+            returns = self.settings.discount_factor * self._open_returns + step.reward
+            self._return_scale.add(returns)
+            self._open_returns = returns * ~step.done
         if step.done.any():
             self.exploration.reset(step.done)
 
+    def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
+        rows = self.encode_batch(batch)
+        for name, array in rows.items():
+            if not np.isfinite(array).all():
+                raise ValueError(f"The batch's {name} holds NaN or infinity. Nothing was learned from it.")
+            if len(array) != len(rows["reward" if "reward" in rows else "obs"]) or not len(array):
+                raise ValueError(f"The batch's {name} has {len(array)} rows, and all need the same number, above 0.")
+        return self.run_updates([rows])
+
     def end_episodes(self) -> None:
         self.exploration.reset()
-
-    def learn_on(self, batches: Iterable[Mapping[str, Any]]) -> None:
-        """One round of updates, whose mean losses become the metrics."""
-        learn = self.settings.learn
-        for optimizer in self._optimizers if learn.learning_rate_factor else ():
-            optimizer.learning_rate = learn.learning_rate * learn.learning_rate_factor.value(self.env_steps)
-        history: dict[str, list[float]] = {}
-        with np.errstate(over="ignore", invalid="ignore"):  # reported below, by name
-            for batch in batches:
-                for name, value in self.learn_on_rows(batch).items():
-                    if not math.isfinite(value):
-                        raise RunError(
-                            f"The {name} is {'NaN' if math.isnan(value) else 'infinite'} at update {self.updates}. "
-                            "Lower policy.learn.learning_rate, or scale the rewards down."
-                        )
-                    history.setdefault(name, []).append(value)
-        self._losses |= {name: sum(values) / len(values) for name, values in history.items()}
+        self._open_returns = np.zeros(self.task.num_envs)
 
     def metrics(self) -> dict[str, float]:
         return {**self._losses, "exploration": float(np.mean(self.exploration.get_control_param()))}
 
     def for_evaluation(self, seed: int) -> Self:
         view = copy.copy(self)
-        view.exploration = self.strategy_params.build(self.task.action_space, np.random.default_rng(seed))
+        view.exploration = self._new_strategy(np.random.default_rng(seed))
         view.exploration.change_phase(RunPhase.TEST)
         return view
 
     def get_weights(self) -> Weights:
-        parts = self.parts.items()
-        return {f"{name}.{key}": np.array(array) for name, part in parts for key, array in part.state_dict().items()}
+        states = {name: holder.state_dict() for name, holder in self.weight_holders.items()}
+        return {f"{name}.{key}": np.array(array) for name, state in states.items() for key, array in state.items()}
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         check_weights(weights, self.get_weights())
-        for name, part in self.parts.items():
-            part.load_state_dict({key: np.array(weights[f"{name}.{key}"]) for key in part.state_dict()})
+        for name, holder in self.weight_holders.items():
+            holder.load_state_dict({key: np.array(weights[f"{name}.{key}"]) for key in holder.state_dict()})
+
+    def _saved_names(self) -> list[str]:
+        kept = [name for name, value in vars(self).items() if isinstance(value, Stateful)]
+        return list(dict.fromkeys([*super()._saved_names(), *kept]))
+
+    def _on_device(self, rows: Rows) -> Batch:
+        batch = {name: to_tensor(array, self.device) for name, array in rows.items()}
+        for name in batch.keys() & {"obs", "next_obs"}:
+            batch[name] = self.inputs.read(batch[name])
+        if "reward" in batch and self._return_scale is not None:
+            batch["reward"] = batch["reward"] * self.reward_factor
+        return batch
+
+    def _new_strategy(self, rng: np.random.Generator) -> ExplorationPolicy:
+        return self.strategy_params.build(self.strategy_space(), rng)
+
+    def _check_actions(self, space: spaces.Space) -> None:
+        if self.accepts(space):
+            return
+        hint = "policy.type=auto picks a learner that fits."
+        if isinstance(space, SlateSpace) or self.accepts(SlateSpace(1, 1)):
+            hint += " On RecSim, env.convert_to_discrete_action_space picks slates or Discrete actions."
+        name = self.name or type(self).__name__
+        raise ConfigError(
+            f"policy.type={name} needs {self.acts_on}, but this env's are {kind_of(space)}: {space}. {hint}"
+        )
+
+
+def finite(output: Tensor) -> np.ndarray:
+    """A network's output as an array, unless it has diverged."""
+    array = output.cpu().numpy()
+    if not np.isfinite(array).all():
+        raise RunError("The network's output is NaN or infinite. Check the observations, or lower the learning rate.")
+    return array

@@ -1,68 +1,59 @@
-"""Pure functions. Each loss returns its value, then its gradient with respect to its first argument."""
+"""Pure functions of tensors. A loss gives one value for each row, and refuses shapes that would broadcast."""
 
-import numpy as np
+import torch
+from torch import Tensor
 
-Array = np.ndarray
+
+def check_shapes(expected: tuple[int, ...], **tensors: Tensor) -> None:
+    for name, tensor in tensors.items():
+        if tensor.shape != expected:
+            raise ValueError(f"{name} has the shape {tuple(tensor.shape)}, and should have {tuple(expected)}.")
 
 
-def pick(values: Array, action: Array) -> Array:
+def pick(values: Tensor, action: Tensor) -> Tensor:
     """values: [..., B, actions]; action: [B] or [..., B]. Returns [..., B]."""
-    if values.ndim == 2:
-        return values[np.arange(len(values)), action]
-    return values[np.arange(len(values))[:, None], np.arange(values.shape[1]), action]
+    check_shapes(values.shape[-1 - action.dim() : -1], action=action)
+    return values.gather(-1, action.expand(values.shape[:-1]).unsqueeze(-1)).squeeze(-1)
 
 
-def next_value(chooser: Array, target: Array, mask: Array | None) -> Array:
-    """Double Q-learning's value: the target's, of the chooser's best legal action. [..., B, actions] to [..., B]."""
-    return pick(target, (chooser if mask is None else np.where(mask, chooser, -np.inf)).argmax(-1))
+def legal_only(values: Tensor, mask: Tensor | None) -> Tensor:
+    """`values`, with those of illegal actions so low that no maximum or softmax takes them."""
+    return values if mask is None else values.masked_fill(~mask, -1e30)
 
 
-def regression_loss(value: Array, target: Array, weight: Array | float = 1.0) -> tuple[float, Array]:
-    """Half the weighted squared error, averaged over the last axis and summed over an ensemble's members."""
-    error = value - target
-    gradient = error * weight / error.shape[-1]
-    return float(np.vdot(gradient, error)) / 2, gradient
+def next_value(chooser: Tensor | None, valuer: Tensor, mask: Tensor | None) -> Tensor:
+    """The valuer's value of the chooser's best legal action (van Hasselt et al. 2016), or of its own best one.
 
-
-def q_loss(q: Array, action: Array, target: Array, weight: Array | float = 1.0) -> tuple[float, Array]:
-    """The regression loss of the taken actions' values. q: [..., B, actions]; action: [B]; target: [..., B]."""
-    loss, taken = regression_loss(pick(q, action), target, weight)
-    gradient = np.zeros(q.shape, np.float32)
-    gradient[..., np.arange(len(action)), action] = taken
-    return loss, gradient
-
-
-def clipped_surrogate(log_prob: Array, old_log_prob: Array, advantage: Array, clip: float) -> tuple[float, Array]:
-    """PPO's policy loss (Schulman et al. 2017). All [B]."""
-    ratio = np.exp(log_prob - old_log_prob)
-    plain, clipped = ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage
-    return -float(np.minimum(plain, clipped).sum()) / len(ratio), -plain * (plain <= clipped) / len(ratio)
-
-
-def gae(reward: Array, value: Array, value_after: Array, discount: Array, done: Array, lambda_: float) -> Array:
-    """Generalised advantage estimates (Schulman et al. 2016). All [T, N].
-
-    `value_after` is that of the true next observation, and `discount` is 0 only at a termination. So a truncated
-    episode bootstraps, while `done` still keeps the next episode's errors out of it.
+    [..., B, actions] to [..., B].
     """
-    advantage = reward + discount * value_after - value
-    carry = lambda_ * discount * ~done
-    for t in range(len(advantage) - 2, -1, -1):
-        advantage[t] += carry[t] * advantage[t + 1]
-    return advantage
+    if chooser is None:
+        return legal_only(valuer, mask).amax(-1)
+    return pick(valuer, legal_only(chooser, mask).max(-1).indices)
 
 
-def softmax(logits: Array, mask: Array | None = None) -> Array:
-    """Over the last axis, with exact zeros outside `mask`."""
-    if mask is not None:
-        logits = np.where(mask, logits, -np.inf)
-    weights = np.exp(logits - logits.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
+def td_target(reward: Tensor, discount: Tensor, value_after: Tensor) -> Tensor:
+    """reward, discount: [B]; value_after: [..., B]. `discount` is zero at a termination, and not at a time limit."""
+    check_shapes(value_after.shape[-1:], reward=reward, discount=discount)
+    return torch.addcmul(reward, discount, value_after)
 
 
-def cross_entropy(logits: Array, label: Array) -> tuple[float, Array]:
+def squared_error(value: Tensor, target: Tensor, member_mask: Tensor | None = None) -> Tensor:
+    """Half of it. value: [B], or [members, B] to sum over an ensemble; target: [B] or like `value`. Returns [B]."""
+    check_shapes(value.shape[-max(target.dim(), 1) :], target=target)
+    loss = 0.5 * (value - target.detach()).square()
+    if member_mask is not None:
+        check_shapes(value.shape, member_mask=member_mask)
+        loss = loss * member_mask
+    return loss if loss.dim() == 1 else loss.sum(0)
+
+
+def clipped_surrogate(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """PPO's policy loss (Schulman et al. 2017). All [B]."""
+    check_shapes(log_prob.shape, old_log_prob=old_log_prob, advantage=advantage)
+    ratio = (log_prob - old_log_prob).exp()
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def cross_entropy(logits: Tensor, label: Tensor) -> Tensor:
     """logits: [B, classes]; label: [B]."""
-    gradient = softmax(logits)
-    loss = -float(np.log(np.maximum(pick(gradient, label), 1e-30)).mean())
-    gradient[np.arange(len(label)), label] -= 1
-    return loss, gradient / len(label)
+    return -pick(logits.log_softmax(-1), label)

@@ -1,136 +1,181 @@
 """PPO (Schulman et al. 2017), with separate actor and critic networks."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+import torch
 from gym import spaces
+from torch import Tensor
 
+from ding_ext.core.actions import Choices
 from ding_ext.core.protocols import Task, Transitions
-from ding_ext.core.settings import Count, NonNegative, Positive, Probability
+from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Search
 from ding_ext.core.spaces import action_mask
 from ding_ext.core.trees import Tree, stack
-from ding_ext.exploration import (
-    CategoricalParameters,
-    ContinuousEntropyParameters,
-    ExplorationParameters,
-    ExplorationSetting,
-    Needs,
-)
+from ding_ext.exploration import CategoricalParameters, ContinuousEntropyParameters, ExplorationParameters, Needs
 from ding_ext.policies.base import Extras
-from ding_ext.policies.distributions import ClippedGaussian, Softmax
-from ding_ext.policies.learner import CollectSettings, Learner, LearnerSettings, LearnSettings
-from ding_ext.policies.losses import clipped_surrogate, gae, regression_loss
-from ding_ext.policies.networks import Network
+from ding_ext.policies.distributions import Softmax, distribution_for
+from ding_ext.policies.inputs import to_tensor
+from ding_ext.policies.learner import Batch, Learner, Rows, finite
+from ding_ext.policies.losses import clipped_surrogate, squared_error
+from ding_ext.policies.settings import CollectSettings, LearnerSettings, LearnSettings
 from ding_ext.replay import check_memory
+
+Rollout = dict[str, np.ndarray]  # [T, N, ...] each
 
 
 class PPOLearnSettings(LearnSettings):
-    epoch_per_collect: Count = 10
-    clip_ratio: Positive = 0.2
-    entropy_weight: NonNegative = 0.0
+    epoch_per_collect: Annotated[Count, Search("2,4,10")] = 10  # passes over each rollout
+    clip_ratio: Positive = 0.2  # how far from 1 a likelihood ratio still earns a gradient
+    entropy_weight: Annotated[NonNegative, Search("0.0,0.003,0.01")] = 0.0  # of the bonus for entropy
     adv_norm: bool = True  # standardise each rollout's advantages
 
 
 class PPOCollectSettings(CollectSettings):
-    gae_lambda: Probability = 0.95
+    gae_lambda: Annotated[Probability, Search("0.8..1.0")] = 0.95  # 0 gives one-step advantages, 1 whole returns
 
 
 class PPOSettings(LearnerSettings):
-    exploration: ExplorationSetting | None = None  # None: categorical or continuous_entropy, by the action space
     learn: PPOLearnSettings = PPOLearnSettings()
     collect: PPOCollectSettings = PPOCollectSettings()
 
     @classmethod
     def default_exploration(cls, task: Task) -> ExplorationParameters:
-        return ContinuousEntropyParameters() if isinstance(task.action_space, spaces.Box) else CategoricalParameters()
+        continuous = PPOPolicy.accepts(task.action_space) and not isinstance(distribution_for(task), Softmax)
+        return ContinuousEntropyParameters() if continuous else CategoricalParameters()
+
+
+def gae(
+    reward: np.ndarray, value: np.ndarray, value_after: np.ndarray, discount: np.ndarray, done: np.ndarray, decay: float
+) -> np.ndarray:
+    """Generalised advantage estimates (Schulman et al. 2016), whose lambda is `decay`. All [T, N].
+
+    `value_after` is that of the true next observation, and `discount` is 0 only at a termination. So a truncated
+    episode bootstraps, while `done` still keeps the next episode's errors out of it.
+    """
+    advantage = reward + discount * value_after - value
+    carry = decay * discount * ~done
+    for t in range(len(advantage) - 2, -1, -1):
+        advantage[t] += carry[t] * advantage[t + 1]
+    return advantage
 
 
 class PPOPolicy(Learner):
     name = "batched_ppo"
     settings_class = PPOSettings
     offers = Needs.PROBABILITIES | Needs.MEAN_AND_STD
-    acts_on = (spaces.Discrete, spaces.Box), "Discrete or continuous (Box) actions"
-    saved = ("_actor", "_critic", "_actor_optimizer", "_critic_optimizer", "_rollout")
+    acts_on = "Discrete, MultiDiscrete, MultiBinary or Box actions"
+    saved: ClassVar[tuple[str, ...]] = ("_rollout",)
+    settings: PPOSettings
 
     def __init__(self, task: Task, settings: PPOSettings, seed: int) -> None:
         super().__init__(task, settings, seed)
-        steps, space = settings.collect.n_sample, task.action_space
-        check_memory(steps * (16 * self.encoder.size + 64), "A rollout", f"policy.collect.n_sample={steps}")
-        self._distribution = ClippedGaussian(space) if isinstance(space, spaces.Box) else Softmax(space)
+        steps = settings.collect.n_sample
+        check_memory(steps * (16 * self.inputs.encoder.size + 64), "A rollout", f"policy.collect.n_sample={steps}")
+        self._distribution = distribution_for(task)
+        self._rollout: list[dict[str, np.ndarray]] = []
         self._actor = self.new_network("actor", self._distribution.outputs, output_gain=0.01)
         self._critic = self.new_network("critic", 1)
         self._actor_optimizer = self.new_optimizer(self._actor)
         self._critic_optimizer = self.new_optimizer(self._critic)
-        self._rollout: list[dict[str, np.ndarray]] = []
 
-    @property
-    def parts(self) -> Mapping[str, Network]:
-        return {"actor": self._actor, "critic": self._critic}
+    @classmethod
+    def accepts(cls, space: spaces.Space) -> bool:
+        return isinstance(space, spaces.Box) or Choices.describes(space)
+
+    def strategy_space(self) -> spaces.Space:
+        return distribution_for(self.task).strategy_space
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
-        features = self.encoder(obs)
-        output = self.checked(self._actor(features))
-        actions, log_prob = self._distribution.act(output, action_mask(obs), self.exploration)
+        features = self.inputs.encode(obs)
+        with torch.no_grad():
+            finite(output := self._actor(self.inputs.read(features)))
+            actions, log_prob = self._distribution.act(output, action_mask(obs), self.exploration)
         return actions, {"features": features, "log_prob": log_prob}
 
     def compute_log_likelihoods(self, actions: Tree, obs_batch: Tree = None, **_: Any) -> np.ndarray:
         """[B], under the learned distribution whatever the phase, and -inf for an illegal action."""
-        actions, mask = np.asarray(actions), action_mask(obs_batch)
-        log_prob = self._distribution.score(self._actor(self.encoder(obs_batch)), actions, mask).log_prob
-        return np.where(self._distribution.supports(actions, mask), log_prob, -np.inf)
+        with torch.no_grad():
+            return self._log_likelihoods(
+                self._actor(self.inputs.read(self.inputs.encoder(obs_batch))), actions, obs_batch
+            )
 
     def observe(self, step: Transitions, extras: Extras) -> None:
-        row = {"obs": extras["features"], "next_obs": self.encoder(step.next_obs), "log_prob": extras["log_prob"]}
-        row |= {"action": step.action, "reward": step.reward, "discount": step.discount, "done": step.done}
-        if (mask := action_mask(step.obs)) is not None:
-            row["mask"] = mask
-        self._rollout.append(row)
+        self._rollout.append(self._rollout_row(step, extras))
         super().observe(step, extras)
+
+    def update(self) -> None:
+        if len(self._rollout) * self.task.num_envs >= self.settings.collect.n_sample:
+            rollout, self._rollout = stack(self._rollout), []
+            self.run_updates(self._minibatches(self._with_advantages(rollout)))
+
+    def gradient_step(self, batch: Batch) -> dict[str, float]:
+        learn = self.settings.learn
+        log_prob, entropy = self._distribution.score(self._actor(batch["obs"]), batch["action"], batch.get("mask"))
+        surrogate = clipped_surrogate(log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
+        self._actor_optimizer.minimize(
+            surrogate - learn.entropy_weight * entropy if learn.entropy_weight else surrogate
+        )
+        value_loss = self._critic_optimizer.minimize(squared_error(self._critic(batch["obs"])[:, 0], batch["return"]))
+        return {"policy_loss": surrogate.mean().item(), "value_loss": value_loss, "entropy": entropy.mean().item()}
+
+    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        return self._distribution.mode(self._actor(obs), mask)
+
+    def encode_batch(self, batch: Mapping[str, Any]) -> Rows:
+        """batch: `obs`, `action`, the behaviour's `log_prob`, `advantage` and `return`."""
+        rows = {name: np.ravel(batch[name]).astype(np.float32) for name in ("log_prob", "advantage", "return")}
+        rows |= {"obs": self.inputs.encoder(batch["obs"]), "action": np.asarray(batch["action"])}
+        return rows if (mask := action_mask(batch["obs"])) is None else rows | {"mask": mask}
 
     def end_episodes(self) -> None:
         super().end_episodes()
         if self._rollout:
             self._rollout[-1]["done"] = np.ones(self.task.num_envs, bool)
 
-    def update(self) -> None:
-        if len(self._rollout) * self.task.num_envs >= self.settings.collect.n_sample:
-            rollout, self._rollout = stack(self._rollout), []
-            self.learn_on(self._minibatches(self._with_advantages(rollout)))
+    def _log_likelihoods(self, output: Tensor, actions: Tree, obs: Tree) -> np.ndarray:
+        actions, mask = np.asarray(actions), action_mask(obs)
+        legal = np.flatnonzero(self._distribution.supports(actions, mask))
+        log_prob = np.full(len(actions), -np.inf)
+        if len(legal):
+            given = (
+                to_tensor(actions[legal], self.device),
+                None if mask is None else to_tensor(mask[legal], self.device),
+            )
+            log_prob[legal] = self._distribution.score(output[legal], *given)[0].cpu().numpy()
+        return log_prob
 
-    def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
-        """batch: `obs`, `action`, the behaviour's `log_prob`, `advantage` and `return`."""
-        rows: dict[str, Any] = {name: np.asarray(batch[name]) for name in ("action", "log_prob", "advantage", "return")}
-        rows.update(obs=self.encoder(batch["obs"]), mask=action_mask(batch["obs"]))
-        return self.learn_on_rows(rows)
+    def _rollout_row(self, step: Transitions, extras: Extras) -> dict[str, np.ndarray]:
+        row = {"obs": extras["features"], "next_obs": self.inputs.encode_next(step.next_obs)}
+        row |= {"log_prob": extras["log_prob"], "action": step.action}
+        row |= {"reward": step.reward, "discount": step.discount, "done": step.done}
+        return row if (mask := action_mask(step.obs)) is None else row | {"mask": mask}
 
-    def learn_on_rows(self, batch: Mapping[str, np.ndarray]) -> dict[str, float]:
-        learn, obs = self.settings.learn, batch["obs"]
-        scores = self._distribution.score(self._actor(obs), batch["action"], batch.get("mask"))
-        loss, slope = clipped_surrogate(scores.log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
-        bonus = learn.entropy_weight / len(obs) * scores.entropy_gradient
-        self._actor.backward(slope[:, None] * scores.log_prob_gradient - bonus)
-        self._actor_optimizer.step()
-        value_loss, gradient = regression_loss(self._critic(obs)[:, 0], batch["return"])
-        self._critic.backward(gradient[:, None])
-        self._critic_optimizer.step()
-        self.updates += 1
-        return {"policy_loss": loss, "value_loss": value_loss, "entropy": float(scores.entropy.sum()) / len(obs)}
+    def _values(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
+        """[T, N] each: the values of the observations, and of the true next ones."""
+        done = rollout["done"]
+        value = self.predict(self._critic, rollout["obs"].reshape(done.size, -1)).reshape(done.shape)
+        # Within an episode, the next observation is that of the next step.
+        after, cut = np.roll(value, -1, axis=0), done.copy()
+        cut[-1] = True
+        after[cut] = self.predict(self._critic, rollout["next_obs"][cut])[:, 0]
+        return value, after
 
-    def _with_advantages(self, rollout: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """[T, N, ...] to [T * N, ...]."""
-        reward, discount, done = (rollout.pop(name) for name in ("reward", "discount", "done"))
-        data = {name: array.reshape(reward.size, *array.shape[2:]) for name, array in rollout.items()}
-        value, after = (self._critic(obs).reshape(reward.shape) for obs in (data["obs"], data.pop("next_obs")))
+    def _with_advantages(self, rollout: Rollout) -> Rollout:
+        value, after = self._values(rollout)
+        reward, discount = rollout.pop("reward") * self.reward_factor, rollout.pop("discount")
         discount = self.settings.discount_factor * discount
-        advantage = gae(reward, value, after, discount, done, self.settings.collect.gae_lambda).ravel()
-        data["return"] = advantage + value.ravel()
+        advantage = gae(reward, value, after, discount, rollout["done"], self.settings.collect.gae_lambda)
+        del rollout["next_obs"]
+        rollout["return"] = advantage + value
         if self.settings.learn.adv_norm:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        return data | {"advantage": advantage}
+        return rollout | {"advantage": advantage}
 
-    def _minibatches(self, data: dict[str, np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
-        learn, size = self.settings.learn, len(data["obs"])
+    def _minibatches(self, rollout: Rollout) -> Iterator[Rows]:
+        learn, size = self.settings.learn, rollout.pop("done").size
+        data = {name: array.reshape(size, *array.shape[2:]) for name, array in rollout.items()}
         for _ in range(learn.epoch_per_collect):
             for rows in np.array_split(self.rng.permutation(size), max(size // learn.batch_size, 1)):
                 yield {name: array.take(rows, axis=0) for name, array in data.items()}

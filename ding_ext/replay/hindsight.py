@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ding_ext.core.encoding import Encoder
+from ding_ext.core.encoding import Encoder, Numbers
 from ding_ext.core.errors import ConfigError, describe
 from ding_ext.core.protocols import Goal
 from ding_ext.core.settings import Probability, Settings
@@ -24,12 +24,12 @@ class Hindsight:
             raise ConfigError("policy.her needs a goal env, and this env declares no goal. Set policy.her=None.")
         self.settings, self._goal = settings, goal
         path, part = ((), goal.desired) if isinstance(goal.desired, slice) else ((goal.desired,), slice(None))
-        field = next((field for field in encoder.fields if field.path == path), None)
-        if field is None or field.scale is None or field.shift is None:
+        segment = next((segment for segment in encoder.segments if segment.path == path), None)
+        if not isinstance(segment, Numbers):
             raise ConfigError("policy.her needs goals in a Box or MultiBinary space. Set policy.her=None.")
-        columns = range(field.columns.start, field.columns.stop)[part]
+        columns = range(segment.columns.start, segment.columns.stop)[part]
         self._columns = slice(columns.start, columns.stop, columns.step)
-        self._scale, self._shift = field.scale[part], field.shift[part]
+        self._scale, self._shift = segment.scale[part], segment.shift[part]
         self.size = len(columns)
         self._check_score()
 

@@ -11,7 +11,7 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.state import Stateful
 
 MAX_BYTES = 16 * 2**30
-Layout = Mapping[str, tuple[tuple[int, ...], DTypeLike]]  # each field's shape and dtype
+Layout = Mapping[str, tuple[tuple[int, ...], DTypeLike]]  # each column's shape and dtype
 _OPEN = np.iinfo(np.int64).max
 
 
@@ -38,7 +38,7 @@ class Ring(Stateful):
         self.row_bytes = row_bytes(layout)
         rows = self.length * num_envs
         check_memory(rows * self.row_bytes, "Replay", f"policy.other.replay_buffer.replay_buffer_size={capacity}")
-        self.fields = {name: np.zeros((rows, *shape), dtype) for name, (shape, dtype) in layout.items()}
+        self.columns = {name: np.zeros((rows, *shape), dtype) for name, (shape, dtype) in layout.items()}
         self.steps = 0
         # Each env numbers its episodes modulo length + 1: the ring cannot hold more, the open one included.
         self._episodes = np.zeros(num_envs, np.int64)
@@ -54,8 +54,8 @@ class Ring(Stateful):
     def add(self, values: Mapping[str, Any], done: np.ndarray) -> None:
         start = self.steps % self.length * self.num_envs
         rows = slice(start, start + self.num_envs)
-        for name, field in self.fields.items():
-            field[rows] = values[name]
+        for name, column in self.columns.items():
+            column[rows] = values[name]
         self._episode_of[rows] = self._episodes
         self.steps += 1
         if done.any():
@@ -91,7 +91,7 @@ class Ring(Stateful):
         return step % self.length * self.num_envs + env
 
     def get(self, name: str, row: np.ndarray) -> np.ndarray:
-        return self.fields[name].take(row, axis=0)
+        return self.columns[name].take(row, axis=0)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"arrays": self._written()}
@@ -103,6 +103,6 @@ class Ring(Stateful):
 
     def _written(self) -> dict[str, np.ndarray]:
         """Views of all that is in use, so that a checkpoint is no larger than the ring's content."""
-        by_row = {**self.fields, "episode_of": self._episode_of}
+        by_row = {**self.columns, "episode_of": self._episode_of}
         written = {name: array[: self.steps * self.num_envs] for name, array in by_row.items()}
         return written | {"first": self._first[: self.steps + 1], "last": self._last[: self.steps + 1]}

@@ -9,6 +9,7 @@ from ding_ext.core.errors import RunError
 from ding_ext.core.protocols import Transitions
 from ding_ext.core.state import Stateful
 from ding_ext.replay.hindsight import Hindsight
+from ding_ext.replay.pictures import NextPictures
 from ding_ext.replay.ring import Layout, Ring
 
 Batch = dict[str, np.ndarray]
@@ -18,13 +19,15 @@ _CHUNK_BYTES = 2**20
 
 
 class Replay(Stateful):
-    """Stores the learner's fields beside each step's reward and discount.
+    """Stores the learner's columns beside each step's reward and discount.
 
     A sampled batch has `reward`, the discounted sum over up to `nstep` steps of one episode, and `discount`, the
-    factor of the value after them. Fields named next_* come from the last of those steps, the rest from the first.
+    factor of the value after them. Columns named next_* come from the last of those steps, the rest from the first.
+    The first `pixels` columns of `obs` and `next_obs` are pictures, which are stored once and as bytes.
     """
 
-    saved = ("ring", "_rng")
+    saved = ("ring", "_rng", "_next_pictures")
+    added_later = ("_next_pictures",)
 
     def __init__(
         self,
@@ -36,25 +39,36 @@ class Replay(Stateful):
         gamma: float,
         nstep: int = 1,
         reward_shift: float = 0.0,
+        reward_scale: float = 1.0,
         hindsight: Hindsight | None = None,
+        pixels: int = 0,
     ) -> None:
         own: dict[str, Any] = {"reward": ((), np.float32), "discount": ((), np.float32)}
         if hindsight is not None:
             own |= {"achieved": ((hindsight.size,), np.float32), "goalless_discount": ((), np.float32)}
-        self.ring = Ring(capacity, num_envs, {**layout, **own})
+        if pixels:
+            (size,), dtype = layout["obs"]
+            own |= dict.fromkeys(["obs", "next_obs"], ((size - pixels,), dtype)) | {"pictures": ((pixels,), np.uint8)}
+        self.ring, self._pixels = Ring(capacity, num_envs, {**layout, **own}), pixels
+        self._next_pictures = NextPictures(self.ring.columns["pictures"], num_envs) if pixels else None
         self._names, self._rng, self._hindsight = list(layout), rng, hindsight
         # Only a finished episode has a last state.
         self._finished_only = hindsight is not None and hindsight.settings.strategy == "final"
-        self._gamma, self._nstep, self._reward_shift = gamma, nstep, reward_shift
+        self._gamma, self._nstep, self._reward_shift, self._reward_scale = gamma, nstep, reward_shift, reward_scale
 
-    def add(self, step: Transitions, fields: Mapping[str, np.ndarray]) -> None:
-        values = {**fields, "reward": step.reward, "discount": step.discount}
+    def add(self, step: Transitions, columns: Mapping[str, np.ndarray]) -> None:
+        values = {**columns, "reward": step.reward, "discount": step.discount}
         if self._hindsight is not None:
             values["achieved"] = self._hindsight.achieved(step.next_obs)
             # Under another goal, an end at the real goal is undone, while a fall or a crash still stands.
             undone = not step.discount.all() and (step.discount == 0) & self._hindsight.reached(step.next_obs)
             values["goalless_discount"] = np.where(undone, 1, step.discount)
-        self.ring.add(values, step.done)
+        if self._next_pictures is None:
+            self.ring.add(values, step.done)
+        else:
+            next_pictures = self._split_pictures(values)
+            self.ring.add(values, step.done)
+            self._next_pictures.add(self._rows_of(self.ring.steps - 1), next_pictures)
 
     def end_episodes(self) -> None:
         """Cuts every open episode here, as a time limit would."""
@@ -86,6 +100,9 @@ class Replay(Stateful):
         rows = ring.row(np.minimum(window, last[:, None]), env[:, None])  # [B, nstep], repeating the last past the end
         reward, discount = ring.get("reward", rows), ring.get("discount", rows)
         batch = {name: ring.get(name, rows[:, -1 if name.startswith("next_") else 0]) for name in self._names}
+        if self._next_pictures is not None:
+            batch["obs"] = np.concatenate([ring.get("pictures", rows[:, 0]), batch["obs"]], axis=1)
+            batch["next_obs"] = np.concatenate([self._next_pictures.get(rows[:, -1]), batch["next_obs"]], axis=1)
 
         if hindsight is not None:
             chosen = np.flatnonzero(self._rng.random(size) < hindsight.settings.probability)
@@ -98,8 +115,29 @@ class Replay(Stateful):
                     discount[chosen, offset] = np.where(ended, 0, ring.get("goalless_discount", row))
 
         inside = window <= last[:, None]
-        batch["reward"], batch["discount"] = nstep_return(reward + self._reward_shift, self._gamma * discount, inside)
+        reward = (reward + self._reward_shift) * self._reward_scale
+        batch["reward"], batch["discount"] = nstep_return(reward, self._gamma * discount, inside)
         return batch
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Takes format 1 too, which had another name for DQN's mask, and held whole observations twice."""
+        arrays = {"bootstrap_mask" if name == "weight" else name: x for name, x in state["ring"]["arrays"].items()}
+        if "next_mask" in self._names:  # the masks that envs give in `info` were not read then
+            arrays.setdefault("next_mask", np.ones(1, bool))
+        old_next_pictures = self._split_pictures(arrays) if self._pixels and "pictures" not in arrays else None
+        super().load_state_dict(state | {"ring": state["ring"] | {"arrays": arrays}})
+        if self._next_pictures is not None and old_next_pictures is not None:
+            for rows in map(self._rows_of, range(self.ring.oldest, self.ring.steps)):
+                self._next_pictures.add(rows, old_next_pictures[rows])
+
+    def _split_pictures(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        """Moves the pictures of `obs` to a column of their own, and takes those of `next_obs` out."""
+        values["pictures"], values["obs"] = np.split(values["obs"], [self._pixels], axis=1)
+        next_pictures, values["next_obs"] = np.split(values["next_obs"], [self._pixels], axis=1)
+        return next_pictures
+
+    def _rows_of(self, step: int) -> np.ndarray:
+        return self.ring.row(np.array(step), np.arange(self.ring.num_envs))
 
 
 def nstep_return(reward: np.ndarray, discount: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from ding_ext.core.errors import RunError
 
-FORMAT = 1  # of the run folder; stored in result.json and in checkpoints
+FORMAT = 2  # of the run folder; stored in result.json and in checkpoints
 
 
 def check_format(number: object, path: Path) -> None:

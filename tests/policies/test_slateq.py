@@ -68,7 +68,8 @@ def test_replay_holds_the_next_state_and_memory_ends_with_the_episode(target):
     loop.start(None)
     loop.run(lambda: loop.env_steps < 16 * 8, None)
     rows = {
-        name: array[: 16 * 7].reshape(7, 16, *array.shape[1:]) for name, array in loop.policy.replay.ring.fields.items()
+        name: array[: 16 * 7].reshape(7, 16, *array.shape[1:])
+        for name, array in loop.policy.replay.ring.columns.items()
     }
     np.testing.assert_array_equal(rows["next_state"][:4], rows["state"][1:5])
     assert rows["state"][:, 0, 20].tolist() == [1, 2, 3, 4, 5, 1, 2]  # the count of steps follows the 20 interests

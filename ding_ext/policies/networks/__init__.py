@@ -1,6 +1,7 @@
-"""Networks with written-out gradients. Arrays go in and come out, so torch and the device stay in here."""
+"""Torch modules with a forward pass only, and what trains them."""
 
-from ding_ext.policies.networks.network import Architecture, Network, select_device
+from ding_ext.policies.networks.mlp import MLP, Architecture
+from ding_ext.policies.networks.network import Network, select_device
 from ding_ext.policies.networks.optimizers import OPTIMIZERS, Adam
 
-__all__ = ["OPTIMIZERS", "Adam", "Architecture", "Network", "select_device"]
+__all__ = ["MLP", "OPTIMIZERS", "Adam", "Architecture", "Network", "select_device"]

@@ -1,19 +1,21 @@
-"""Optimisers on a network's flat parameters. `torch.optim` has both, but takes over a second to import."""
+"""Optimisers on a network's flat parameters. `torch.optim` has both, but takes seconds to import."""
 
 import math
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ding_ext.core.state import Stateful
+from ding_ext.policies.networks.layers import Linear
 from ding_ext.policies.networks.network import Network
 
 _MUON_STEP = 0.3  # the root mean square of a step over the learning rate: about Adam's, so one rate serves both
 
 
 class Adam(Stateful):
-    """AdamW (Loshchilov and Hutter 2019) as one fused call, with an optional clip of the gradient norm."""
+    """AdamW (Loshchilov and Hutter 2019), with an optional clip of the gradient norm."""
 
     def __init__(
         self,
@@ -23,32 +25,43 @@ class Adam(Stateful):
         weight_decay: float = 0.0,
         max_norm: float | None = None,
     ) -> None:
-        self.learning_rate, self._grads, self._max_norm = learning_rate, network.grads, max_norm
-        mean, square = torch.zeros_like(network.params), torch.zeros_like(network.params)
-        self._state = {"mean": mean, "square": square, "steps": mean.new_zeros(())}
-        self._options: dict[str, Any] = dict(
-            beta1=betas[0], beta2=betas[1], weight_decay=weight_decay, eps=1e-8, amsgrad=False, maximize=False
-        )
-        spans = self._spans(network)
-        self._groups = [[flat[span] for span in spans] for flat in (network.params, network.grads, mean, square)]
+        self.network, self.learning_rate = network, learning_rate
+        self._betas, self._weight_decay, self._max_norm = betas, weight_decay, max_norm
+        self._gradient, self._mean, self._square, self._direction = (torch.zeros_like(network.flat) for _ in range(4))
+        self._steps = 0
 
-    def step(self) -> None:
-        if self._max_norm is not None and (norm := float(torch.linalg.vector_norm(self._grads))) > self._max_norm:
-            self._grads.mul_(self._max_norm / norm)
-        params, grads, means, squares = self._groups
-        steps = [self._state["steps"].add_(1)] * len(params)
-        torch._fused_adamw_(params, grads, means, squares, [], steps, lr=self.learning_rate, **self._options)
+    def minimize(self, loss: Tensor) -> float:
+        """One step down the mean of `loss`, which it returns. A loss that is not finite changes nothing."""
+        loss = loss.mean()
+        if not math.isfinite(value := loss.item()):
+            raise FloatingPointError(f"The loss is {'NaN' if math.isnan(value) else 'infinite'}")
+        gradients = torch.autograd.grad(loss, self.network.parameters, materialize_grads=True)
+        torch.cat([gradient.reshape(-1) for gradient in gradients], out=self._gradient)
+        if self._max_norm is not None and (norm := float(torch.linalg.vector_norm(self._gradient))) > self._max_norm:
+            self._gradient.mul_(self._max_norm / norm)
+        self._steps += 1
+        self._find_direction()
+        if self._weight_decay:
+            self.network.flat.mul_(1 - self.learning_rate * self._weight_decay)
+        self.network.flat.sub_(self._direction, alpha=self.learning_rate)
+        return value
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: tensor.cpu().numpy() for name, tensor in self._state.items()}
+        return {"mean": self._mean.cpu().numpy(), "square": self._square.cpu().numpy(), "steps": np.array(self._steps)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, tensor in self._state.items():
-            tensor.copy_(torch.tensor(state[name]))
+        self._mean.copy_(torch.tensor(state["mean"]))
+        self._square.copy_(torch.tensor(state["square"]))
+        self._steps = int(state["steps"])
 
-    def _spans(self, network: Network) -> list[slice]:
-        """The parts of the flat parameters that Adam's rule moves."""
-        return [slice(None)]
+    def _find_direction(self) -> None:
+        (beta1, beta2), gradient = self._betas, self._gradient
+        self._mean.lerp_(gradient, 1 - beta1)
+        self._square.lerp_(gradient.square_(), 1 - beta2)
+        # Both averages start at zero. Their corrections are folded into the denominator.
+        mean_correction, root_correction = 1 - beta1**self._steps, math.sqrt(1 - beta2**self._steps)
+        denominator = torch.sqrt(self._square, out=self._direction).add_(1e-8 * root_correction)
+        torch.div(self._mean, denominator.mul_(mean_correction / root_correction), out=self._direction)
 
 
 class Muon(Adam):
@@ -59,24 +72,19 @@ class Muon(Adam):
 
     def __init__(self, network: Network, *args: Any, **options: Any) -> None:
         super().__init__(network, *args, **options)
-        flats = network.params, network.grads, self._state["mean"]
-        self._matrices = [[flat[span].view(shape) for flat in flats] for span, shape in network.hidden_weights]
+        layers = [layer for layer in network.module.modules() if isinstance(layer, Linear | nn.Linear)]
+        hidden = {layer.weight for layer in layers[:-1]}
+        views = zip(network.parameters, network.split(self._mean), network.split(self._direction), strict=True)
+        self._matrices = [(mean, direction) for parameter, mean, direction in views if parameter in hidden]
 
-    def step(self) -> None:
-        super().step()
-        for weight, grad, mean in self._matrices:
-            muon_step(weight, grad, mean, self.learning_rate, self._options["beta1"], self._options["weight_decay"])
-
-    def _spans(self, network: Network) -> list[slice]:
-        edges = [0, *(edge for span, _ in network.hidden_weights for edge in (span.start, span.stop)), None]
-        return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start != stop]
+    def _find_direction(self) -> None:
+        super()._find_direction()
+        for mean, direction in self._matrices:
+            torch.mul(orthogonalize(mean), muon_scale(mean), out=direction)
 
 
-def muon_step(weight: Tensor, grad: Tensor, mean: Tensor, rate: float, beta: float, weight_decay: float) -> None:
-    """Updates `weight` and the gradient's running `mean` in place. All [..., m, n]."""
-    direction = orthogonalize(mean.lerp_(grad, 1 - beta))
-    weight.mul_(1 - rate * weight_decay)
-    weight.sub_(direction, alpha=rate * _MUON_STEP * math.sqrt(max(weight.shape[-2:])))
+def muon_scale(matrix: Tensor) -> float:
+    return _MUON_STEP * math.sqrt(max(matrix.shape[-2:]))
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:
@@ -89,7 +97,9 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     if rows > columns:  # the products below grow with the square of the rows
         return orthogonalize(matrix.mT).mT
     add_product = torch.addmm if matrix.dim() == 2 else torch.baddbmm
-    x = matrix / torch.linalg.matrix_norm(matrix, keepdim=True).clamp_(min=1e-20)
+    # The steps diverge above a norm of 1, and tiny entries vanish from the norm when they are squared. Under this
+    # floor they cannot add up to enough to matter.
+    x = matrix / torch.linalg.matrix_norm(matrix, keepdim=True).clamp_(min=1e-12)
     for _ in range(3 + (rows > 64) + (rows > 256)):
         gram = x @ x.mT
         x = add_product(x, add_product(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

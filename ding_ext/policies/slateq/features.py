@@ -6,8 +6,8 @@ from gym import spaces
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import leaf_spaces
-from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree, stack, tree_map
+from ding_ext.policies.normalization import RunningMoments
 
 
 class SlateFeatures:
@@ -62,19 +62,8 @@ class SlateFeatures:
         return added if before is None else before + added
 
 
-class Standardizer(Stateful):
-    """Running means and variances, since sums over an episode have no bounds to scale by."""
-
-    saved = ("count", "mean", "variance")
-
-    def __init__(self, size: int) -> None:
-        self.count, self.mean, self.variance = np.zeros(()), np.zeros(size), np.ones(size)
-
-    def add(self, rows: np.ndarray) -> None:
-        self.count = np.array(self.count + len(rows))
-        share, gap = len(rows) / self.count, rows.mean(0, dtype=np.float64) - self.mean
-        self.mean = self.mean + share * gap
-        self.variance = (1 - share) * (self.variance + share * gap**2) + share * rows.var(0, dtype=np.float64)
+class Standardizer(RunningMoments):
+    """Sums over an episode have no bounds to scale by."""
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return (rows - self.mean.astype(np.float32)) / np.sqrt(self.variance + 1, dtype=np.float32)

@@ -1,0 +1,68 @@
+"""From the env's observations to what a learner's networks read."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ding_ext.core.encoding import Encoder, Numbers
+from ding_ext.core.protocols import Task
+from ding_ext.core.trees import Tree
+from ding_ext.policies.networks.encoders import ImageEncoder, UserEncoder
+from ding_ext.policies.normalization import ObservationNormalizer
+from ding_ext.policies.settings import LearnerSettings
+
+
+class Inputs:
+    """Observations are encoded once, as NumPy rows. Rows are normalised only when they are read, so that old ones
+    in replay follow the latest statistics.
+    """
+
+    def __init__(self, task: Task, settings: LearnerSettings, device: torch.device) -> None:
+        self._model, self._device = settings.model, device
+        verbatim = self._model.encoder is not None
+        self.encoder = Encoder(task.observation_space, self._model.rescale_inputs, self._model.grid_codes, verbatim)
+        self.normalizer: ObservationNormalizer | None = None
+        if settings.normalize_observations:
+            real = np.zeros(self.encoder.size, bool)
+            for segment in self.encoder.segments:
+                # The user's encoder gets whole numbers back in their own dtype.
+                real[segment.columns] = isinstance(segment, Numbers) and (
+                    segment.space.dtype.kind == "f" or not verbatim
+                )
+            self.normalizer = ObservationNormalizer(np.flatnonzero(real), self.encoder.size, device)
+        self._ahead: tuple[Tree, np.ndarray] | None = None
+
+    def encode(self, obs: Tree) -> np.ndarray:
+        ahead, self._ahead = self._ahead, None
+        return ahead[1] if ahead is not None and ahead[0] is obs else self.encoder(obs)
+
+    def encode_next(self, next_obs: Tree) -> np.ndarray:
+        """Keeps the rows for `encode`, as the next step acts on the same observations unless an episode ended."""
+        self._ahead = next_obs, self.encoder(next_obs)
+        return self._ahead[1]
+
+    def read(self, rows: np.ndarray | Tensor) -> Tensor:
+        """[B, size] float32 on the device, normalised."""
+        tensor = to_tensor(rows, self._device).float()
+        return tensor if self.normalizer is None else self.normalizer(tensor)
+
+    def first_layer(self) -> Callable[[np.random.Generator], ImageEncoder | UserEncoder] | None:
+        """What builds the module, if any, that reads the rows before a network's hidden layers."""
+        if self._model.encoder is not None:
+            return functools.partial(UserEncoder, self._model.encoder, self._model.encoder_kwargs, self.encoder)
+        if self.encoder.images:
+            return functools.partial(ImageEncoder, self.encoder.size, self.encoder.images)
+        return None
+
+
+def to_tensor(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Shares the array's memory where it can. Floats become float32."""
+    if isinstance(array, Tensor):
+        return array
+    dtype = np.float32 if array.dtype.kind == "f" else array.dtype
+    if array.dtype != dtype or not array.flags.carray:
+        array = np.array(array, dtype, order="C")
+    return torch.from_numpy(array).to(device)

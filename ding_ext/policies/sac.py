@@ -1,0 +1,108 @@
+"""Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ding_ext.core.protocols import Task
+from ding_ext.core.settings import Count, Positive
+from ding_ext.core.trees import Tree
+from ding_ext.exploration import ContinuousEntropyParameters, ExplorationSetting, Needs
+from ding_ext.policies.actor_critic import TwinCriticLearner, TwinCriticSettings
+from ding_ext.policies.base import Extras
+from ding_ext.policies.inputs import to_tensor
+from ding_ext.policies.learner import Batch, finite
+from ding_ext.policies.losses import check_shapes
+from ding_ext.policies.networks import Adam
+from ding_ext.policies.off_policy import OffPolicyLearnSettings
+
+_LOG_STD_RANGE = -5.0, 1.0
+
+
+class SACLearnSettings(OffPolicyLearnSettings):
+    actor_update_freq: Count = 1  # critic updates for each update of the actor and the temperature
+    target_entropy: float = -1.0  # for each dimension of an action that spans [-1, 1]
+    initial_temperature: Positive = 0.1  # the weight of the entropy, which is then learned
+    temperature_learning_rate: Positive = 3e-3  # of its logarithm
+
+
+class SACSettings(TwinCriticSettings):
+    exploration: ExplorationSetting = ContinuousEntropyParameters()  # a strategy that perturbs a mean
+    learn: SACLearnSettings = SACLearnSettings()
+
+
+class Temperature(nn.Module):
+    def __init__(self, value: float) -> None:
+        super().__init__()
+        self.log = nn.Parameter(torch.tensor([math.log(value)]))
+
+    def forward(self) -> Tensor:
+        return self.log
+
+
+def squashed_sample(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """tanh(mean + std * noise) [B, size], and its log density [B]."""
+    check_shapes(mean.shape, log_std=log_std, noise=noise)
+    raw = torch.addcmul(mean, log_std.exp(), noise)
+    # log(1 - tanh(x)^2) = log 4 - 2x - 2 softplus(-2x), which stays finite where the tanh saturates.
+    log_slope = -2 * (raw + functional.softplus(-2 * raw))
+    constants = -0.5 * noise.square() - math.log(4 * math.sqrt(2 * math.pi))
+    return raw.tanh(), (constants - log_std - log_slope).sum(1)
+
+
+class SACPolicy(TwinCriticLearner):
+    name = "batched_sac"
+    settings_class = SACSettings
+    offers = Needs.MEAN | Needs.MEAN_AND_STD
+    settings: SACSettings
+
+    def __init__(self, task: Task, settings: SACSettings, seed: int) -> None:
+        super().__init__(task, settings, seed, actor_outputs=2, squash=False)
+        self._temperature = self.add_network("temperature", Temperature(settings.learn.initial_temperature))
+        self._temperature_optimizer = Adam(self._temperature, settings.learn.temperature_learning_rate)
+
+    def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
+        """A strategy works in the env's units, so it gets the squashed mean, and half the squashed interval."""
+        features, scale = self.inputs.encode(obs), self.action_scale
+        with torch.no_grad():
+            mean, log_std = map(finite, self._gaussian(self.inputs.read(features)))
+        output: Tree = scale.to_env(np.tanh(mean))
+        if Needs.MEAN_AND_STD in self.exploration.needs:
+            std = np.exp(log_std)
+            output = output, (scale.to_env(np.tanh(mean + std)) - scale.to_env(np.tanh(mean - std))) / 2
+        return self.exploration.get_action(output), {"features": features}
+
+    def gradient_step(self, batch: Batch) -> dict[str, float]:
+        learn, temperature = self.settings.learn, math.exp(self._temperature().item())
+        with torch.no_grad():
+            next_action, next_log_prob = self._sample(batch["next_obs"])
+            soft_value = self.value_after(batch["next_obs"], next_action) - temperature * next_log_prob
+            target = self.target(batch, soft_value)
+        losses = {"critic_loss": self.update_critics(batch, target)}
+        self.update_targets(self.updates)
+
+        if self.updates % learn.actor_update_freq == 0:
+            action, log_prob = self._sample(batch["obs"])
+            actor_loss = self._actor_optimizer.minimize(temperature * log_prob - self.mean_value(batch["obs"], action))
+            entropy = -log_prob.mean().item()
+            self._temperature_optimizer.minimize(
+                self._temperature() * (entropy - learn.target_entropy * action.shape[1])
+            )
+            losses |= {"actor_loss": actor_loss, "entropy": entropy, "temperature": temperature}
+        return losses
+
+    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        return self.in_env_units(self._gaussian(obs)[0].tanh())
+
+    def _gaussian(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log standard deviation before the tanh. The latter starts near 0."""
+        mean, raw = self._actor(obs).split(self.action_scale.size, 1)
+        low, high = _LOG_STD_RANGE
+        return mean, low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
+
+    def _sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = self._gaussian(obs)
+        return squashed_sample(mean, log_std, to_tensor(self.rng.standard_normal(mean.shape, np.float32), self.device))
