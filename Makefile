@@ -29,7 +29,7 @@ install = $(@D)/bin/uv pip install --quiet --compile-bytecode --python $(@D)/bin
 	touch $@
 
 .venv/.all: setup.py | .venv/bin/uv
-	$(install) -e ".[recsim,dm,ray,onnx,search,logs,dev]"
+	$(install) -e ".[recsim,dm,ray,onnx,robotics,search,logs,dev]"
 	touch $@
 
 .venv-bench/.peers: setup.py | .venv-bench/bin/uv

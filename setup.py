@@ -14,25 +14,26 @@ setup(
     entry_points={"console_scripts": ["ding-ext = ding_ext.cli:main"]},
     install_requires=[
         "di-engine==0.5.3",
-        "torch>=2.4,<2.13",  # 2.13 needs a newer setuptools than DI-engine allows
-        "easydict",
-        "filelock",
-        "gym",
-        "gymnasium[classic-control]>=1.0",
-        "imageio[ffmpeg]",
-        "jinja2",
-        "matplotlib",
-        "numpy",
-        "pydantic>=2.8",
-        "pyyaml",
-        "scipy",
-        "tensorboardX",
-        "tqdm",
+        # Below 2.10, a checkpoint can get round weights_only. 2.13 needs a newer setuptools than DI-engine allows.
+        "torch>=2.10,<2.13",
+        "easydict>=1.9",
+        "filelock>=3.12",
+        "gym>=0.25.1,<0.26",
+        "gymnasium[classic-control]>=1.1",
+        "imageio[ffmpeg]>=2.31",
+        "jinja2>=3.1",
+        "matplotlib>=3.8",
+        "numpy>=1.25,<2",
+        "pydantic>=2.11",
+        "pyyaml>=6",
+        "scipy>=1.15",
+        "tensorboardX>=2.6",
+        "tqdm>=4.66",
     ],
     extras_require={
         "recsim": [
             "recsim==0.2.4",
-            "tensorflow<2.16",
+            "tensorflow>=2.15,<2.16",
             # What the two above resolve to. Naming them saves pip minutes of backtracking.
             "dopamine-rl==4.1.0",
             "flax==0.10.4",
@@ -43,10 +44,14 @@ setup(
             "tensorstore==0.1.74",
         ],
         "dm": ["dm-env>=1.6", "dm-control==1.0.43", MUJOCO, "bsuite==0.3.6"],
-        "onnx": ["onnx>=1.17", "onnxruntime>=1.20"],
+        "onnx": ["onnx>=1.17,<1.19", "onnxruntime>=1.20"],  # later ones need an ml_dtypes that TensorFlow refuses
+        "robotics": ["gymnasium-robotics>=1.4", MUJOCO],
         "search": ["optuna>=4"],
         "logs": ["pandas>=2.2", "pyarrow>=15,<24"],  # later ones need NumPy 2
         "ray": ["ray>=2.61,<2.62"],
-        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
+        "dev": [
+            *("hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"),
+            *("box2d", "minigrid", "popgym"),  # envs that the tests and the benchmarks train on
+        ],
     },
 )

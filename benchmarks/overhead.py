@@ -56,7 +56,7 @@ def update(optimizer: str) -> tuple[float, float]:
     trainer.run(lambda: trainer.env_steps < 20_000, None)
     policy, settings = trainer.policy, trainer.policy.settings
     batch, (hidden,) = settings.learn.batch_size, settings.model.encoder_hidden_size_list
-    inputs, outputs = policy.encoder.size, experiment.task.action_space.n + 1
+    inputs, outputs = policy.inputs.encoder.size, experiment.task.action_space.n + 1
     x, w1, h, w2, y = (
         torch.randn(*s)
         for s in [(batch, inputs), (inputs, hidden), (batch, hidden), (hidden, outputs), (batch, outputs)]
@@ -66,7 +66,7 @@ def update(optimizer: str) -> tuple[float, float]:
     newton_schulz = [(w1, w1.T), (gram, gram), (gram, w1)] * (4 if optimizer == "muon" else 0)  # 4 steps for 100 inputs
     products = [(a, b, a @ b) for a, b in forward + backward + newton_schulz]
     return alternate(
-        lambda: seconds_per_call(lambda: policy.learn_on(policy.replay.batches(8, batch)), 0.5) / 8,
+        lambda: seconds_per_call(lambda: policy.run_updates(policy.replay.batches(8, batch)), 0.5) / 8,
         lambda: seconds_per_call(lambda: [torch.mm(a, b, out=out) for a, b, out in products], 0.5),
     )
 

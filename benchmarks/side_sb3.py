@@ -16,7 +16,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks.referee import Referee
-from ding_ext.policies.networks.optimizers import muon_step
+from ding_ext.policies.networks.optimizers import muon_scale, orthogonalize
 
 _HER_20 = dict(envs=128, net=[224], train_freq=4, gradient_steps=3, batch_size=256, buffer_size=10_000, gamma=0.99)
 _HER_20 |= dict(tau=1.0, learning_rate=7e-3, betas=(0.6, 0.99), weight_decay=0.1, init_scale=0.2, epsilon=0.03)
@@ -80,7 +80,8 @@ class WithMuon(torch.optim.AdamW):
     def step(self) -> None:
         super().step()
         group, weight = self.param_groups[0], self._hidden
-        muon_step(weight, weight.grad, self._mean, group["lr"], group["betas"][0], group["weight_decay"])
+        direction = orthogonalize(self._mean.lerp_(weight.grad, 1 - group["betas"][0]))
+        weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction, alpha=group["lr"] * muon_scale(weight))
         weight.grad = None
 
 

@@ -2,10 +2,11 @@
 
 import argparse
 import importlib
+import json
 from collections.abc import Sequence
 from types import ModuleType
 
-COMMANDS = "train", "eval", "sweep", "report", "list"
+COMMANDS = "train", "eval", "export", "sweep", "report", "list"
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
@@ -18,4 +19,7 @@ def parse_arguments(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace
     # Not a subparser, since those cannot take overrides anywhere among the flags.
     parser = argparse.ArgumentParser(f"ding-ext {name}", description=modules[name].__doc__)
     modules[name].add_arguments(parser)
-    return modules[name], parser.parse_intermixed_args(argv[1:])
+    arguments = parser.parse_intermixed_args(argv[1:])
+    if getattr(arguments, "env", None) and (arguments.config or getattr(arguments, "resume", False)):
+        arguments.overrides.insert(0, f"env={json.dumps(arguments.env)}")  # beside a config, --env is an override
+    return modules[name], arguments

@@ -3,14 +3,25 @@
 import contextlib
 import gc
 import os
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ding_ext.core.errors import ConfigError
+
 
 def add_source(parser: ArgumentParser) -> None:
     parser.add_argument("-c", "--config", help="a .py, .yaml or .json file, or the name of a shipped config")
+    examples = "LunarLander-v3, module:Class, dm_control/cheetah-run, bsuite/catch/0 or recsim/interest_evolution"
+    parser.add_argument("--env", metavar="NAME", help=f"such as {examples}. Without -c, the learner is picked for you")
+
+
+def source(arguments: Namespace) -> str | dict[str, Any]:
+    """The config that -c or --env gives."""
+    if not arguments.config and not arguments.env:
+        raise ConfigError("Name a config with -c, or an env with --env. `ding-ext list` shows the choices.")
+    return arguments.config or {"env": arguments.env}
 
 
 def add_overrides(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""The three ways in which a command can stop early, and help for misspelt names."""
+"""The ways in which a command can stop early or warn, and help for misspelt names."""
 
 import difflib
 from collections.abc import Iterable
@@ -13,15 +13,21 @@ class RunError(RuntimeError):
 
 
 class EnvError(RunError):
-    """The env raised, or gave a value that is not finite. The learner has not seen that step."""
+    """The env raised, or gave a value that is not finite or does not fit. The learner never saw that step."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped a run, and its progress is saved. Exit status 130."""
+    """A signal, such as Ctrl-C, stopped a run, and its progress is saved. Exit status 130."""
+
+
+class Notice(UserWarning):
+    """Something that the user should know, and that stops nothing."""
 
 
 def describe(error: BaseException) -> str:
     """One phrase for any exception. Ours explain themselves; the others need their type."""
+    if isinstance(error, SystemExit):
+        return f"It called sys.exit({error.code!r})."
     ours = isinstance(error, ConfigError | RunError)
     return str(error) if ours else f"{type(error).__name__}: {error}"
 

@@ -5,12 +5,15 @@ import functools
 import importlib
 import importlib.util
 import logging
+import uuid
 import warnings
-from collections.abc import Iterator
-from types import ModuleType
+from collections.abc import Callable, Iterator
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ding_ext.core.errors import ConfigError, describe
+
+UNNAMED = SimpleNamespace()  # what `name_of` had to give a name
 
 
 @contextlib.contextmanager
@@ -43,7 +46,23 @@ def import_object(path: str, setting: str) -> Any:
     try:
         return functools.reduce(getattr, name.split("."), import_module(module, setting))
     except AttributeError:
+        if module in ("__main__", __name__):
+            raise ConfigError(
+                f"{setting}={path!r} was defined in the script that trained this run, and cannot be imported. "
+                "Put it in a module, and name that in an override."
+            ) from None
         raise ConfigError(f"{setting}={path!r}: the module {module} has no {name!r}.") from None
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    """A `module:name` for `import_object`. That of a lambda or a local class holds in this process only."""
+    path = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', '')}"
+    with contextlib.suppress(ConfigError):
+        if import_object(path, "") is function:
+            return path
+    name = next((name for name, known in vars(UNNAMED).items() if known is function), f"env_{uuid.uuid4().hex[:8]}")
+    setattr(UNNAMED, name, function)
+    return f"{__name__}:UNNAMED.{name}"
 
 
 def import_extra(name: str, extra: str) -> ModuleType:

@@ -34,6 +34,20 @@ class Goal(NamedTuple):
     desired: str | slice
     score: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
+    def read(self, obs: Tree) -> tuple[np.ndarray, np.ndarray]:
+        """The achieved and the desired goals of a batch, [B, size] each."""
+        achieved, desired = (obs[:, at] if isinstance(at, slice) else obs[at] for at in (self.achieved, self.desired))
+        rows = len(achieved)
+        return np.asarray(achieved, np.float32).reshape(rows, -1), np.asarray(desired, np.float32).reshape(rows, -1)
+
+    def meets(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        """[B] bool: whether the achieved goal earns what the desired one itself would."""
+        rewards = np.asarray(self.score(np.concatenate([achieved, desired]), np.concatenate([desired, desired]))[0])
+        return rewards[: len(achieved)] >= rewards[len(achieved) :]
+
+    def is_met(self, obs: Tree) -> np.ndarray:
+        return self.meets(*self.read(obs))
+
 
 class Task(NamedTuple):
     """All that a learner may know about the envs."""
@@ -42,6 +56,7 @@ class Task(NamedTuple):
     action_space: spaces.Space
     num_envs: int = 1
     goal: Goal | None = None
+    time_limit: int | None = None  # steps after which an episode is truncated, where the env says so
 
 
 class VectorEnv(Stateful, ABC):
@@ -60,6 +75,12 @@ class VectorEnv(Stateful, ABC):
     @abstractmethod
     def step(self, actions: Tree) -> Transitions:
         """Steps every env, and moves `obs` on."""
+
+    def begin_step(self, actions: Tree) -> None:
+        """Lets envs in other processes start on the actions that `step` is about to get."""
+
+    def rest(self, envs: np.ndarray) -> None:
+        """Says that nothing of these envs (a mask) will be read before the next reset, so they need not step."""
 
     def close(self) -> None:
         """Releases processes and simulators."""

@@ -3,10 +3,13 @@
 import random
 import sys
 import zlib
+from collections.abc import Iterable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from ding_ext.core.spaces import kinds_of
 from ding_ext.core.state import Stateful
 
 
@@ -21,43 +24,72 @@ def draw_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
 
 
+def reseed_generators(owners: Iterable[object], rng: np.random.Generator, depth: int = 2) -> None:
+    """Reseeds, in place, the generators and the spaces that an env keeps as attributes, or that its parts do.
+
+    An env's own `seed` often forgets them, and then its episodes follow the system's entropy.
+    """
+    torch = sys.modules.get("torch")
+    for owner in owners:
+        for name, value in list(getattr(owner, "__dict__", {}).items()):
+            if name == "_np_random":  # Gymnasium's own, which `reset` seeds
+                continue
+            if isinstance(value, np.random.Generator):
+                value.bit_generator.state = type(value.bit_generator)(draw_seed(rng)).state
+            elif torch is not None and isinstance(value, torch.Generator):
+                value.manual_seed(draw_seed(rng))
+            elif isinstance(value, np.random.RandomState | random.Random) or "Space" in kinds_of(value):
+                value.seed(draw_seed(rng))
+            elif depth > 1 and not isinstance(value, type | ModuleType):
+                reseed_generators([value], rng, depth - 1)
+
+
 class PrivateGlobals(Stateful):
     """Inside `with`, the global generators of Python, NumPy and torch follow a private stream.
 
     Outside they are untouched. torch's is included only if something has imported it.
     """
 
+    _depth = 0  # of the fences that are open
+
     def __init__(self, seed: int) -> None:
-        torch = sys.modules.get("torch")
-        self._other: dict[str, Any] = {
-            "python": random.Random(seed).getstate(),
-            "numpy": np.random.RandomState(seed).get_state(),
-            "torch": None if torch is None else torch.Generator().manual_seed(seed).get_state().numpy(),
-        }
-        self._inside = False
+        self._torch: Any = sys.modules.get("torch")
+        # The three hold the stream that is not in use: ours outside `with`, and the caller's inside.
+        self._python_state = random.Random(seed).getstate()
+        self._own_bits: Any = np.random.MT19937(0)
+        self._numpy_bits = self._own_bits
+        self._own_bits.state = np.random.RandomState(seed).get_state(legacy=False)  # as np.random.seed would leave it
+        self._torch_state: Any = self._torch and self._torch.Generator().manual_seed(seed).get_state()
 
     def __enter__(self) -> None:
+        # Swapping NumPy's bits is quick, but drops a spare normal number. That matters only in the user's own stream.
+        self._users_state = None if PrivateGlobals._depth else np.random.get_state(legacy=False)  # noqa: NPY002
+        PrivateGlobals._depth += 1
         self._swap()
 
     def __exit__(self, *_: object) -> None:
         self._swap()
+        PrivateGlobals._depth -= 1
+        if self._users_state is not None:
+            np.random.set_state(self._users_state)  # noqa: NPY002
 
     def state_dict(self) -> dict[str, Any]:
-        return self._read() if self._inside else self._other
+        inside = self._numpy_bits is not self._own_bits
+        python, torch = self._current() if inside else (self._python_state, self._torch_state)
+        return {"python": python, "numpy": self._own_bits.state, "torch": torch.numpy()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Only from outside."""
-        self._other = state
+        self._python_state, self._own_bits.state = state["python"], state["numpy"]
+        self._torch_state = self._torch.tensor(state["torch"])
 
-    def _read(self) -> dict[str, Any]:
-        torch = None if self._other["torch"] is None else sys.modules["torch"].get_rng_state().numpy()
-        return {"python": random.getstate(), "numpy": np.random.get_state(), "torch": torch}  # noqa: NPY002
+    def _current(self) -> tuple[Any, Any]:
+        return random.getstate(), self._torch and self._torch.get_rng_state()
 
     def _swap(self) -> None:
-        new, self._other, self._inside = self._other, self._read(), not self._inside
-        random.setstate(new["python"])
-        name, key, *rest = new["numpy"]
-        np.random.set_state((name, key.tolist(), *rest))  # noqa: NPY002  # ten times as fast from a list
-        if new["torch"] is not None:
-            torch = sys.modules["torch"]
-            torch.set_rng_state(torch.from_numpy(new["torch"]))
+        current, bits = self._current(), np.random.get_bit_generator()
+        random.setstate(self._python_state)
+        np.random.set_bit_generator(self._numpy_bits)
+        if self._torch:
+            self._torch.set_rng_state(self._torch_state)
+        (self._python_state, self._torch_state), self._numpy_bits = current, bits

@@ -12,6 +12,7 @@ from ding_ext.core.trees import Tree
 
 Path = tuple[str | int, ...]
 ACTION_MASK = "action_mask"
+BARE_OBSERVATION = "observation"  # its key, beside a mask that the env gave in `info`
 LARGEST_REAL_BOUND = 1e6  # a larger one stands for "unbounded", and scaling by it would erase the signal
 
 
@@ -57,7 +58,7 @@ def paths(space: spaces.Space, path: Path = ()) -> Tree:
     return list(path)
 
 
-def kind_of(space: spaces.Space) -> str:
+def describe_kind(space: spaces.Space) -> str:
     """The kind of an action space, in the words that tell why a learner refuses it."""
     if isinstance(space, SlateSpace):
         return "slates"
@@ -110,11 +111,16 @@ def with_float32(space: spaces.Space) -> spaces.Space:
     return space
 
 
+def kinds_of(space: Any) -> set[str]:
+    """The names of its classes, which gym and Gymnasium share."""
+    return {kind.__name__ for kind in type(space).__mro__}
+
+
 def to_gym(space: Any) -> spaces.Space:
     """The gym equivalent of a Gymnasium space, with float32 for every float. A gym space passes through."""
     if isinstance(space, spaces.Space):
         return space
-    kinds = {kind.__name__ for kind in type(space).__mro__}
+    kinds = kinds_of(space)
     if "Box" in kinds:
         return with_float32(spaces.Box(space.low, space.high, space.shape, space.dtype))
     if "Discrete" in kinds:
@@ -123,10 +129,12 @@ def to_gym(space: Any) -> spaces.Space:
         return spaces.MultiBinary(space.n)
     if "MultiDiscrete" in kinds and not space.start.any():
         return spaces.MultiDiscrete(space.nvec)
+    if "MultiDiscrete" in kinds:  # gym's always starts at 0
+        return spaces.Box(space.start, space.start + space.nvec - 1, space.shape, space.dtype)
     if "Dict" in kinds:
         return ordered_dict_space({key: to_gym(part) for key, part in space.spaces.items()})
     if "Tuple" in kinds:
         return spaces.Tuple([to_gym(part) for part in space.spaces])
     raise ConfigError(
-        f"The space {space} is not supported. Use Box, Discrete, MultiBinary, MultiDiscrete from 0, Dict or Tuple."
+        f"The space {space} is not supported. Use Box, Discrete, MultiBinary, MultiDiscrete, Dict or Tuple."
     )

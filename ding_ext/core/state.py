@@ -29,8 +29,9 @@ class Stateful:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restores the state. Generators and parts are restored in place, as others may hold them too."""
+        optional = self._declared("added_later")
         for name in self._saved_names():
-            if name.lstrip("_") not in state and name in self.added_later:
+            if name.lstrip("_") not in state and name in optional:
                 continue
             current, value = getattr(self, name), state[name.lstrip("_")]
             if isinstance(current, Stateful):
@@ -41,4 +42,7 @@ class Stateful:
                 setattr(self, name, value)
 
     def _saved_names(self) -> list[str]:
-        return [name for base in type(self).__mro__ for name in vars(base).get("saved", ())]
+        return self._declared("saved")
+
+    def _declared(self, attribute: str) -> list[str]:
+        return [name for base in type(self).__mro__ for name in vars(base).get(attribute, ())]

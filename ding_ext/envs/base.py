@@ -2,13 +2,15 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from ding.envs import BaseEnv, BaseEnvTimestep
 from gym import spaces
 
+from ding_ext.core.actions import ActionScale
+from ding_ext.core.edge import fit, without_huge_bounds
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.protocols import Goal
 from ding_ext.core.randomness import draw_seed
@@ -20,7 +22,7 @@ TRUNCATED = "TimeLimit.truncated"
 # DI-engine hands an env the whole `env` section of a config. These keys are addressed to its pipelines.
 PIPELINE_KEYS = frozenset(
     {"type", "import_names", "collector_env_num", "evaluator_env_num", "n_evaluator_episode", "stop_value", "manager"}
-    | {"cfg_type", "replay_path", "is_train", "max_eval_steps"}
+    | {"cfg_type", "replay_path", "is_train", "max_eval_steps", "judged_by", "stop_margin"}
 )
 
 
@@ -37,21 +39,27 @@ class Env(BaseEnv):
 
     settings_class: ClassVar[type[EnvSettings]] = EnvSettings
     goal: Goal | None = None
+    time_limit: Any = None  # steps after which an episode is truncated, if that is known
+    reward_threshold: float | None = None  # the return at which its authors call it solved
+    left_out: Sequence[str] = ()  # the parts of the real observation that no network can read
     reward_bounds = (-np.inf, np.inf)
+    settings: Any  # of its settings_class
 
     def __init__(self, cfg: Mapping[str, Any] | None = None) -> None:
         own = {key: value for key, value in (cfg or {}).items() if key not in PIPELINE_KEYS}
-        self.settings: Any = self.settings_class.parse(own, "env")
+        self.settings = self.settings_class.parse(own, "env")
         self.rng, self._action_rng = np.random.default_rng(), np.random.default_rng()
         self.observation_space, self.action_space = self._build()
+        self._declared_space = self.observation_space
         self.reward_space = spaces.Box(*self.reward_bounds, (1,), np.float32)
         self._flatten: Encoder | None = None
         if self.settings.flatten_obs:
             self._flatten, self.goal = Encoder(self.observation_space, rescale=False), None
             self.observation_space = spaces.Box(-np.inf, np.inf, (self._flatten.size,), np.float32)
-        self._bounds: tuple[np.ndarray, np.ndarray] | None = None
-        if self.settings.rescale_actions and isinstance(box := self.action_space, spaces.Box) and box.is_bounded():
-            self._bounds, self.action_space = (box.low, box.high), spaces.Box(-1, 1, box.shape)
+        self._scale: ActionScale | None = None
+        box = without_huge_bounds(self.action_space)
+        if self.settings.rescale_actions and isinstance(box, spaces.Box) and box.dtype.kind == "f" and box.is_bounded():
+            self._scale, self.action_space = ActionScale(box), spaces.Box(-1, 1, box.shape)
         self._return: float | None = None  # None between episodes
         self._latest: Tree = None
 
@@ -64,7 +72,7 @@ class Env(BaseEnv):
 
     @abstractmethod
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
-        """A fresh observation, the reward, done, and info. A Discrete action arrives as a checked int."""
+        """The observation, the reward, done, and info. A Discrete action arrives as a checked int."""
 
     def _reseed(self) -> None:
         """Passes a seed drawn from `rng` on to a wrapped library."""
@@ -86,13 +94,13 @@ class Env(BaseEnv):
     def step(self, action: Any) -> BaseEnvTimestep:
         if isinstance(self.action_space, spaces.Discrete):
             action = discrete_action(action, self.action_space)
-        elif self._bounds is not None:
-            low, high = self._bounds
-            action = low + (high - low) * (np.clip(action, -1, 1).reshape(low.shape) + 1) / 2
+        elif (scale := self._scale) is not None:
+            action = scale.to_env(np.reshape(action, (1, -1)))[0].clip(scale.space.low, scale.space.high)
         if self._return is None:
             raise RuntimeError(f"{self!r} has no episode in progress. Call reset() first.")
         obs, reward, done, info = self._step(action)
-        self._return += float(reward)
+        reward = float(reward)
+        self._return += reward
         if done:
             info["eval_episode_return"], self._return = self._return, None
         return BaseEnvTimestep(self._present(obs), np.array([reward], np.float32), bool(done), info)
@@ -115,7 +123,7 @@ class Env(BaseEnv):
         return f"{type(self).__name__}({self.settings})"
 
     def _present(self, obs: Tree) -> Tree:
-        self._latest = obs
+        self._latest = obs = fit(self._declared_space, obs)
         if self._flatten is None:
             return obs
         return self._flatten(tree_map(lambda leaf: np.asarray(leaf)[None], obs))[0].astype(np.float32)
@@ -123,6 +131,8 @@ class Env(BaseEnv):
 
 def discrete_action(action: Any, space: spaces.Discrete) -> int:
     """An action of shape () or (1,) as an int, if it is in the space."""
+    if type(action) is int and space.start <= action < space.start + space.n:
+        return action
     array = np.asarray(action)
     if array.size == 1 and array.dtype.kind in "iuf":
         value = array.item()

@@ -12,7 +12,7 @@ from ding_ext.envs.base import TRUNCATED, Env, EnvSettings
 
 
 class BitFlipSettings(EnvSettings):
-    n_bits: Annotated[int, Field(ge=1, le=4096)] = 20
+    n_bits: Annotated[int, Field(ge=1, le=4096)] = 20  # the length of the state, and of the goal
 
 
 def draw_tasks(rng: np.random.Generator, count: int, n_bits: int) -> np.ndarray:
@@ -33,6 +33,7 @@ class BitFlipEnv(Env):
     """The observation is the state, then the goal. Reaching the goal pays 1; the time limit is `n_bits` steps."""
 
     settings_class = BitFlipSettings
+    settings: BitFlipSettings
     reward_bounds = (0.0, 1.0)
 
     @staticmethod
@@ -44,12 +45,13 @@ class BitFlipEnv(Env):
 
     def _build(self) -> tuple[spaces.Space, spaces.Space]:
         n = self.settings.n_bits
+        self.time_limit = n
         self.goal = Goal(achieved=slice(0, n), desired=slice(n, 2 * n), score=score)
         return spaces.Box(0, 1, (2 * n,), np.float32), spaces.Discrete(n)
 
     def _reset(self) -> np.ndarray:
         self._bits, self._steps = draw_tasks(self.rng, 1, self.settings.n_bits)[0], 0
-        return self._bits.copy()
+        return self._bits
 
     def _step(self, action: int) -> tuple[np.ndarray, float, bool, dict[str, Any]]:
         n = self.settings.n_bits
@@ -57,7 +59,7 @@ class BitFlipEnv(Env):
         self._steps += 1
         success = self.check_success(self._bits[:n], self._bits[n:])
         truncated = not success and self._steps == n
-        return self._bits.copy(), float(success), success or truncated, {TRUNCATED: truncated}
+        return self._bits, float(success), success or truncated, {TRUNCATED: truncated}
 
 
 class BitFlipArrays(VectorEnv):

@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from ding.envs import BaseEnv
 from ding.utils import ENV_REGISTRY
 from easydict import EasyDict
+from gym import spaces
 
+from ding_ext.core.edge import readable_part, without_huge_bounds
 from ding_ext.core.errors import ConfigError, describe, suggest
-from ding_ext.core.imports import import_module, quiet
+from ding_ext.core.imports import import_module, import_object, quiet
 from ding_ext.core.protocols import Goal, Task, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.spaces import to_gym
@@ -23,10 +25,15 @@ MAX_PROCESSES = 256
 def env_class(name: str, import_names: Iterable[str] = ()) -> type[BaseEnv]:
     for module in import_names:
         import_module(module, "env.import_names")
-    if name not in ENV_REGISTRY:
+    if name in ENV_REGISTRY:
+        return ENV_REGISTRY[name]
+    if ":" not in name:
         hint = suggest(name, ENV_REGISTRY)
         raise ConfigError(f"env.type={name} is not registered. {hint} A module of your own goes in env.import_names.")
-    return ENV_REGISTRY[name]
+    cls = import_object(name, "env.type")
+    if not (isinstance(cls, type) and issubclass(cls, BaseEnv)):
+        raise ConfigError(f"env.type={name} must name a subclass of DI-engine's BaseEnv. --env {name} takes any env.")
+    return cls
 
 
 def our_envs() -> dict[str, type[Env]]:
@@ -43,41 +50,91 @@ def declared_keys(cls: type[BaseEnv]) -> list[str]:
     return cls.settings_class.dotted_keys() if hasattr(cls, "settings_class") else list(default_settings(cls))
 
 
+class Survey(NamedTuple):
+    """What one instance tells about an env."""
+
+    task: Task
+    left_out: list[str]  # the parts of the observation that no network can read
+    reward_threshold: float | None
+    has_twin: bool
+
+
 @dataclasses.dataclass(frozen=True)
 class EnvFactory:
     cls: type[BaseEnv]
     cfg: Mapping[str, Any]
-    subprocess: bool = False
+    subprocess: bool = False  # a process for each env
+    overlap: bool = False  # the envs step outside this process, so that the learner can update meanwhile
+    seed: int = 0  # for a constructor that draws from the global generators. Every instance is then the same task
 
     def make(self) -> BaseEnv:
-        return self.cls(EasyDict({**default_settings(self.cls), **self.cfg}))
+        return self._construct({**default_settings(self.cls), **self.cfg})
 
-    def task(self, num_envs: int) -> Task:
-        """Builds one env to read its spaces, which also checks its settings."""
+    def makers(self, count: int, evaluation: bool = False) -> list[Callable[[], BaseEnv]]:
+        """A foreign env may ask for other settings in training than in evaluation, and for each instance."""
+        if issubclass(self.cls, Env):
+            return [self.make] * count
+        cfg = EasyDict({**default_settings(self.cls), **self.cfg}, collector_env_num=count, evaluator_env_num=count)
+        role = "evaluator" if evaluation else "collector"
+        try:
+            each = getattr(self.cls, f"create_{role}_env_cfg")(cfg)
+            return [functools.partial(self._construct, each[index % len(each)]) for index in range(count)]
+        except Exception as error:
+            raise ConfigError(f"{self.cls.__name__}.create_{role}_env_cfg failed. {describe(error)}") from error
+
+    @functools.cached_property
+    def survey(self) -> Survey:
+        """Builds one env, which also checks its settings."""
         try:
             with PrivateGlobals(0), quiet():
-                env = self.make()
+                env = self.makers(1)[0]()
                 if not isinstance(env, Env):  # many of DI-engine's envs only come alive at the first reset
                     env.seed(0, False)
                     env.reset()
-                spaces = to_gym(env.observation_space), to_gym(env.action_space)
+                observations, left_out = readable_part(env.observation_space)
+                actions = without_huge_bounds(to_gym(env.action_space))
+                has_twin = hasattr(env, "make_twin") and env.make_twin(1) is not None
                 env.close()
         except ConfigError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ConfigError(f"{self.cls.__name__} failed to start with these settings. {describe(error)}") from error
-        goal = getattr(env, "goal", None)
-        return Task(*spaces, num_envs, goal if isinstance(goal, Goal) else None)
+        # Such an env of DI-engine's declares its real bounds, and stretches [-1, 1] to them itself.
+        if isinstance(actions, spaces.Box) and (self.cfg.get("act_scale") or self.cfg.get("use_act_scale")):
+            actions = spaces.Box(-1, 1, actions.shape)
+        goal, limit = getattr(env, "goal", None), getattr(env, "time_limit", None)
+        task = Task(
+            observations,
+            actions,
+            1,
+            goal if isinstance(goal, Goal) else None,
+            limit if isinstance(limit, int) else None,
+        )
+        if isinstance(env, Env):
+            return Survey(task, [*env.left_out], env.reward_threshold, has_twin)
+        return Survey(task, left_out, None, has_twin)
 
-    @functools.cached_property
+    def task(self, num_envs: int) -> Task:
+        return self.survey.task._replace(num_envs=num_envs)
+
+    @property
     def uses_twin(self) -> bool:
-        allowed = hasattr(self.cls, "make_twin") and not self.subprocess and not self.cfg.get("flatten_obs")
-        return allowed and self.make().make_twin(1) is not None
+        changed = self.cfg.get("flatten_obs") or self.subprocess or self.overlap
+        return self.survey.has_twin and not changed
 
-    def batch(self, task: Task) -> VectorEnv:
+    def batch(self, task: Task, evaluation: bool = False) -> VectorEnv:
         """`task.num_envs` envs: the array-native twin if there is one and the settings allow it."""
         if self.uses_twin:
-            return self.make().make_twin(task.num_envs)
+            return self.makers(1, evaluation)[0]().make_twin(task.num_envs)
         if self.subprocess and task.num_envs > MAX_PROCESSES:
             raise ConfigError(f"{task.num_envs} envs in subprocesses exceed the limit of {MAX_PROCESSES}.")
-        return ManagedEnvs(self.make, task, self.subprocess, foreign=not issubclass(self.cls, Env))
+        processes = 0
+        if self.subprocess:
+            processes = task.num_envs
+        elif self.overlap:
+            processes = 2 if evaluation else 1  # the learner's core is free during an evaluation
+        return ManagedEnvs(self.makers(task.num_envs, evaluation), task, processes)
+
+    def _construct(self, cfg: Mapping[str, Any]) -> BaseEnv:
+        with PrivateGlobals(self.seed):
+            return self.cls(EasyDict(cfg))

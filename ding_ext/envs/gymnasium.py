@@ -1,38 +1,54 @@
-"""Any registered Gymnasium task."""
+"""Any Gymnasium task."""
 
+import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 from ding.utils import ENV_REGISTRY
 from gym import spaces
+from pydantic import field_validator
 
-from ding_ext.core.errors import ConfigError, describe, suggest
+from ding_ext.core.actions import Choices
+from ding_ext.core.edge import action_converter, readable_part, success_in
+from ding_ext.core.errors import EnvError
 from ding_ext.core.imports import quiet
-from ding_ext.core.protocols import Goal, Task, VectorEnv
-from ding_ext.core.randomness import draw_seed
+from ding_ext.core.protocols import Task, VectorEnv
+from ding_ext.core.randomness import PrivateGlobals, draw_seed, reseed_generators
 from ding_ext.core.settings import Count
-from ding_ext.core.spaces import cast, to_gym
-from ding_ext.core.trees import Tree
+from ding_ext.core.spaces import ACTION_MASK, BARE_OBSERVATION, has_action_mask, ordered_dict_space, to_gym
+from ding_ext.core.trees import Tree, leaves
 from ding_ext.envs.base import TRUNCATED, Env, EnvSettings
 from ding_ext.envs.cartpole import CartPoleArrays
+from ding_ext.envs.gymnasium_goals import goal_of
+from ding_ext.envs.gymnasium_loading import WrapperSettings, layers, load_env, wrapped
 
 
 class GymnasiumSettings(EnvSettings):
-    env_id: str
+    env_id: str  # a registered id, module:Id, or module:Class or module:function for an env that is not registered
     kwargs: dict[str, Any] = {}  # for the env's constructor
+    wrappers: tuple[WrapperSettings, ...] = ()  # each module:Class or {path, kwargs}, innermost first
     max_episode_steps: Count | None = None  # None keeps the registered time limit
-    terminate_on_goal: bool = False  # a goal env without compute_terminated ends its episode on reaching the goal
+    terminate_on_goal: bool = False  # says at once that a goal env without compute_terminated ends at its goal
+    info_mask: bool = True  # moves an action_mask from `info` into the observation
+
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _a_name_will_do(cls, wrappers: Any) -> Any:
+        listed = wrappers if isinstance(wrappers, list | tuple) else [wrappers]
+        return [{"path": wrapper} if isinstance(wrapper, str) else wrapper for wrapper in listed]
 
 
 @ENV_REGISTRY.register("gymnasium")
 class GymnasiumEnv(Env):
     settings_class = GymnasiumSettings
+    settings: GymnasiumSettings
     _env: Any
 
     def make_twin(self, num_envs: int) -> VectorEnv | None:
         s = self.settings
-        if s.env_id not in ("CartPole-v0", "CartPole-v1") or s.kwargs or s.max_episode_steps:
+        if s.env_id not in ("CartPole-v0", "CartPole-v1") or s.kwargs or s.max_episode_steps or s.wrappers:
             return None
         with quiet():
             return CartPoleArrays(Task(self.observation_space, self.action_space, num_envs), s.env_id)
@@ -41,7 +57,7 @@ class GymnasiumEnv(Env):
         if "rgb_array" not in self._env.metadata.get("render_modes", ()):
             raise NotImplementedError
         self._env.close()
-        self._env = self._make(render_mode="rgb_array")
+        self._env = self._make(filmed=True)
         self.metadata = {"render_fps": self._env.metadata.get("render_fps")}
 
     def render(self, mode: str = "rgb_array") -> np.ndarray:
@@ -54,47 +70,72 @@ class GymnasiumEnv(Env):
         self._env.close()
 
     def _build(self) -> tuple[spaces.Space, spaces.Space]:
-        self._env = self._make()
-        self._space, self._actions = to_gym(self._env.observation_space), to_gym(self._env.action_space)
-        self._reseed()
-        keys = set(self._space.spaces) if isinstance(self._space, spaces.Dict) else set()
-        if keys >= {"achieved_goal", "desired_goal"} and self._env.has_wrapper_attr("compute_reward"):
-            self.goal = Goal("achieved_goal", "desired_goal", self._score)
-        return self._space, self._actions
+        self._env = env = self._make()
+        space, self.left_out = readable_part(env.observation_space)
+        actions, self._convert = to_gym(env.action_space), action_converter(env.action_space)
+        self.goal = goal_of(env, space, self.settings.terminate_on_goal)
+        limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
+        self.time_limit = min(limits, default=None)
+        # A threshold is in the units of the env as it was registered.
+        if env.spec is not None and ":" not in self.settings.env_id and not self._is_altered():
+            self.reward_threshold = env.spec.reward_threshold
+        self._reads_mask = self.settings.info_mask and not self.settings.flatten_obs
+        self._reads_mask &= Choices.describes(actions) and not has_action_mask(space)
+        self._mask_size, self._nested = self._size_of_first_mask(), isinstance(space, spaces.Dict)
+        if self._mask_size:
+            parts = dict(space.spaces) if self._nested else {BARE_OBSERVATION: space}
+            space = ordered_dict_space(parts | {ACTION_MASK: spaces.MultiBinary(self._mask_size)})
+        self._success: float | None = None
+        self._next_seed: int | None = draw_seed(self.rng)
+        return space, actions
 
-    def _make(self, **options: Any) -> gymnasium.Env:
+    def _make(self, filmed: bool = False) -> gymnasium.Env:
         s = self.settings
-        try:
-            with quiet():
-                return gymnasium.make(s.env_id, s.max_episode_steps, disable_env_checker=True, **s.kwargs | options)
-        except gymnasium.error.UnregisteredEnv:
-            raise ConfigError(
-                f"env.env_id={s.env_id} is not registered. {suggest(s.env_id, gymnasium.registry)} "
-                "A package that registers it goes in env.import_names."
-            ) from None
-        except (gymnasium.error.Error, ImportError, TypeError) as error:
-            raise ConfigError(f"env.env_id={s.env_id} cannot be made. {describe(error)}") from error
+        return wrapped(load_env(s.env_id, s.kwargs, s.max_episode_steps, filmed), s.wrappers)
+
+    def _is_altered(self) -> bool:
+        return bool(self.settings.wrappers or self.settings.max_episode_steps)
+
+    def _size_of_first_mask(self) -> int:
+        """No space declares a mask in `info`, so it takes a reset to find one."""
+        if self._reads_mask:
+            with contextlib.suppress(Exception), PrivateGlobals(0), quiet():  # the first real reset reports a failure
+                return _joined(self._env.reset(seed=0)[1][ACTION_MASK]).size
+        return 0
 
     def _reseed(self) -> None:
-        self._next_seed: int | None = draw_seed(self.rng)
+        self._next_seed = draw_seed(self.rng)
+        # `reset(seed=...)` reaches only `np_random`, and only if the env passes it on.
+        self._env.unwrapped.np_random = np.random.default_rng(self._next_seed)
+        reseed_generators(layers(self._env), np.random.default_rng([self._next_seed, 1]))
 
     def _reset(self) -> Tree:
         seed, self._next_seed = self._next_seed, None
-        return cast(self._space, self._env.reset(seed=seed)[0])
+        if self._success is not None:  # an env that reports success, and says nothing, has had none
+            self._success = 0.0
+        return self._with_mask(*self._env.reset(seed=seed))
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
-        if not isinstance(action, int):
-            action = cast(self._actions, action)
-        obs, reward, terminated, truncated, details = self._env.step(action)
+        obs, reward, terminated, truncated, details = self._env.step(self._convert(action))
         info: dict[str, Any] = {TRUNCATED: bool(truncated and not terminated)}
-        if (terminated or truncated) and "is_success" in details:
-            info["episode_info"] = {"success": float(details["is_success"])}
-        return cast(self._space, obs), reward, terminated or truncated, info
+        if details and (success := success_in(details)) is not None:
+            self._success = success
+        if (terminated or truncated) and self._success is not None:
+            info["episode_info"] = {"success": self._success}
+        return self._with_mask(obs, details), reward, terminated or truncated, info
 
-    def _score(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, Any]:
-        achieved, desired = (x.reshape(-1, *self._space["desired_goal"].shape) for x in (achieved, desired))
-        compute_reward = self._env.get_wrapper_attr("compute_reward")
-        reward = compute_reward(achieved, desired, {})
-        if self._env.has_wrapper_attr("compute_terminated"):
-            return reward, self._env.get_wrapper_attr("compute_terminated")(achieved, desired, {})
-        return reward, self.settings.terminate_on_goal and reward >= compute_reward(desired, desired, {})
+    def _with_mask(self, obs: Tree, details: Mapping[str, Any]) -> Tree:
+        mask = details.get(ACTION_MASK) if self._reads_mask else None
+        if self._mask_size:
+            mask = np.ones(self._mask_size, np.int8) if mask is None else _joined(mask)
+            return {**(obs if self._nested else {BARE_OBSERVATION: obs}), ACTION_MASK: mask}
+        if mask is not None:
+            raise EnvError(
+                "Its info has an action_mask that its first reset lacked. Add that, or set env.info_mask=False."
+            )
+        return obs
+
+
+def _joined(mask: Any) -> np.ndarray:
+    """Gymnasium gives a MultiDiscrete's mask as a tuple, with an array for each choice."""
+    return np.concatenate([np.ravel(part) for part in leaves(mask)]) != 0

@@ -60,6 +60,7 @@ class ExplorationPolicy(Stateful, ABC):
     parameters_class: ClassVar[type[ExplorationParameters]] = ExplorationParameters
     needs: ClassVar[Needs] = Needs.VALUES
     saved: ClassVar[tuple[str, ...]] = ("rng", "steps")
+    params: Any  # of its parameters_class, which a subclass says in an annotation
 
     def __init__(
         self,
@@ -71,7 +72,7 @@ class ExplorationPolicy(Stateful, ABC):
         self.action_space = to_gym(action_space)
         if not self.needs & Needs.possible_on(self.action_space):
             raise ConfigError(f"{type(self).__name__} does not work on the action space {action_space}.")
-        self.params: Any = self.parameters_class.parse({**dict(params or ()), **settings, "path": self.path()})
+        self.params = self.parameters_class.parse({**dict(params or ()), **settings, "path": self.path()})
         self.rng = np.random.default_rng(rng)
         self.phase = RunPhase.TRAIN
         self.steps = 0  # rows answered in TRAIN, which is what schedules count
@@ -80,6 +81,11 @@ class ExplorationPolicy(Stateful, ABC):
     def path(cls) -> str:
         module = "ding_ext.exploration" if cls.__module__.startswith("ding_ext.exploration.") else cls.__module__
         return f"{module}:{cls.__qualname__}"
+
+    @property
+    def takes_deviation(self) -> bool:
+        """Whether a learner that has a standard deviation of its own should pass the tuple (mean, std)."""
+        return Needs.MEAN_AND_STD in self.needs
 
     def change_phase(self, phase: RunPhase) -> None:
         self.phase = RunPhase(phase)

@@ -2,10 +2,11 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from gym import spaces
+from pydantic import Field
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.settings import NonNegative, Positive
@@ -49,14 +50,23 @@ class ContinuousExploration(ExplorationPolicy):
 class AdditiveNoiseParameters(ExplorationParameters):
     path: str = "ding_ext.exploration:AdditiveNoise"
     noise_schedule: Schedule = ConstantSchedule(initial_value=0.1)  # the standard deviation
-    evaluation_noise: NonNegative = 0.0
+    evaluation_noise: NonNegative = 0.0  # the same, in TEST
     noise_as_percentage_from_action_space: bool = True  # the two above are shares of high - low
+    noise_timescales: Annotated[tuple[Positive, ...], Field(max_length=16)] = ()  # steps over which parts of it persist
 
 
 class AdditiveNoise(ContinuousExploration):
-    """Gaussian noise around the mean, clipped to the space."""
+    """Gaussian noise around the mean, clipped to the space.
+
+    With `noise_timescales` it is a sum of autoregressive parts of equal variance. Timescales that are evenly spaced
+    in their logarithm give pink noise (Eberhard et al. 2023).
+    """
 
     parameters_class: ClassVar[type[ExplorationParameters]] = AdditiveNoiseParameters
+    saved: ClassVar[tuple[str, ...]] = ("_noise_parts",)
+    added_later = ("_noise_parts",)
+    params: AdditiveNoiseParameters
+    _noise_parts = np.zeros((0, 0))  # [timescales, B, *shape]
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
@@ -78,12 +88,23 @@ class AdditiveNoise(ContinuousExploration):
         return self._unit * (self.params.evaluation_noise if testing else self.params.noise_schedule.value(self.steps))
 
     def _sample(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
-        return mean + std * self.rng.standard_normal(mean.shape)
+        return mean + std * self._standard_noise(mean.shape)
+
+    def _standard_noise(self, shape: tuple[int, ...]) -> np.ndarray:
+        timescales = self.params.noise_timescales
+        if not timescales:
+            return self.rng.standard_normal(shape)
+        parts = self.rng.standard_normal((len(timescales), *shape))
+        if self._noise_parts.shape == parts.shape:
+            kept = np.exp(-1 / np.reshape(timescales, (-1, *(1 for _ in shape))))
+            parts = kept * self._noise_parts + np.sqrt(1 - kept**2) * parts
+        self._noise_parts = parts
+        return parts.sum(0) / math.sqrt(len(parts))
 
 
 class ContinuousEntropyParameters(AdditiveNoiseParameters):
     path: str = "ding_ext.exploration:ContinuousEntropy"
-    noise_as_percentage_from_action_space: bool = False
+    noise_as_percentage_from_action_space: bool = False  # the schedule is in the action's units
 
 
 class ContinuousEntropy(AdditiveNoise):
@@ -106,13 +127,14 @@ class ContinuousEntropy(AdditiveNoise):
 class TruncatedNormalParameters(AdditiveNoiseParameters):
     path: str = "ding_ext.exploration:TruncatedNormal"
     clip_low: float | None = None  # None: the space's bound
-    clip_high: float | None = None
+    clip_high: float | None = None  # None: the space's bound
 
 
 class TruncatedNormal(AdditiveNoise):
     """Gaussian noise conditioned on staying within bounds, so that no mass piles up on them."""
 
     parameters_class = TruncatedNormalParameters
+    params: TruncatedNormalParameters
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
@@ -127,22 +149,25 @@ class TruncatedNormal(AdditiveNoise):
 
         # With the mean between the bounds, the inverse CDF is never asked for a far tail.
         mean, divisor = mean.clip(self._low, self._high), np.maximum(std, 1e-30)
-        quantile = self.rng.uniform(ndtr((self._low - mean) / divisor), ndtr((self._high - mean) / divisor))
+        low, high = ndtr((self._low - mean) / divisor), ndtr((self._high - mean) / divisor)
+        share = ndtr(self._standard_noise(mean.shape)) if self.params.noise_timescales else self.rng.random(mean.shape)
+        quantile = low + (high - low) * share
         return (mean + std * ndtri(quantile.clip(1e-15, 1 - 1e-15))).clip(self._low, self._high)
 
 
 class OUProcessParameters(ExplorationParameters):
     path: str = "ding_ext.exploration:OUProcess"
-    mu: float = 0.0
-    theta: Positive = 0.15
-    sigma: NonNegative = 0.2
-    dt: Positive = 0.01
+    mu: float = 0.0  # the mean of the noise
+    theta: Positive = 0.15  # the rate at which it returns there
+    sigma: NonNegative = 0.2  # the scale of its random walk
+    dt: Positive = 0.01  # the time that a step takes
 
 
 class OUProcess(ContinuousExploration):
     """Noise that follows dx = theta (mu - x) dt + sigma dW, in the action's units, from mu in each episode."""
 
     parameters_class = OUProcessParameters
+    params: OUProcessParameters
     saved = ("_noise",)
 
     def __init__(self, *args: Any, **settings: Any) -> None:

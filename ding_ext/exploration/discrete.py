@@ -86,13 +86,16 @@ class Categorical(DiscreteExploration):
 
 class BoltzmannParameters(ExplorationParameters):
     path: str = "ding_ext.exploration:Boltzmann"
-    temperature_schedule: Schedule = LinearSchedule(initial_value=1.0, final_value=0.1, decay_steps=10_000)
+    temperature_schedule: Schedule = LinearSchedule(
+        initial_value=1.0, final_value=0.1, decay_steps=10_000
+    )  # 0 is greedy
 
 
 class Boltzmann(DiscreteExploration):
     """Samples softmax(values / temperature). A temperature of 0 is greedy."""
 
     parameters_class = BoltzmannParameters
+    params: BoltzmannParameters
 
     def weights(self, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
         temperature = self.get_control_param()

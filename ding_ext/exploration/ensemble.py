@@ -14,7 +14,7 @@ from ding_ext.exploration.schedules import LinearSchedule, ProbabilitySchedule
 
 class EnsembleParameters(EpsilonParameters):
     epsilon_schedule: ProbabilitySchedule = LinearSchedule(initial_value=0.1, final_value=0.01, decay_steps=50_000)
-    architecture_num_q_heads: Annotated[int, Field(ge=1, le=256)] = 10
+    architecture_num_q_heads: Annotated[int, Field(ge=1, le=256)] = 10  # members of the ensemble
     bootstrapped_data_sharing_probability: Annotated[float, Field(gt=0, le=1)] = 1.0  # that a head learns from a step
     prior_scale: NonNegative = 1.0  # of each head's fixed random prior (Osband et al. 2018); 0 builds none
 
@@ -23,6 +23,7 @@ class EnsembleExploration(EpsilonMixture):
     """Epsilon-greedy on one score per action, which a subclass forms from the heads."""
 
     needs = Needs.HEADS
+    params: EnsembleParameters
 
     @abstractmethod
     def scores(self, heads: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -79,13 +80,14 @@ class Bootstrapped(EnsembleExploration):
 
 class UCBParameters(EnsembleParameters):
     path: str = "ding_ext.exploration:UCB"
-    lamb: NonNegative = 0.1
+    lamb: NonNegative = 0.1  # standard deviations of optimism
 
 
 class UCB(EnsembleExploration):
     """The heads' mean plus `lamb` standard deviations (Chen et al. 2017). In TEST, the mean."""
 
     parameters_class = UCBParameters
+    params: UCBParameters
     saved = ("_spread",)
     _spread = 0.0
 

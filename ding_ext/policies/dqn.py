@@ -39,7 +39,9 @@ class DQNPolicy(TransitionLearner):
         super().__init__(task, settings, seed)
         strategy: Any = self.exploration.params  # which settings it has follows from what it needs
         sigma = strategy.sigma if Needs.NOISY_VALUES in self.exploration.needs else None
-        shape = dict(outputs=int(task.action_space.n), members=self._heads, sigma=sigma, dueling=settings.model.dueling)
+        shape: dict[str, Any] = dict(
+            outputs=int(task.action_space.n), members=self._heads, sigma=sigma, dueling=settings.model.dueling
+        )
         self._online = self.new_network("q", **shape)
         self._target, self._optimizer = self.new_target(self._online), self.new_optimizer(self._online)
         self._prior: Network | None = None

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.randomness import derive_seed
-from ding_ext.core.spaces import SlateSpace, kind_of
+from ding_ext.core.spaces import SlateSpace, describe_kind
 from ding_ext.core.state import Stateful
 from ding_ext.exploration import ExplorationPolicy, Needs, RunPhase, check_fit, resolve_exploration
 from ding_ext.policies.base import Extras, Policy, Weights, check_weights
 from ding_ext.policies.inputs import Inputs, to_tensor
 from ding_ext.policies.networks import MLP, OPTIMIZERS, Adam, Architecture, Network, select_device
-from ding_ext.policies.normalization import ReturnNormalizer
+from ding_ext.policies.normalization import ReturnNormalizer, RunningMoments
 from ding_ext.policies.settings import LearnerSettings
 
 Rows = Mapping[str, np.ndarray]  # an encoded batch, as replay and rollouts hold it
@@ -75,9 +75,12 @@ class Learner(Policy):
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         """One update, which `self.updates` already counts. Returns the losses."""
 
-    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        """The action of the TEST phase in torch alone, for an export. `obs` is as in a Batch."""
-        raise ConfigError(f"{self.name or type(self).__name__} cannot be exported: it does not choose in torch alone.")
+    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Any:
+        """The action of the TEST phase in torch alone, for an export. `obs` is as in a Batch.
+
+        A learner with memory takes that as a third argument, and returns the next one too.
+        """
+        raise NotImplementedError
 
     # What a subclass builds with.
 
@@ -87,7 +90,7 @@ class Learner(Policy):
     def new_network(self, name: str, outputs: int, **options: Any) -> Network:
         """An MLP as `policy.model` describes it. `options` are fields of Architecture."""
         model = self.settings.model
-        shared = dict(
+        shared: dict[str, Any] = dict(
             inputs=self.inputs.encoder.size,
             encoder=self.inputs.first_layer(),
             hidden=model.encoder_hidden_size_list,
@@ -121,7 +124,7 @@ class Learner(Policy):
         """One round of updates. Its mean losses are returned, and become the metrics."""
         learn, history = self.settings.learn, dict[str, list[float]]()
         for optimizer in self._optimizers:
-            optimizer.network.module.train()
+            optimizer.network.set_training(True)
             if learn.learning_rate_factor is not None:
                 optimizer.learning_rate = learn.learning_rate * learn.learning_rate_factor.value(self.env_steps)
         try:
@@ -135,7 +138,7 @@ class Learner(Policy):
             ) from None
         finally:
             for optimizer in self._optimizers:
-                optimizer.network.module.eval()
+                optimizer.network.set_training(False)
         losses = {name: sum(values) / len(values) for name, values in history.items()}
         self._losses |= losses
         return losses
@@ -175,6 +178,14 @@ class Learner(Policy):
         view.exploration.change_phase(RunPhase.TEST)
         return view
 
+    def without_evaluation_noise(self) -> Self:
+        """A view for evaluation that is greedy, even if the strategy was told to explore in the TEST phase."""
+        view, params = copy.copy(self), self.strategy_params
+        view.strategy_params = params.model_copy(
+            update={name: 0.0 for name, _ in params if name.startswith("evaluation_")}
+        )
+        return view.for_evaluation(0)
+
     def get_weights(self) -> Weights:
         states = {name: holder.state_dict() for name, holder in self.weight_holders.items()}
         return {f"{name}.{key}": np.array(array) for name, state in states.items() for key, array in state.items()}
@@ -185,7 +196,7 @@ class Learner(Policy):
             holder.load_state_dict({key: np.array(weights[f"{name}.{key}"]) for key in holder.state_dict()})
 
     def _saved_names(self) -> list[str]:
-        kept = [name for name, value in vars(self).items() if isinstance(value, Stateful)]
+        kept = [name for name, value in vars(self).items() if isinstance(value, Network | Adam | RunningMoments)]
         return list(dict.fromkeys([*super()._saved_names(), *kept]))
 
     def _on_device(self, rows: Rows) -> Batch:
@@ -207,7 +218,7 @@ class Learner(Policy):
             hint += " On RecSim, env.convert_to_discrete_action_space picks slates or Discrete actions."
         name = self.name or type(self).__name__
         raise ConfigError(
-            f"policy.type={name} needs {self.acts_on}, but this env's are {kind_of(space)}: {space}. {hint}"
+            f"policy.type={name} needs {self.acts_on}, but this env's are {describe_kind(space)}: {space}. {hint}"
         )
 
 

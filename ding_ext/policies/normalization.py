@@ -1,7 +1,7 @@
 """Running statistics that make a learner indifferent to the units of observations and rewards."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ _LARGEST_SCORE = 10.0  # standard deviations of an observation, and units of a s
 class RunningMoments(Stateful):
     """The mean and the variance of all rows so far."""
 
-    saved = ("count", "mean", "variance")
+    saved: ClassVar[tuple[str, ...]] = ("count", "mean", "variance")
 
     def __init__(self, size: int) -> None:
         self.count, self.mean, self.variance = np.zeros(()), np.zeros(size), np.ones(size)
@@ -46,7 +46,7 @@ class ObservationNormalizer(RunningMoments):
 
     def __call__(self, rows: Tensor) -> Tensor:
         if self._tensors is None:
-            table = np.repeat(np.float32([[0], [1], [-np.inf], [np.inf]]), self._size, axis=1)
+            table = np.repeat(np.array([[0], [1], [-np.inf], [np.inf]], np.float32), self._size, axis=1)
             table[0, self._columns] = self.mean
             # The floor is float32's own noise, so a constant stays near zero in any units.
             table[1, self._columns] = np.sqrt(self.variance) + 1e-6 * abs(self.mean) + 1e-12

@@ -44,7 +44,7 @@ class OffPolicySettings(LearnerSettings):
 
 class OffPolicyLearner(Learner):
     settings_class: ClassVar[type[LearnerSettings]] = OffPolicySettings
-    saved: ClassVar[tuple[str, ...]] = ("_rounds",)
+    saved: ClassVar[tuple[str, ...]] = ("replay", "_rounds")
     settings: OffPolicySettings
     replay: Replay
 

@@ -1,11 +1,14 @@
 """The baseline for any action space."""
 
 import copy
+import functools
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from gym import spaces
 
+from ding_ext.core.actions import Choices
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import SlateSpace, action_mask, space_map, to_gym
@@ -27,31 +30,35 @@ class RandomPolicy(Policy):
         self,
         observation_space: spaces.Space,
         action_space: spaces.Space,
+        config: Mapping[str, Any] | None = None,
         *,
         ignore_action_bounds: bool = False,
         seed: int | None = None,
     ) -> None:
+        """`config` is RLlib's way to give the two keywords. Its other keys are for RLlib's trainers."""
+        ignore_action_bounds = (config or {}).get("ignore_action_bounds", ignore_action_bounds)
+        seed = (config or {}).get("seed", seed)
         self.observation_space, self.action_space = observation_space, to_gym(action_space)
         self._rng = np.random.default_rng(seed)
         self._parts = space_map(lambda leaf: _distribution(leaf, ignore_action_bounds), self.action_space)
 
     @classmethod
-    def build(cls, task: Task, settings: RandomSettings, seed: int) -> Self:
+    def build(cls, task: Task, settings: Any, seed: int) -> Self:
         return cls(
             task.observation_space, task.action_space, ignore_action_bounds=settings.ignore_action_bounds, seed=seed
         )
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Tree, Extras]:
-        if (mask := self._mask(obs)) is not None:
-            return np.where(mask, self._rng.random(mask.shape), -1).argmax(1) + self.action_space.start, {}
+        if (legal := self._legal(obs)) is not None:
+            return self._choices.to_env(np.where(legal, self._rng.random(legal.shape), -1).argmax(2)), {}
         rows = batch_size(obs)
         return space_map(lambda _, part: part.sample(self._rng, rows), self.action_space, self._parts), {}
 
     def compute_log_likelihoods(self, actions: Tree, obs_batch: Tree = None, **_: Any) -> np.ndarray:
         """[B], and -inf for an action that this policy never takes."""
-        if (mask := self._mask(obs_batch)) is not None:
-            taken = np.reshape(actions, (-1, 1)) - self.action_space.start == np.arange(mask.shape[1])
-            return np.where((taken & mask).any(1), -np.log(mask.sum(1)), -np.inf)
+        if (legal := self._legal(obs_batch)) is not None:
+            allowed = self._choices.allows(np.asarray(actions), action_mask(obs_batch))
+            return np.where(allowed, -np.log(legal.sum(2)).sum(1), -np.inf)
 
         def of_leaf(space: spaces.Space, part: Any, action: Any) -> np.ndarray:
             return part.log_likelihood(np.reshape(action, (len(action), int(np.prod(space.shape)))))
@@ -63,11 +70,19 @@ class RandomPolicy(Policy):
         view._rng = np.random.default_rng(seed)
         return view
 
-    def _mask(self, obs: Tree) -> np.ndarray | None:
-        mask = action_mask(obs) if isinstance(self.action_space, spaces.Discrete) else None
-        if mask is not None and not mask.any(1).all():
+    @functools.cached_property
+    def _choices(self) -> Choices:
+        return Choices(self.action_space)
+
+    def _legal(self, obs: Tree) -> np.ndarray | None:
+        """[B, choices, values], if the observations have a mask."""
+        mask = action_mask(obs)
+        if mask is None or not Choices.describes(self.action_space):
+            return None
+        legal = self._choices.legal(mask, len(mask))
+        if not legal.any(2).all():
             raise ValueError("The action mask leaves no legal action.")
-        return mask
+        return legal
 
 
 class _Integers:

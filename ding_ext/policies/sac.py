@@ -70,7 +70,7 @@ class SACPolicy(TwinCriticLearner):
         with torch.no_grad():
             mean, log_std = map(finite, self._gaussian(self.inputs.read(features)))
         output: Tree = scale.to_env(np.tanh(mean))
-        if Needs.MEAN_AND_STD in self.exploration.needs:
+        if self.exploration.takes_deviation:
             std = np.exp(log_std)
             output = output, (scale.to_env(np.tanh(mean + std)) - scale.to_env(np.tanh(mean - std))) / 2
         return self.exploration.get_action(output), {"features": features}

@@ -90,9 +90,19 @@ class TransitionLearner(OffPolicyLearner):
         return target.clamp(*(bound * self.reward_factor for bound in self.settings.target_clip))
 
     def observe(self, step: Transitions, extras: Extras) -> None:
+        if self._hindsight is not None:
+            self._hindsight.check(step)
         encoded = {"obs": extras["features"], "next_obs": self.inputs.encode_next(step.next_obs)}
         self.replay.add(step, encoded | self.replay_columns(step.action, step.next_obs))
+        if self._hindsight is not None and self.inputs.normalizer is not None:
+            # Most goals that the networks see are achieved ones, so the statistics must cover those.
+            relabelled = extras["features"].copy()
+            self._hindsight.write(self._hindsight.goal.read(step.next_obs)[0], slice(None), relabelled)
+            self.inputs.normalizer.add(relabelled)
         super().observe(step, extras)
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | ({} if self._hindsight is None else self._hindsight.metrics())
 
     def encode_batch(self, batch: Mapping[str, Any]) -> Rows:
         settings = self.settings

@@ -16,6 +16,7 @@ Batch = dict[str, np.ndarray]
 
 # Sampling for several updates at once shares NumPy's overhead among them, as long as the rows stay in cache.
 _CHUNK_BYTES = 2**20
+_UNMET_SHARE = 0.6  # the most of the relabelled transitions that are replaced
 
 
 class Replay(Stateful):
@@ -26,8 +27,8 @@ class Replay(Stateful):
     The first `pixels` columns of `obs` and `next_obs` are pictures, which are stored once and as bytes.
     """
 
-    saved = ("ring", "_rng", "_next_pictures")
-    added_later = ("_next_pictures",)
+    saved = ("ring", "_rng", "_next_pictures", "_hindsight")
+    added_later = ("_next_pictures", "_hindsight")
 
     def __init__(
         self,
@@ -59,10 +60,7 @@ class Replay(Stateful):
     def add(self, step: Transitions, columns: Mapping[str, np.ndarray]) -> None:
         values = {**columns, "reward": step.reward, "discount": step.discount}
         if self._hindsight is not None:
-            values["achieved"] = self._hindsight.achieved(step.next_obs)
-            # Under another goal, an end at the real goal is undone, while a fall or a crash still stands.
-            undone = not step.discount.all() and (step.discount == 0) & self._hindsight.reached(step.next_obs)
-            values["goalless_discount"] = np.where(undone, 1, step.discount)
+            values["achieved"], values["goalless_discount"] = self._hindsight.watch(step)
         if self._next_pictures is None:
             self.ring.add(values, step.done)
         else:
@@ -73,6 +71,8 @@ class Replay(Stateful):
     def end_episodes(self) -> None:
         """Cuts every open episode here, as a time limit would."""
         self.ring.end_episodes(np.arange(self.ring.num_envs))
+        if self._hindsight is not None:
+            self._hindsight.end_episodes()
 
     def can_sample(self) -> bool:
         ready = bool(self.ring.available(self._finished_only).any())
@@ -95,7 +95,12 @@ class Replay(Stateful):
     def sample(self, size: int) -> Batch:
         ring, hindsight = self.ring, self._hindsight
         step, env = ring.sample(size, self._rng, self._finished_only)
-        first, last = ring.bounds(step, env)
+        chosen, goals = np.zeros(0, np.int64), np.zeros(0)
+        if hindsight is not None:
+            chosen = np.flatnonzero(self._rng.random(size) < hindsight.settings.probability)
+            if len(chosen):
+                step[chosen], env[chosen], goals = self._draw_goals(hindsight, step[chosen], env[chosen])
+        last = ring.bounds(step, env)[1]
         window = step[:, None] + np.arange(self._nstep)
         rows = ring.row(np.minimum(window, last[:, None]), env[:, None])  # [B, nstep], repeating the last past the end
         reward, discount = ring.get("reward", rows), ring.get("discount", rows)
@@ -104,15 +109,11 @@ class Replay(Stateful):
             batch["obs"] = np.concatenate([ring.get("pictures", rows[:, 0]), batch["obs"]], axis=1)
             batch["next_obs"] = np.concatenate([self._next_pictures.get(rows[:, -1]), batch["next_obs"]], axis=1)
 
-        if hindsight is not None:
-            chosen = np.flatnonzero(self._rng.random(size) < hindsight.settings.probability)
-            if len(chosen):
-                source = hindsight.pick(step[chosen], first[chosen], last[chosen], self._rng)
-                goals = ring.get("achieved", ring.row(source, env[chosen]))
-                hindsight.write(goals, chosen, batch["obs"], batch["next_obs"])
-                for offset, row in enumerate(rows[chosen].T):
-                    reward[chosen, offset], ended = hindsight.score(ring.get("achieved", row), goals)
-                    discount[chosen, offset] = np.where(ended, 0, ring.get("goalless_discount", row))
+        if hindsight is not None and len(chosen):
+            hindsight.write(goals, chosen, batch["obs"], batch["next_obs"])
+            for offset, row in enumerate(rows[chosen].T):
+                reward[chosen, offset], ended = hindsight.score(ring.get("achieved", row), goals)
+                discount[chosen, offset] = np.where(ended, 0, ring.get("goalless_discount", row))
 
         inside = window <= last[:, None]
         reward = (reward + self._reward_shift) * self._reward_scale
@@ -129,6 +130,25 @@ class Replay(Stateful):
         if self._next_pictures is not None and old_next_pictures is not None:
             for rows in map(self._rows_of, range(self.ring.oldest, self.ring.steps)):
                 self._next_pictures.add(rows, old_next_pictures[rows])
+
+    def _draw_goals(self, hindsight: Hindsight, step: np.ndarray, env: np.ndarray) -> tuple[np.ndarray, ...]:
+        """A new goal for each transition. With more `candidates`, others may take their places.
+
+        Where an object seldom moves, most goals are met before the action is taken, and teach nothing. So goals that
+        are not yet met come first, up to a share of the batch.
+        """
+        ring, count = self.ring, len(step)
+        if spare := count * (hindsight.settings.candidates - 1):
+            step, env = np.concatenate([(step, env), ring.sample(spare, self._rng, self._finished_only)], axis=1)
+        first, last = ring.bounds(step, env)
+        goals = ring.get("achieved", ring.row(hindsight.pick(step, first, last, self._rng), env))
+        if not spare:
+            return step, env, goals
+        before = ring.get("achieved", ring.row(np.maximum(step - 1, first), env))
+        unmet = count + np.flatnonzero(~hindsight.goal.meets(before[count:], goals[count:]))
+        kept, unmet = np.arange(count), unmet[: int(_UNMET_SHARE * count)]
+        kept[self._rng.permutation(count)[: len(unmet)]] = unmet
+        return step[kept], env[kept], goals[kept]
 
     def _split_pictures(self, values: dict[str, np.ndarray]) -> np.ndarray:
         """Moves the pictures of `obs` to a column of their own, and takes those of `next_obs` out."""

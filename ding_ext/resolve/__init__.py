@@ -1,16 +1,20 @@
 """From a config and its overrides to a checked Experiment, with every name looked up."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.policies import POLICIES
+from ding_ext.policies import policy_class
 from ding_ext.resolve.arrays import array_experiment
+from ding_ext.resolve.auto import choose
+from ding_ext.resolve.env_names import as_name
 from ding_ext.resolve.experiment import Experiment
-from ding_ext.resolve.overriding import apply_overrides
+from ding_ext.resolve.overriding import AUTO, apply_overrides, as_changes, expand_env_names, take_policy_changes
 from ding_ext.resolve.stock import stock_experiment
 from ding_ext.settings.loading import Source, load_config
+from ding_ext.settings.modules import find_modules
 from ding_ext.settings.overrides import get
 from ding_ext.settings.run import RunSettings
 
@@ -18,11 +22,29 @@ __all__ = ["Experiment", "resolve"]
 
 
 def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Experiment:
-    tree = load_config(source)
+    tree, changes = load_config(source), as_changes(overrides or {})
+    if callable(tree.get("env")):
+        tree["env"] = as_name(tree["env"])
     beside = [] if isinstance(source, Mapping) else [Path(source).expanduser().resolve().parent]
-    overridden = apply_overrides(tree, overrides or {}, [*beside, Path.cwd()])
+    find_modules(tree, changes, [*beside, Path.cwd()])
+    expand_env_names(tree, changes)
+    # Those for `auto` wait until it has picked a learner.
+    wishes = (
+        take_policy_changes(tree, changes) if changes.get("policy.type", get(tree, "policy.type")) == AUTO else None
+    )
+    overridden = apply_overrides(tree, changes)
     for section in "env", "policy":
         if not isinstance(get(tree, f"{section}.type"), str):
             RunSettings.parse(tree | {"env": {"type": ""}, "policy": {}})  # a misspelt section is the likely cause
             raise ConfigError(f"{section}.type must be a name. `ding-ext list` shows the choices.")
-    return (array_experiment if tree["policy"]["type"] in POLICIES else stock_experiment)(tree, overridden)
+    if wishes is not None:
+        tree, describe_choice = choose(tree, wishes, overridden)
+        overridden |= apply_overrides(tree, wishes, pace=False)
+        experiment = array_experiment(tree, overridden)
+        return dataclasses.replace(experiment, headline=describe_choice(experiment))
+    if policy_class(tree["policy"]["type"]) is not None:
+        return array_experiment(tree, overridden)
+    for key in "init_from", "env_manager.overlap":
+        if get(tree, key):
+            raise ConfigError(f"{key} works with our learners and your own, not in DI-engine's pipelines.")
+    return stock_experiment(tree, overridden)

@@ -3,12 +3,14 @@
 import dataclasses
 from typing import Any
 
-from ding_ext.core.errors import ConfigError, suggest
-from ding_ext.core.randomness import derive_seed
+from ding_ext.core.errors import ConfigError, RunError, describe, suggest
+from ding_ext.core.protocols import Task
+from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.core.settings import unknown_key
 from ding_ext.core.spaces import has_action_mask
+from ding_ext.envs.factory import EnvFactory
 from ding_ext.exploration import resolve_exploration
-from ding_ext.policies import POLICIES
+from ding_ext.policies import Policy, PolicySettings, policy_class
 from ding_ext.resolve.envs import check_foreign_keys, env_factory
 from ding_ext.resolve.experiment import Experiment
 from ding_ext.resolve.overriding import EXPLORATION
@@ -20,6 +22,24 @@ _MANAGERS = "base", "subprocess"
 
 
 def array_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Experiment:
+    settings, envs = run_and_envs(tree, overridden)
+    task = envs.task(settings.env.collector_env_num)
+    section = dict(tree["policy"])
+    name = section.pop("type")
+    cls = policy_class(name)
+    if cls is None:
+        raise ConfigError(f"policy.type={name} does not run in the array loop.")
+    if (default := cls.settings_class.default_exploration(task)) is not None:
+        chosen = section.get("exploration") or {}
+        pathless = isinstance(chosen, dict) and "path" not in chosen
+        section["exploration"] = resolve_exploration(plain(default) | chosen if pathless else chosen, EXPLORATION)
+    policy = cls.settings_class.parse(section, "policy")
+    config = plain(settings) | {"env": plain(settings.env) | dict(envs.cfg), "policy": {"type": name, **plain(policy)}}
+    return Experiment(config, settings, envs, task, lambda: _build(cls, task, policy, settings.seed))
+
+
+def run_and_envs(tree: dict[str, Any], overridden: dict[str, bool]) -> tuple[RunSettings, EnvFactory]:
+    """Checks all of the tree but the policy."""
     for key in overridden.keys() & tree.keys() - RunSettings.model_fields.keys():  # such as n_bits for env.n_bits
         raise ConfigError(unknown_key(key, sorted({*RunSettings.dotted_keys(), *flatten(tree)} - {key})))
     settings = RunSettings.parse(tree | {"env": keep_only(tree["env"], EnvSection.model_fields)})
@@ -27,23 +47,23 @@ def array_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Exper
         raise ConfigError(f"env_manager.type={manager} is not available here. {suggest(manager, _MANAGERS)}")
     envs = env_factory(tree["env"], settings)
     check_foreign_keys(envs, overridden)
-    task = envs.task(settings.env.collector_env_num)
     if envs.cfg.get("flatten_obs"):
-        whole = dataclasses.replace(envs, cfg={**envs.cfg, "flatten_obs": False})
+        whole = dataclasses.replace(envs, cfg=_unflattened(dict(envs.cfg)))
         if has_action_mask(whole.task(1).observation_space):
             raise ConfigError("env.flatten_obs=True would drop this env's action mask. Our learners do not need it.")
+    return settings, envs
 
-    section = dict(tree["policy"])
-    name = section.pop("type")
-    cls = POLICIES[name]
-    if "exploration" in cls.settings_class.model_fields:
-        chosen = section.get("exploration")
-        default = cls.settings_class.default_exploration(task)
-        if chosen is None or (isinstance(chosen, dict) and "path" not in chosen):
-            chosen = plain(default) | (chosen or {})
-        section["exploration"] = resolve_exploration(chosen, EXPLORATION)
-    policy = cls.settings_class.parse(section, "policy")
-    config = plain(settings) | {"env": plain(settings.env) | dict(envs.cfg), "policy": {"type": name, **plain(policy)}}
-    return Experiment(
-        config, settings, envs, task, lambda: cls.build(task, policy, derive_seed(settings.seed, "policy"))
-    )
+
+def _unflattened(cfg: dict[str, Any]) -> dict[str, Any]:
+    return cfg | {key: False for key in ("flatten_obs", "info_mask") if key in cfg}
+
+
+def _build(cls: type[Policy], task: Task, settings: PolicySettings, run_seed: int) -> Policy:
+    seed = derive_seed(run_seed, "policy")
+    try:
+        with PrivateGlobals(seed % 2**31):  # torch.nn's layers start from the global generator
+            return cls.build(task, settings, seed)
+    except (ConfigError, RunError):
+        raise
+    except Exception as error:
+        raise ConfigError(f"{cls.__name__}(task, settings, seed) failed. {describe(error)}") from error

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ding_ext.core.errors import ConfigError
+from ding_ext.core.randomness import derive_seed
 from ding_ext.core.settings import unknown_key
 from ding_ext.envs.factory import EnvFactory, declared_keys, default_settings, env_class
 from ding_ext.settings.loading import plain
@@ -29,4 +30,5 @@ def env_factory(section: Mapping[str, Any], settings: RunSettings) -> EnvFactory
         both: Any = type("EnvSection", (cls.settings_class, EnvSection), {})
         section = plain(both.parse(section, "env"))
     own = {key: value for key, value in {**plain(default_settings(cls)), **section}.items() if key not in loop_keys}
-    return EnvFactory(cls, own, subprocess="subprocess" in settings.env_manager.type)
+    manager, seed = settings.env_manager, derive_seed(settings.seed, "env construction") % 2**31
+    return EnvFactory(cls, own, "subprocess" in manager.type, manager.overlap, seed)

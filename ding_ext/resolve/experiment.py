@@ -4,11 +4,17 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.envs.factory import EnvFactory
-from ding_ext.policies import POLICIES, Policy
+from ding_ext.policies import Policy, policy_class
+from ding_ext.resolve.probe import check_goal
+from ding_ext.runs.weights import StoredWeights, read_weights
 from ding_ext.settings.run import RunSettings
+from ding_ext.training.evaluation import EpisodeEvaluator, Evaluator
 from ding_ext.training.loop import Loop, Trainer
+from ding_ext.training.supervisor import Callback
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,20 +24,63 @@ class Experiment:
     envs: EnvFactory
     task: Task
     make_policy: Callable[[], Policy]
+    headline: str = ""  # what was picked for the user, if anything
 
     @property
     def is_stock(self) -> bool:
-        return self.config["policy"]["type"] not in POLICIES
+        return policy_class(self.config["policy"]["type"]) is None
 
-    def make_trainer(self) -> Trainer:
-        policy: Any = self.make_policy()
+    def notices(self) -> list[str]:
+        left_out = self.envs.survey.left_out
+        return [f"No network can read {', '.join(left_out)}, so the policy does not see it."] if left_out else []
+
+    def search_ranges(self) -> dict[str, str]:
+        """The ranges that the learner declares beside its settings, by dotted key."""
+        cls = policy_class(self.config["policy"]["type"])
+        return (
+            {} if cls is None else {f"policy.{key}": text for key, text in cls.settings_class.search_ranges().items()}
+        )
+
+    def make_policy_with(self, weights: StoredWeights, remedy: str) -> Policy:
+        policy = self.make_policy()
+        try:
+            policy.set_weights(weights.arrays)
+            weights.check_meaning(self.config)
+        except ValueError as error:
+            raise ConfigError(f"{error} {remedy}") from None
+        return policy
+
+    def make_trainer(self, fresh: bool = True) -> Trainer:
+        """`fresh` is False for a resume, which has no more need of `init_from`."""
         if self.is_stock:
             from ding_ext.stock.pipeline import StockTrainer
 
-            return StockTrainer(self.config, policy)
-        return Loop(self.envs.batch(self.task), policy, self.settings.seed)
+            stock_policy: Any = self.make_policy()
+            return StockTrainer(self.config, stock_policy)  # type: ignore[return-value]
+        source = self.settings.init_from
+        if source is None or not fresh:
+            policy = self.make_policy()
+        else:
+            policy = self.make_policy_with(
+                read_weights(source), f"init_from={source} needs the same spaces and network."
+            )
+        if self.task.goal is not None and self.config["policy"].get("her") is not None and not self.envs.uses_twin:
+            check_goal(self.envs, self.task.goal)
+        return Loop(self.envs.batch(self.task), policy, self.settings.seed, self.envs.overlap)
+
+    def make_evaluator(self, episodes: int) -> Evaluator:
+        env = self.settings.env
+        goal = self.task.goal if env.judged_by == "success" else None
+        return EpisodeEvaluator(self.evaluation_envs(episodes), episodes, env.max_eval_steps, goal)
 
     def evaluation_envs(self, episodes: int) -> VectorEnv:
         cheap = 1024 if self.envs.uses_twin else self.task.num_envs if self.envs.subprocess else 32
         count = min(episodes, self.settings.env.evaluator_env_num or cheap)
-        return self.envs.batch(self.task._replace(num_envs=count))
+        return self.envs.batch(self.task._replace(num_envs=count), evaluation=True)
+
+
+def as_callback(callback: Callback | str) -> Callback:
+    function = import_object(callback, "callbacks") if isinstance(callback, str) else callback
+    if not callable(function):
+        raise ConfigError(f"callbacks: {callback!r} cannot be called. It should take (row, policy).")
+    return function

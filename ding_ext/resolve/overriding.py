@@ -1,29 +1,65 @@
 """Applying overrides, some of which replace a whole component."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ding_ext.envs.base import PIPELINE_KEYS
 from ding_ext.envs.factory import declared_keys, env_class
 from ding_ext.exploration.catalog import STRATEGIES, strategy_named
 from ding_ext.exploration.schedules import retyped
-from ding_ext.policies import POLICIES
+from ding_ext.policies import policy_class
+from ding_ext.resolve.env_names import as_name, env_section
 from ding_ext.settings.loading import plain
-from ding_ext.settings.modules import find_modules
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
-from ding_ext.settings.run import EnvSection, RunSettings, task_names
+from ding_ext.settings.run import EVAL_SHARE, EnvSection, RunSettings, task_names
 
+AUTO = "auto"
 EXPLORATION = "policy.exploration"
 _SCHEDULES = "_schedule", "learning_rate_factor"
+_OF_ONE_ENV = "kwargs", "wrappers", "max_episode_steps"  # settings that are no use to another env of the type
 _STOCK_ENV_KEYS = (PIPELINE_KEYS - set(EnvSection.model_fields)) | {"flatten_obs", "rescale_actions"}
 
 
-def apply_overrides(tree: dict[str, Any], overrides: Mapping[str, Any], folders: list[Path]) -> dict[str, bool]:
-    """Changes `tree` in place. Returns each overridden key, and whether it was new to the tree."""
+def as_changes(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value by its dotted key. A strategy and a schedule are values, and so replace the old one whole."""
     changes = flatten(plain(overrides), is_leaf=lambda key: key.startswith(EXPLORATION) or key.endswith(_SCHEDULES))
-    find_modules(tree, changes, folders)
-    _replace_env(tree, changes)
+    return changes | ({"env": as_name(changes["env"])} if changes.get("env", {}) != {} else {})
+
+
+def expand_env_names(tree: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Writes out an `env` that is just a name, as --env gives it. In a config without a policy, it means `auto`."""
+    if tree.get("env") is not None and not isinstance(tree["env"], dict):
+        name = as_name(tree["env"])
+        tree["env"] = env_section(name)
+        tree.setdefault("exp_name", name.rpartition(":")[2])
+        if isinstance(policy := tree.setdefault("policy", {}), dict):
+            policy.setdefault("type", AUTO)
+    if isinstance(changes.get("env"), str):
+        section = env_section(changes.pop("env"))
+        if isinstance(old := tree.get("env"), dict) and section.items() - old.items():
+            for key in _OF_ONE_ENV:
+                old.pop(key, None)
+        changes |= {f"env.{key}": value for key, value in section.items()} | changes
+
+
+def take_policy_changes(tree: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Takes out what the user asks of `auto`'s learner. A config that was tuned for another learner asks nothing."""
+    section = tree.get("policy") if get(tree, "policy.type") in (AUTO, None) else None
+    wishes = as_changes({"policy": section}) if section else {}
+    wishes |= {key: changes.pop(key) for key in list(changes) if key.startswith("policy.")}
+    if policy_class(str(get(tree, "policy.type", AUTO))) is None and get(tree, "policy.type", AUTO) != AUTO:
+        _drop_stock_keys(tree)
+    tree["policy"] = {"type": AUTO}
+    del wishes["policy.type"]
+    return wishes
+
+
+def apply_overrides(tree: dict[str, Any], changes: dict[str, Any], pace: bool = True) -> dict[str, bool]:
+    """Changes `tree` in place. Returns each overridden key, and whether it was new to the tree."""
+    changes = dict(changes)
+    new_task = _replace_env(tree, changes)
+    if pace:
+        _pace_evaluations(tree, changes, new_task)
     _replace_policy(tree, changes)
     _replace_exploration(tree, changes)
     missing = object()
@@ -42,37 +78,59 @@ def _replaces(key: str, tree: dict[str, Any], changes: dict[str, Any]) -> bool:
     return get(tree, key) is not None and changes.get(key) not in (None, get(tree, key))
 
 
-def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> None:
+def _pace_evaluations(tree: dict[str, Any], changes: dict[str, Any], new_task: bool) -> None:
+    """A cadence that the user set is kept to exactly. One that is a default, or was set for another task, is not."""
+    if "eval_every" in changes:
+        tree.pop("eval_share", None)
+    elif new_task or ("eval_every" not in tree and not get(tree, "policy.eval.evaluator.eval_freq")):
+        tree["eval_share"] = tree.get("eval_share") or EVAL_SHARE
+
+
+def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> bool:
+    """Returns whether the changes make it another task."""
     # A file that leaves its task to the env's default has no key for it, and any other name is taken as new.
-    if task_names(changes).items() - task_names(flatten(tree)).items() and isinstance(tree.get("env"), dict):
-        tree["env"].pop("stop_value", None)  # a pass mark is in the old task's units
-    if not _replaces("env.type", tree, changes):
-        return
+    new_task = bool(task_names(changes).items() - task_names(flatten(tree)).items())
+    if _replaces("env.type", tree, changes):
+        new_task |= _keep_shared_settings(tree, changes)
+    if new_task and isinstance(tree.get("env"), dict):
+        for key in "stop_value", "judged_by":  # a pass mark is in the old task's units
+            tree["env"].pop(key, None)
+    return new_task
+
+
+def _keep_shared_settings(tree: dict[str, Any], changes: dict[str, Any]) -> bool:
+    """Returns whether it is another task, as it is unless the new env takes all the old one's settings."""
     modules = changes.get("env.import_names", get(tree, "env.import_names", ()))
     new = EnvSection.parse({"type": changes["env.type"], "import_names": modules}, "env")
     own = declared_keys(env_class(new.type, new.import_names))
     kept = {*PIPELINE_KEYS, *own}
-    if not own or set(tree["env"]) - kept:
-        kept.remove("stop_value")  # unless the new env takes all the old one's settings, it is another task
+    new_task = not own or bool(set(tree["env"]) - kept)
     tree["env"] = keep_only(tree["env"], kept)
+    return new_task
+
+
+def _drop_stock_keys(tree: dict[str, Any]) -> None:
+    for key in set(tree) - set(RunSettings.model_fields):
+        del tree[key]
+    tree["env"] = keep_only(tree.get("env", {}), set(tree.get("env", {})) - _STOCK_ENV_KEYS)
 
 
 def _replace_policy(tree: dict[str, Any], changes: dict[str, Any]) -> None:
     if not _replaces("policy.type", tree, changes):
         return
     name = str(changes["policy.type"])
-    if name in POLICIES:
-        keys = POLICIES[name].settings_class.dotted_keys()
-        if tree["policy"]["type"] not in POLICIES:
-            for key in set(tree) - set(RunSettings.model_fields):
-                del tree[key]
-            tree["env"] = keep_only(tree.get("env", {}), set(tree.get("env", {})) - _STOCK_ENV_KEYS)
+    old = str(tree["policy"]["type"])
+    new_class, was_stock = policy_class(name), old != AUTO and policy_class(old) is None
+    if new_class is not None:
+        keys = new_class.settings_class.dotted_keys()
+        if was_stock:
+            _drop_stock_keys(tree)
     else:
         from ding_ext.stock.config import policy_keys
 
         keys = policy_keys({"type": name, "import_names": changes.get("policy.import_names", [])})
     # A strategy goes with the learner it was chosen for. DI-engine's model keys have our names, not our meanings.
-    across = (name in POLICIES) != (tree["policy"]["type"] in POLICIES)
+    across = (new_class is None) != was_stock
     dropped = ("exploration", "model") if across else "exploration"
     tree["policy"] = keep_only(tree["policy"], [key for key in keys if not key.startswith(dropped)])
 
@@ -87,7 +145,7 @@ def _replace_exploration(tree: dict[str, Any], changes: dict[str, Any]) -> None:
 
 def _spell_out_exploration(tree: dict[str, Any]) -> None:
     """Writes the strategy out with its defaults, so that an override can reach into it."""
-    current, learner = get(tree, EXPLORATION), POLICIES.get(str(get(tree, "policy.type")))
+    current, learner = get(tree, EXPLORATION), policy_class(str(get(tree, "policy.type")))
     if current is None:
         field = learner.settings_class.model_fields.get("exploration") if learner else None
         current = plain(field.default) if field else "e_greedy"

@@ -65,7 +65,7 @@ class RunFolder:
         for package in _PACKAGES:
             with contextlib.suppress(metadata.PackageNotFoundError):
                 versions[package] = metadata.version(package)
-        blank = dict.fromkeys(["eval_return_mean", "eval_return_sem"])
+        blank = dict.fromkeys(["eval_return_mean", "eval_return_sem", "last_return_mean"])
         result = {"format": FORMAT, "status": status, "env_steps": 0, "updates": 0, "train_seconds": 0.0}
         result |= blank | figures | {"versions": versions}
         write_text(self.result, json.dumps(result, indent=2) + "\n")

@@ -33,7 +33,7 @@ class MetricsLog:
             self._write_event(row)
 
     def add(self, row: Mapping[str, Any]) -> None:
-        row = {name: value for name, value in row.items() if math.isfinite(value)}  # JSON has no NaN
+        row = {name: np.asarray(value).item() for name, value in row.items() if math.isfinite(value)}  # JSON has no NaN
         append_line(self._folder.metrics, json.dumps(row))
         self.rows.append(row)
         self._write_event(row)
@@ -49,9 +49,12 @@ class MetricsLog:
         sem = np.array([row["eval_return_sem"] for row in self.rows])
         figure = Figure(figsize=(6.4, 4), layout="constrained")
         axes = figure.subplots()
-        axes.plot(steps, mean, marker=".")
+        axes.plot(steps, mean, marker=".", label="evaluation (mean ± standard error)")
         axes.fill_between(steps, mean - sem, mean + sem, alpha=0.25, linewidth=0)
-        axes.set(xlabel="env steps", ylabel="evaluation return (mean ± standard error)", xlim=(0, None))
+        if trained := [(row["env_steps"], row["train_return_mean"]) for row in self.rows if "train_return_mean" in row]:
+            axes.plot(*np.transpose(trained), marker=".", linewidth=1, label="training, with exploration")
+        axes.set(xlabel="env steps", ylabel="return", xlim=(0, None))
+        axes.legend(frameon=False)
         axes.set_title(title, parse_math=False)
         axes.grid(alpha=0.3)
         with atomic(self._folder.curve) as file, quiet():  # about glyphs that the font lacks

@@ -2,13 +2,11 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ding_ext.settings.overrides import flatten
-
-_KEYS_THAT_NAME_MODULES = ".import_names", ".path", ".exploration", ".factory", ".env_id"
+_IMPORT_PATH = re.compile(r"([A-Za-z_]\w*)[\w.]*:\S+")  # module:name, wherever it stands
 
 
 def find_modules(tree: dict[str, Any], changes: dict[str, Any], folders: Iterable[Path]) -> None:
@@ -16,18 +14,26 @@ def find_modules(tree: dict[str, Any], changes: dict[str, Any], folders: Iterabl
 
     So config.yaml remembers where they are, and a run evaluates and resumes from any folder.
     """
-    values = [value for key, value in flatten(tree | changes).items() if key.endswith(_KEYS_THAT_NAME_MODULES)]
-    names = {re.split("[.:]", str(name))[0] for value in values for name in _listed(value)} - {"ding_ext", ""}
+    given = changes.pop("module_path", tree.get("module_path", []))
+    names = {*_modules(tree), *_modules(changes)} - {"ding_ext"}
     found = [str(folder) for folder in folders if any(_holds(folder, name) for name in names)]
-    if paths := list(
-        dict.fromkeys([*map(str, _listed(changes.pop("module_path", tree.get("module_path", [])))), *found])
-    ):
+    if paths := list(dict.fromkeys([*map(str, given if isinstance(given, list) else [given]), *found])):
         tree["module_path"] = paths
         sys.path += [path for path in paths if path not in sys.path]
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def _modules(value: Any, key: str = "") -> Iterator[str]:
+    """The top-level modules that a config names."""
+    if isinstance(value, Mapping):
+        for name, part in value.items():
+            yield from _modules(part, str(name))
+    elif isinstance(value, list):
+        for part in value:
+            yield from _modules(part, key)
+    elif key.endswith("import_names"):
+        yield str(value).partition(".")[0]
+    elif isinstance(value, str) and (match := _IMPORT_PATH.fullmatch(value)):
+        yield match[1]
 
 
 def _holds(folder: Path, name: str) -> bool:

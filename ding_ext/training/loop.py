@@ -4,8 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
-from ding_ext.core.protocols import VectorEnv
-from ding_ext.core.randomness import derive_seed
+import numpy as np
+
+from ding_ext.core.protocols import Transitions, VectorEnv
+from ding_ext.core.randomness import PrivateGlobals, derive_seed
+from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree, clear_rows
 from ding_ext.policies import Policy
 from ding_ext.training.stepping import checked_reset, checked_step
@@ -28,27 +31,56 @@ class Trainer(Protocol):
     def evaluation_due(self, since: dict[str, Any], every: int) -> bool:
         """`since` is the latest line of the metrics."""
 
+    def take_figures(self) -> dict[str, float]:
+        """Those of the training episodes that have ended since the last call."""
+
     def snapshot(self, envs_intact: bool) -> dict[str, Any] | None:
         """All that `start` needs to go on from here."""
 
     def close(self) -> None: ...
 
 
+class ReturnTally(Stateful):
+    saved = ("running", "_total", "_count")
+
+    def __init__(self, num_envs: int) -> None:
+        self.running, self._total, self._count = np.zeros(num_envs), 0.0, 0
+
+    def add(self, step: Transitions) -> None:
+        self.running += step.reward
+        if step.done.any():
+            returns = step.episode.get("return", self.running)[step.done]
+            known = np.isfinite(returns)
+            self._total, self._count = self._total + float(returns[known].sum()), self._count + int(known.sum())
+            self.running[step.done] = 0
+
+    def take(self) -> dict[str, float]:
+        figures = {"train_return_mean": self._total / self._count} if self._count else {}
+        self._total, self._count = 0.0, 0
+        return figures
+
+
 class Loop:
-    def __init__(self, envs: VectorEnv, policy: Policy, seed: int) -> None:
-        self.envs, self.policy, self._seed = envs, policy, seed
+    def __init__(self, envs: VectorEnv, policy: Policy, seed: int, overlap: bool = False) -> None:
+        """With `overlap`, the policy updates while the envs step, and so lags exactly one step behind."""
+        self.envs, self.policy, self._seed, self._overlap = envs, policy, seed, overlap
         self.env_steps = 0
         self._memory: Tree = None
+        self._returns = ReturnTally(envs.task.num_envs)
+        self._globals = PrivateGlobals(derive_seed(seed, "globals") % 2**31)  # for users' modules, such as dropout
 
     def run(self, proceed: Callable[[], bool], folder: Path) -> None:
         envs, policy = self.envs, self.policy
-        while proceed():
-            actions, extras = policy.compute_actions(envs.obs, self._memory)
-            step = checked_step(envs, actions)
-            self._memory = clear_rows(extras.get("state"), step.done)
-            self.env_steps += len(step.done)
-            policy.observe(step, extras)
-            policy.update()
+        with self._globals:
+            while proceed():
+                actions, extras = policy.compute_actions(envs.obs, self._memory)
+                step = checked_step(envs, actions, meanwhile=policy.update if self._overlap else None)
+                self._memory = clear_rows(extras.get("state"), step.done)
+                self.env_steps += len(step.done)
+                self._returns.add(step)
+                policy.observe(step, extras)
+                if not self._overlap:
+                    policy.update()
 
     def start(self, saved: dict[str, Any] | None) -> None:
         self.env_steps = 0 if saved is None else saved["env_steps"]
@@ -56,14 +88,23 @@ class Loop:
         if saved is None:
             return
         self.policy.load_state_dict(saved["policy"])
+        if "returns" in saved:
+            self._returns.load_state_dict(saved["returns"])
+            self._globals.load_state_dict(saved["globals"])
+        else:  # format 1 did not count what the open episodes had earned
+            self._returns.running[:] = np.nan
         if saved["envs"]:
             self.envs.load_state_dict(saved["envs"])
             self._memory = saved["memory"]
         else:
             self.policy.end_episodes()
+            self._returns.running[:] = 0
 
     def evaluation_due(self, since: dict[str, Any], every: int) -> bool:
         return self.env_steps // every > since["env_steps"] // every
+
+    def take_figures(self) -> dict[str, float]:
+        return self._returns.take()
 
     def snapshot(self, envs_intact: bool) -> dict[str, Any]:
         return {
@@ -71,6 +112,8 @@ class Loop:
             "policy": self.policy.state_dict(),
             "envs": self.envs.state_dict() if envs_intact else {},
             "memory": self._memory,
+            "returns": self._returns.state_dict(),
+            "globals": self._globals.state_dict(),
         }
 
     def close(self) -> None:

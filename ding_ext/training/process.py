@@ -9,19 +9,27 @@ import numpy as np
 import torch
 
 
+class StopRequest:
+    signal_name: str | None = None  # of the signal that asked the run to stop
+
+
 @contextlib.contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that a run stops between steps. A second Ctrl-C stops it at once."""
-    requested, interrupts = threading.Event(), 0
+def stop_requests() -> Iterator[StopRequest]:
+    """Makes Ctrl-C, SIGTERM and SIGHUP stop a run between steps. A second Ctrl-C stops it at once."""
+    requested, interrupts = StopRequest(), 0
 
     def handle(number: int, _: object) -> None:
         nonlocal interrupts
         interrupts += number == signal.SIGINT
         if interrupts > 1:
             raise KeyboardInterrupt
-        requested.set()
+        requested.signal_name = signal.Signals(number).name
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
+        numbers.append(signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield requested

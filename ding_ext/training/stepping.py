@@ -1,5 +1,7 @@
 """Stepping envs so that a failure names its cause."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ding_ext.core.errors import ConfigError, EnvError, describe
@@ -12,15 +14,19 @@ def checked_reset(envs: VectorEnv, seed: int) -> None:
         envs.reset(seed)
     except ConfigError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise EnvError(f"The env failed in reset. {describe(error)}") from error
     _check_finite(envs.obs, "observation")
 
 
-def checked_step(envs: VectorEnv, actions: Tree) -> Transitions:
+def checked_step(envs: VectorEnv, actions: Tree, meanwhile: Callable[[], None] | None = None) -> Transitions:
+    """`meanwhile` is called while envs in other processes take the step."""
+    if meanwhile is not None:
+        envs.begin_step(actions)
+        meanwhile()
     try:
         step = envs.step(actions)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise EnvError(f"The env failed in step. {describe(error)}") from error
     _check_finite(step.reward, "reward")
     _check_finite(step.next_obs, "observation")

@@ -1,141 +1,213 @@
 """Everything around the steps of a run: when to evaluate, record, save and stop, and how it ends."""
 
 import contextlib
+import dataclasses
 import shlex
-import threading
 import time
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ding_ext.core.errors import EnvError, Interrupted, RunError, describe
-from ding_ext.core.protocols import VectorEnv
-from ding_ext.core.randomness import derive_seed
+from ding_ext.core.errors import EnvError, Interrupted, Notice, RunError, describe
+from ding_ext.core.randomness import PrivateGlobals, derive_seed
+from ding_ext.policies import Policy
 from ding_ext.runs.checkpoints import save_checkpoint
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.metrics import MetricsLog
 from ding_ext.runs.progress import Progress
 from ding_ext.settings.run import RunSettings
-from ding_ext.training.evaluation import evaluate_policy
+from ding_ext.training.evaluation import Evaluator, Figures
+from ding_ext.training.judging import fell_back, is_solved, rank
 from ding_ext.training.loop import Trainer
+from ding_ext.training.pacing import can_afford, work_of
+from ding_ext.training.process import StopRequest
 
+Callback = Callable[[dict[str, Any], Policy], object]
 _SAVING_SHARE = 0.05  # the timer waits longer if saves would take more of the run's time than this
 
 
+class CallbackError(RunError):
+    """A callback raised. The run's own state is sound."""
+
+
+@dataclasses.dataclass
+class Run:
+    """What a Supervisor works with."""
+
+    settings: RunSettings
+    config_text: str  # stored in checkpoints, so that an edit of config.yaml shows
+    trainer: Trainer
+    evaluator: Evaluator
+    folder: RunFolder
+    callbacks: Sequence[Callback]
+
+
 class Supervisor:
-    def __init__(
-        self,
-        settings: RunSettings,
-        trainer: Trainer,
-        evaluation_envs: VectorEnv,
-        folder: RunFolder,
-        stop: threading.Event,
-        history: dict[str, Any],
-        show_progress: bool,
-    ) -> None:
+    def __init__(self, run: Run, stop: StopRequest, history: dict[str, Any], show_progress: bool) -> None:
         """`history` is empty for a new run. For a resumed one it is last.pt, with best.pt under `best`."""
-        self._settings, self._trainer, self._envs = settings, trainer, evaluation_envs
-        self._folder, self._stop = folder, stop
-        self._log = MetricsLog(folder, history.get("metrics", ()))
+        self._run, self._stop = run, stop
+        self._settings, self._trainer, self._folder = run.settings, run.trainer, run.folder
+        self._log = MetricsLog(run.folder, history.get("metrics", ()))
         self._best: dict[str, Any] | None = history.get("best")
-        self._progress = Progress(settings.max_env_step, "steps", show_progress, trainer.env_steps)
+        by_time = run.settings.max_seconds is not None
+        total = round(run.settings.max_seconds or run.settings.max_env_step)
+        self._progress = Progress(max(total, 1), "s" if by_time else "steps", show_progress)
         self._started = time.perf_counter() - history.get("train_seconds", 0.0)
         self._eval_seconds: float = history.get("eval_seconds", 0.0)
-        self._over = self._resumable = False
-        self._next_save = time.perf_counter() + settings.checkpoint_seconds
+        self._eval_work, self._latest_eval_work = history.get("eval_work", (0, 0))
+        self._latest_eval_seconds = 0.0
+        self._over = self._resumable = self._called_off = False
+        self._next_save = time.perf_counter() + run.settings.checkpoint_seconds
 
     def run(self) -> dict[str, Any]:
         """Trains, and returns the content of result.json. However the run ends, the folder says so."""
         try:
             self._trainer.run(self._proceed, self._folder.path)
             self._save()
-            result = self._finish("solved" if self._solved() else "finished", **self._evaluate_best())
+            return self._finish("solved" if self._solved() else "finished", **self._closing_figures())
         except Interrupted:
             self._save()
-            self._finish("interrupted")
-            how = f" To go on: ding-ext train --resume -o {shlex.quote(str(self._folder.path))}"
-            raise Interrupted(
-                f"Interrupted and saved at step {self._trainer.env_steps:,}.{how * self._resumable}"
-            ) from None
+            self._finish("interrupted", signal=self._stop.signal_name)
+            message = f"Interrupted by {self._stop.signal_name} and saved at step {self._trainer.env_steps:,}."
+            if self._resumable:
+                message += f" To go on: ding-ext train --resume -o {shlex.quote(str(self._folder.path))}"
+            raise Interrupted(message) from None
         except Exception as error:
-            with contextlib.suppress(RunError):  # the first error is the one to report
-                # The learner never saw a failed env step. After any other failure its state is suspect.
-                if isinstance(error, EnvError):
-                    self._save(envs_intact=False)
-                elif self._best is not None:
-                    save_checkpoint(self._folder.best, self._best)
-            with contextlib.suppress(RunError):
-                self._finish("failed", error=describe(error))
+            self._fail(error)
             raise
+        except SystemExit as error:  # not ours, and it must not pass for a success
+            self._fail(failure := RunError(f"The run was ended from within. {describe(error)}"))
+            raise failure from error
         finally:
             self._progress.close()
             self._log.close()
-        return result
+
+    def _fail(self, error: Exception) -> None:
+        with contextlib.suppress(RunError):  # the first error is the one to report
+            # The learner never saw a failed env step. After a failure of its own, its state is suspect.
+            if isinstance(error, EnvError | CallbackError):
+                self._save(envs_intact=isinstance(error, CallbackError))
+            elif self._best is not None:
+                save_checkpoint(self._folder.best, self._best)
+        with contextlib.suppress(RunError):
+            self._finish("failed", error=describe(error))
 
     def _proceed(self) -> bool:
-        trainer, rows = self._trainer, self._log.rows
-        self._progress.advance(trainer.env_steps)
+        settings, steps, seconds = self._settings, self._trainer.env_steps, self._seconds()
+        self._progress.advance(steps if settings.max_seconds is None else int(seconds))
         self._poll()
-        latest = dict(rows[-1]) if rows else {"env_steps": 0, "updates": 0}
-        spent = trainer.env_steps >= self._settings.max_env_step
-        if trainer.env_steps > latest["env_steps"] and (
-            spent or trainer.evaluation_due(latest, self._settings.eval_every)
-        ):
+        latest = dict(self._log.rows[-1]) if self._log.rows else {"env_steps": 0, "updates": 0}
+        out_of_time = settings.max_seconds is not None and seconds >= settings.max_seconds
+        spent = steps >= settings.max_env_step or (out_of_time and steps > 0)
+        if steps > latest["env_steps"] and (spent or self._evaluation_due(latest)):
             self._record()
-        if spent or self._solved():
+        if spent or self._called_off or self._solved():
             return False
         if time.perf_counter() >= self._next_save:
             self._save()
         return True
 
+    def _evaluation_due(self, latest: dict[str, Any]) -> bool:
+        settings, steps = self._settings, self._trainer.env_steps
+        if not self._trainer.evaluation_due(latest, settings.eval_every):
+            return False
+        if settings.eval_share is None:
+            return True
+        progress = steps / settings.max_env_step
+        if settings.max_seconds is not None:
+            seconds, spent = self._seconds(), self._eval_seconds
+            progress = max(progress, seconds / settings.max_seconds)
+            return can_afford(settings.eval_share, seconds - spent, spent, self._latest_eval_seconds, progress)
+        training = work_of(steps, steps // settings.env.collector_env_num, self._trainer.policy.updates)
+        return can_afford(settings.eval_share, training, self._eval_work, self._latest_eval_work, progress)
+
     def _poll(self) -> None:
-        if self._stop.is_set():
+        if self._stop.signal_name is not None:
             raise Interrupted
 
     def _solved(self) -> bool:
-        stop_value, rows = self._settings.env.stop_value, self._log.rows
-        return bool(rows) and stop_value is not None and rows[-1]["eval_return_mean"] >= stop_value
+        return bool(self._log.rows) and is_solved(self._log.rows[-1], self._settings.env)
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._started
 
     def _counters(self) -> dict[str, Any]:
-        seconds = round(time.perf_counter() - self._started, 4)
         return {
             "env_steps": self._trainer.env_steps,
             "updates": self._trainer.policy.updates,
-            "train_seconds": seconds,
+            "train_seconds": round(self._seconds(), 4),
             "eval_seconds": round(self._eval_seconds, 4),
         }
 
-    def _evaluate(self, purpose: str) -> dict[str, Any]:
-        env, seed = self._settings.env, derive_seed(self._settings.seed, purpose, self._trainer.env_steps)
-        policy, began = self._trainer.policy, time.perf_counter()
-        figures = evaluate_policy(policy, self._envs, env.n_evaluator_episode, seed, env.max_eval_steps, self._poll)
-        self._eval_seconds += time.perf_counter() - began
+    def _evaluate(self, purpose: str) -> Figures:
+        evaluator, began = self._run.evaluator, time.perf_counter()
+        seed, work = derive_seed(self._settings.seed, purpose, self._trainer.env_steps), evaluator.work
+        figures = evaluator.measure(self._trainer.policy, seed, self._poll)
+        self._latest_eval_seconds = time.perf_counter() - began
+        self._eval_seconds += self._latest_eval_seconds
+        self._latest_eval_work = evaluator.work - work
+        self._eval_work += self._latest_eval_work
         return figures
 
     def _record(self) -> None:
-        policy, figures = self._trainer.policy, self._evaluate("evaluation")
-        row, mean = self._counters() | figures | policy.metrics(), figures["eval_return_mean"]
+        policy, env, figures = self._trainer.policy, self._settings.env, self._evaluate("evaluation")
+        row = self._counters() | figures | getattr(self._trainer, "take_figures", dict)() | policy.metrics()
         self._log.add(row)
-        best = self._best and self._best["eval_return_mean"]
-        if best is None or mean >= best:
-            self._best = {"weights": policy.get_weights(), "env_steps": row["env_steps"], "eval_return_mean": mean}
+        best = self._best
+        if best is None or best["eval_return_mean"] is None or rank(figures, env) >= rank(best, env):
+            self._best = self._checkpoint() | figures
+        score = f"return {figures['eval_return_mean']:.4g}"
+        if "eval_success" in figures:
+            score += f"  success {figures['eval_success']:.3g}"
         line = f"step {row['env_steps']:>9,}  updates {row['updates']:>8,}  {row['train_seconds']:7.1f} s"
-        self._progress.report(f"{line}  return {mean:.4g}", f"return {mean:.4g}")
+        self._progress.report(f"{line}  {score}", score)
+        for callback in self._run.callbacks:
+            self._called_off |= self._call(callback)
 
-    def _evaluate_best(self) -> dict[str, Any]:
-        """On fresh episodes, because the evaluation that picked these weights is biased upwards."""
-        self._over = True
-        if self._best is not None:
-            self._trainer.policy.set_weights(self._best["weights"])
-        return self._evaluate("final evaluation")
+    def _call(self, callback: Callback) -> bool:
+        """It gets a greedy view of the policy, so that acting with it cannot disturb the run."""
+        seed = derive_seed(self._settings.seed, "callback", self._trainer.env_steps)
+        try:
+            with PrivateGlobals(seed % 2**31):
+                return bool(callback(dict(self._log.rows[-1]), self._trainer.policy.for_evaluation(seed)))
+        except (Exception, SystemExit) as error:
+            name = getattr(callback, "__name__", type(callback).__name__)
+            raise CallbackError(f"The callback {name} failed. {describe(error)}") from error
+
+    def _closing_figures(self) -> Figures:
+        """The best weights on fresh episodes, because the evaluation that picked them is biased upwards."""
+        self._over, best, rows = True, self._best, self._log.rows
+        if best is not None:
+            self._trainer.policy.set_weights(best["weights"])
+        figures = self._evaluate("final evaluation")
+        last = figures if best is None or best["env_steps"] == self._trainer.env_steps else rows[-1]
+        if fell_back(figures, last, rows):
+            warnings.warn(
+                f"The last weights earn {last['eval_return_mean']:.4g}, far below the best ones' "
+                f"{figures['eval_return_mean']:.4g}. The results are those of the best weights; a resume goes on "
+                "from the last.",
+                Notice,
+                stacklevel=1,
+            )
+        return figures | {"last_return_mean": last["eval_return_mean"]}
+
+    def _checkpoint(self) -> dict[str, Any]:
+        return {"weights": self._trainer.policy.get_weights(), "config": self._run.config_text, **self._counters()}
 
     def _save(self, envs_intact: bool = True) -> None:
         if self._over:  # the last save is made, and the policy may hold other weights since
             return
-        began, folder = time.perf_counter(), self._folder
-        now = {"weights": self._trainer.policy.get_weights(), **self._counters()}
+        began, now = time.perf_counter(), self._checkpoint()
         snapshot = self._trainer.snapshot(envs_intact)
         self._resumable = snapshot is not None
-        save_checkpoint(folder.best, self._best or {**now, "eval_return_mean": None})
-        save_checkpoint(folder.last, {**now, "metrics": self._log.rows, "trainer": snapshot})
+        history = {"metrics": self._log.rows, "eval_work": (self._eval_work, self._latest_eval_work)}
+        files = [
+            (self._folder.best, self._best or {**now, "eval_return_mean": None}),
+            (self._folder.last, {**now, **history, "trainer": snapshot}),
+        ]
+        # The small file first, in case the disk fills. But best.pt alone cannot be resumed, so not the first time.
+        for path, content in files if self._folder.last.exists() else reversed(files):
+            save_checkpoint(path, content)
         took = time.perf_counter() - began
         self._next_save = began + took + max(self._settings.checkpoint_seconds, took / _SAVING_SHARE)
 

@@ -12,8 +12,8 @@ from gym import spaces
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import quiet
 from ding_ext.core.randomness import PrivateGlobals
-from ding_ext.core.spaces import cast
 from ding_ext.core.trees import stack, take
+from ding_ext.envs.group import Player
 from ding_ext.policies import Policy
 from ding_ext.runs.files import naming_write_errors
 
@@ -40,10 +40,11 @@ def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, m
 
 
 def _frames(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int) -> Iterator[np.ndarray]:
+    player = Player(env, space)
     try:
         getattr(env, "enable_render", lambda: None)()
-        env.seed(seed, False)
-        obs, frame = env.reset(), _picture(env)
+        player.seed(seed)
+        obs, frame = player.reset(), _picture(env)
     except NotImplementedError:
         frame = None
     if np.ndim(frame) != 3:
@@ -51,8 +52,8 @@ def _frames(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int) -> Ite
     yield np.asarray(frame)
     memory, done = None, False
     while not done:
-        actions, extras = policy.compute_actions(stack([cast(space, obs)]), memory)
-        obs, _, done, _ = env.step(take(actions, 0))
+        actions, extras = policy.compute_actions(stack([obs]), memory)
+        obs, _, done, _ = player.step(take(actions, 0))
         memory = extras.get("state")
         yield _picture(env)
 

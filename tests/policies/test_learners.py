@@ -9,6 +9,9 @@ import ding_ext
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.policies.dqn import DQNPolicy, DQNSettings
+from ding_ext.policies.ppo import PPOPolicy, PPOSettings
+from ding_ext.policies.sac import SACPolicy
+from ding_ext.policies.td3 import TD3Policy
 from ding_ext.resolve import resolve
 from tests.toys import TINY, metrics, same_weights, toy_config, weights
 
@@ -28,8 +31,9 @@ def test_values_bootstrap_through_a_time_limit_and_honour_the_discount(learner, 
     ding_ext.train(
         toy_config(env, {"type": learner, "discount_factor": 0.5, "learn": learn, **FAST}, 400), output_dir="r"
     )
-    critic = list(ding_ext.load_policy("r").parts.values())[-1]
-    assert critic(np.zeros((1, critic.architecture.inputs))).max() == pytest.approx(value, abs=0.08)
+    critic = list(ding_ext.load_policy("r").weight_holders.values())[-1]
+    action = torch.zeros(1, 1) if learner == "batched_td3" else None
+    assert critic(torch.zeros(1, 2), action).max().item() == pytest.approx(value, abs=0.08)
 
 
 def linear_dqn(online, target, **settings):
@@ -64,13 +68,84 @@ def test_dqn_target(settings, extra, target):
     assert loss == pytest.approx(target**2 / 2)
 
 
+def test_the_learning_rate_follows_its_factor():
+    # Adam's first step is the learning rate: 0.1 times the factor, which is 0.25 halfway from 0.5 to 0.
+    factor = {"initial_value": 0.5, "final_value": 0, "decay_steps": 100}
+    policy = linear_dqn([0, 0, 0], [0, 0, 0], learn={"learning_rate": 0.1, "learning_rate_factor": factor})
+    policy.env_steps = 50
+    policy.learn_on_batch(BATCH)
+    assert policy.get_weights()["q.0.bias"].ravel() == pytest.approx([0.025, 0, 0])
+
+
+def linear_twins(cls, slope=0, **settings):
+    """The critics give 0, their targets 4 and 10 plus `slope` times the action, and the actor 0."""
+    task = Task(spaces.Dict(x=spaces.Box(-1, 1, (1,))), spaces.Box(-1, 1, (1,)))
+    policy = cls(task, cls.settings_class(model={"encoder_hidden_size_list": []}, discount_factor=0.5, **settings), 0)
+    policy.set_weights({name: array * ("temperature" in name) for name, array in policy.get_weights().items()})
+    weight = np.tile([[0.0], [slope]], (2, 1, 1))
+    policy._critics_target.load_state_dict({"0.weight": weight, "0.bias": np.array([[[4.0]], [[10.0]]])})
+    return policy
+
+
+def box_batch(rows=1):
+    obs = {"x": np.zeros((rows, 1))}
+    return {
+        "obs": obs,
+        "next_obs": obs,
+        "action": np.zeros((rows, 1)),
+        "reward": np.ones(rows),
+        "discount": np.ones(rows),
+    }
+
+
+@pytest.mark.parametrize(("settings", "target"), [({}, 1 + 0.5 * 4), ({"twin_minimum": False}, 1 + 0.5 * 7)])
+def test_td3_bootstraps_from_the_lower_critic(settings, target):
+    assert linear_twins(TD3Policy, **settings).learn_on_batch(box_batch())["critic_loss"] == pytest.approx(
+        target**2 / 2
+    )
+
+
+def test_td3_smooths_the_targets_action_with_clipped_noise():
+    # Huge noise is clipped to +-0.25, so the targets are 3 +- 0.5 * 8 * 0.25, and half their mean square is 10 / 2.
+    policy = linear_twins(TD3Policy, slope=8, learn={"noise_sigma": 1e6, "noise_clip": 0.25})
+    assert policy.learn_on_batch(box_batch(20_000))["critic_loss"] == pytest.approx(5, abs=0.07)
+
+
+def test_td3_delays_the_actor_and_the_targets():
+    policy, moves = linear_twins(TD3Policy, learn={"actor_update_freq": 3}), []
+    for _ in range(6):
+        before = policy._critics_target.flat.clone()
+        losses = policy.learn_on_batch(box_batch())
+        moves.append(("actor_loss" in losses, not torch.equal(before, policy._critics_target.flat)))
+    assert moves == [(False, False), (False, False), (True, True)] * 2
+
+
+@pytest.mark.parametrize(("target_entropy", "rises"), [(0.69, True), (-3, False)])
+def test_sac_adds_entropy_to_its_target_and_learns_its_temperature(target_entropy, rises):
+    # The tanh of a standard normal has an entropy of 0.67. Half the mean square of 1 + 0.5 * (4 + 0.1 * 0.67) is 4.6.
+    policy = linear_twins(SACPolicy, learn={"target_entropy": target_entropy})
+    losses = policy.learn_on_batch(box_batch(20_000))
+    assert (losses["entropy"], losses["critic_loss"]) == pytest.approx((0.67, 3.0335**2 / 2), abs=0.005)
+    assert (np.exp(policy.get_weights()["temperature.log"]) > 0.1) == rises
+
+
+@pytest.mark.parametrize(("entropy_weight", "bias"), [(0, [1, 0]), (0.1, [0.9, 0.1])])
+def test_the_entropy_weight_levels_ppos_logits(entropy_weight, bias):
+    learn = {"entropy_weight": entropy_weight, "learning_rate": 0.1}
+    settings = PPOSettings(model={"encoder_hidden_size_list": []}, learn=learn)
+    policy = PPOPolicy(Task(spaces.Box(-1, 1, (1,)), spaces.Discrete(2)), settings, 0)
+    policy.set_weights(policy.get_weights() | {"actor.0.bias": np.array([[1.0, 0]])})
+    policy.learn_on_batch({"obs": [[0]], "action": [0], "log_prob": [0], "advantage": [0], "return": [0]})
+    assert policy.get_weights()["actor.0.bias"].ravel() == pytest.approx(bias, abs=1e-5)
+
+
 def test_soft_and_hard_target_updates():
     soft = linear_dqn([0, 8, 0], [0, 0, 0], learn={"target_theta": 0.25})
     hard = linear_dqn([0, 8, 0], [0, 0, 0], learn={"target_update_freq": 2})
     for policy, expected in (soft, [2, 3.5]), (hard, [0, 8]):
         for value in expected:
             policy.learn_on_batch(BATCH)
-            assert policy._target(np.zeros((1, 1)))[0, 1] == pytest.approx(value)
+            assert policy._target(torch.zeros(1, 1))[0, 1].item() == pytest.approx(value)
 
 
 @pytest.mark.parametrize("strategy", ["e_greedy", "boltzmann", "bootstrapped", "ucb", "parameter_noise"])
@@ -93,7 +168,7 @@ def test_priors_stay_fixed_and_heads_learn_only_from_their_share():
         "bitflip", TINY | {"policy.exploration": exploration, "policy.learn.weight_decay": 0}
     ).make_policy()
     before, obs = policy.get_weights(), np.ones((1, 12), np.float32)
-    policy.learn_on_rows(BATCH | {"obs": obs, "next_obs": obs, "weight": np.array([[False, True]])})
+    policy.run_updates([BATCH | {"obs": obs, "next_obs": obs, "bootstrap_mask": np.array([[False, True]])}])
     moved = {name: (array != before[name]).any((1, 2)).tolist() for name, array in policy.get_weights().items()}
     assert moved["q.0.weight"] == [False, True]
     assert moved["prior.0.weight"] == [False, False]
@@ -132,7 +207,14 @@ def test_learn_on_batch_takes_what_the_env_gives(config):
     actions, extras = policy.compute_actions(envs.obs)
     batch = envs.step(actions)._asdict() | {"discount": np.zeros(8), "log_prob": extras.get("log_prob")}
     history = [policy.learn_on_batch(batch | {"advantage": np.ones(8), "return": np.ones(8)}) for _ in range(20)]
-    assert all(history[-1][name] < loss for name, loss in history[0].items() if name.endswith("loss"))
+    losses = [name for name in history[0] if name.endswith("loss")]
+    assert losses
+    assert all(history[-1][name] < history[0][name] for name in losses)
+
+    before, column = policy.get_weights(), "return" if "ppo" in config else "reward"
+    with pytest.raises(ValueError, match=f"{column} holds NaN"):
+        policy.learn_on_batch(batch | {"advantage": np.ones(8), column: np.array([np.nan] + [1] * 7)})
+    assert same_weights(before, policy.get_weights())
 
 
 def test_td3_reaches_gymnasium_goals_by_hindsight():
@@ -154,7 +236,7 @@ def test_weights_are_copies_that_move_between_policies(tiny_run):
     policy.set_weights(trained)
     assert same_weights(policy.get_weights(), trained)
     assert not same_weights(untrained, trained)
-    assert torch.equal(policy._target.params, policy._online.params)
+    assert torch.equal(policy._target.flat, policy._online.flat)
     with pytest.raises(ValueError, match=r"q.0.bias it needs \(1, 16\) and got \(2,\)"):
         policy.set_weights(trained | {"q.0.bias": np.zeros(2)})
 

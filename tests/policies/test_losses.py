@@ -3,47 +3,52 @@ import pytest
 import torch
 from gym import spaces
 from scipy import stats
+from torch import tensor
 
 from ding_ext.policies import losses
-from ding_ext.policies.distributions import ClippedGaussian, Softmax
+from ding_ext.policies.distributions import ClippedGaussian, RoundedGaussian, Softmax
+from ding_ext.policies.normalization import ObservationNormalizer, ReturnNormalizer
+from ding_ext.policies.ppo import gae
+from ding_ext.policies.sac import squashed_sample
 
-RNG = np.random.default_rng(0)
-ACTION, TARGET, WEIGHT = RNG.integers(4, size=9), RNG.standard_normal((2, 9)), RNG.random((2, 9))
+
+def test_squared_error_sums_the_members_that_share_a_row():
+    value, target = tensor([[2.0, 2], [6, 99]]), tensor([3.0, 0])
+    # The errors are (-1, 2) and (3, a decoy that is masked).
+    assert losses.squared_error(value, target, tensor([[1, 1], [1, 0]])).tolist() == [(1 + 9) / 2, 4 / 2]
 
 
-def tensor_surrogate(log_prob):
-    ratio, advantage = (log_prob - torch.tensor(WEIGHT[0])).exp(), torch.tensor(TARGET[0])
-    return -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
+def test_the_surrogate_gains_nothing_past_the_clip_and_loses_in_full():
+    ratio, advantage = tensor([2.0, 2, 0.5, 0.5]), tensor([1.0, -1, 1, -1])
+    loss = losses.clipped_surrogate(ratio.log(), torch.zeros(4), advantage, 0.2)
+    assert loss.tolist() == pytest.approx([-1.2, 2, -0.5, 0.8])
+
+
+def test_cross_entropy():
+    assert losses.cross_entropy(tensor([[1.0, 3]]).log(), tensor([1])).item() == pytest.approx(-np.log(0.75))
 
 
 @pytest.mark.parametrize(
-    ("shape", "ours", "plain"),
+    "loss",
     [
-        (
-            (2, 9, 4),
-            lambda q: losses.q_loss(q, ACTION, TARGET, WEIGHT),
-            lambda q: (torch.tensor(WEIGHT) * (q[:, range(9), ACTION] - torch.tensor(TARGET)) ** 2).mean(1).sum() / 2,
-        ),
-        (
-            (9, 4),
-            lambda logits: losses.cross_entropy(logits, ACTION),
-            lambda logits: torch.nn.functional.cross_entropy(logits, torch.tensor(ACTION)),
-        ),
-        ((9,), lambda log_prob: losses.clipped_surrogate(log_prob, WEIGHT[0], TARGET[0], 0.2), tensor_surrogate),
+        lambda row, column: losses.squared_error(row, column),
+        lambda row, column: losses.squared_error(column, row),
+        lambda row, column: losses.td_target(column, row, row),
+        lambda row, column: losses.clipped_surrogate(row, row, column, 0.2),
+        lambda row, column: losses.pick(column, row[:2].long()),
     ],
 )
-def test_loss_and_gradient_match_autograd(shape, ours, plain):
-    x = torch.tensor(np.random.default_rng(1).standard_normal(shape), requires_grad=True)
-    (expected := plain(x)).backward()
-    loss, gradient = ours(x.detach().numpy())
-    assert loss == pytest.approx(expected.item())
-    np.testing.assert_allclose(gradient, x.grad, atol=1e-6)
+def test_shapes_that_would_broadcast_are_refused(loss):
+    with pytest.raises(ValueError, match="should have"):
+        loss(torch.zeros(3), torch.zeros(3, 1))
 
 
 def test_the_chooser_picks_a_legal_action_and_the_target_values_it():
-    chooser, target = np.array([[9.0, 2, 1], [0, 1, 2]]), np.array([[10.0, 20, 99], [99, 99, 30]])
+    chooser, target = tensor([[9.0, 2, 1], [0, 1, 2]]), tensor([[10.0, 20, 99], [99, 99, 30]])
+    mask = tensor([[0, 1, 0], [1, 1, 1]]).bool()
     assert losses.next_value(chooser, target, None).tolist() == [10, 30]
-    assert losses.next_value(chooser, target, np.array([[0, 1, 1], [1, 1, 1]], bool)).tolist() == [20, 30]
+    assert losses.next_value(chooser, target, mask).tolist() == [20, 30]
+    assert losses.next_value(None, target, mask).tolist() == [20, 99]
 
 
 def test_gae_bootstraps_at_truncation_and_stops_at_every_end():
@@ -51,28 +56,52 @@ def test_gae_bootstraps_at_truncation_and_stops_at_every_end():
     reward, after = np.array([[1.0], [2], [3], [4]]), np.array([[1.0], [10], [99], [6]])
     discount, done = np.array([[0.5], [0.5], [0], [0.5]]), np.array([[0], [1], [1], [0]], bool)
     # The errors are 0.5, 6, 2 and 6. Only the first carries the next one: 0.5 + 0.8 * 0.5 * 6.
-    advantage = losses.gae(reward, np.ones((4, 1)), after, discount, done, 0.8)
-    assert advantage.ravel() == pytest.approx([2.9, 6, 2, 6])
+    assert gae(reward, np.ones((4, 1)), after, discount, done, 0.8).ravel() == pytest.approx([2.9, 6, 2, 6])
 
 
 def test_an_action_on_a_bound_has_the_likelihood_of_the_tail():
     gaussian, normal = ClippedGaussian(spaces.Box(0, 4, (1,))), stats.norm(3, 2)  # centre 2 + 0.5 * radius 2
-    scores = gaussian.score(np.tile([0.5, 0.0], (3, 1)), np.float32([[0], [1], [4]]), None)
-    assert scores.log_prob == pytest.approx([normal.logcdf(0), normal.logpdf(1), normal.logsf(4)])
-    assert scores.entropy == pytest.approx([normal.entropy()] * 3)
+    log_prob, entropy = gaussian.score(tensor([[0.5, 0.0]] * 3), tensor([[0.0], [1], [4]]), None)
+    assert log_prob.tolist() == pytest.approx([normal.logcdf(0), normal.logpdf(1), normal.logsf(4)])
+    assert entropy.tolist() == pytest.approx([normal.entropy()] * 3)
 
 
-@pytest.mark.parametrize(
-    ("distribution", "actions", "mask"),
-    [
-        (ClippedGaussian(spaces.Box(0, 4, (2,))), np.float32([[0, 1], [4, 3], [2, 2]]), None),
-        (Softmax(spaces.Discrete(4, start=1)), np.array([1, 4, 2]), np.array([[1, 0, 1, 1]] * 2 + [[1] * 4], bool)),
-    ],
-)
-def test_distribution_gradients_match_finite_differences(distribution, actions, mask):
-    output = np.random.default_rng(0).standard_normal((3, 4))
-    scores = distribution.score(output, actions, mask)
-    for column, step in enumerate(np.eye(4) * 1e-6):
-        up, down = (distribution.score(output + sign * step, actions, mask) for sign in (1, -1))
-        assert scores.log_prob_gradient[:, column] == pytest.approx((up.log_prob - down.log_prob) / 2e-6, abs=1e-4)
-        assert scores.entropy_gradient[:, column] == pytest.approx((up.entropy - down.entropy) / 2e-6, abs=1e-4)
+def test_the_likelihoods_of_a_wide_integer_box_sum_to_one():
+    rounded = RoundedGaussian(spaces.Box(0, 100, (1,), np.int32))
+    odds = rounded.score(tensor([[0.5, -1.0]] * 101), torch.arange(101)[:, None], None)[0].exp()
+    assert (odds.sum().item(), odds[:100].argmax().item()) == pytest.approx((1, 75))
+
+
+def test_each_choice_has_its_own_softmax_and_its_part_of_the_mask():
+    softmax = Softmax(spaces.MultiDiscrete([2, 3]), mask_size=5)
+    output, mask = tensor([[1.0, 3, 99, 1, 99, 1]]).log(), tensor([[1, 1, 1, 0, 1]]).bool()  # the 99s are not legal
+    assert softmax.score(output, tensor([[1, 2]]), mask)[0].exp().item() == pytest.approx(3 / 4 * 1 / 2)
+    assert softmax.mode(output, mask).tolist() == [[1, 0]]
+
+
+def test_the_squashed_density_matches_torchs():
+    mean, log_std, noise = torch.from_numpy(np.random.default_rng(0).normal(0, 0.7, (3, 5, 2)))
+    action, log_prob = squashed_sample(mean, log_std, noise)
+    normal, tanh = torch.distributions.Normal(mean, log_std.exp()), torch.distributions.TanhTransform()
+    torch.testing.assert_close(
+        log_prob, torch.distributions.TransformedDistribution(normal, tanh).log_prob(action).sum(1)
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+def test_normalisation_removes_units_and_spares_the_other_columns(unit):
+    observations, returns = ObservationNormalizer(np.array([0, 1]), 3, torch.device("cpu")), ReturnNormalizer()
+    for value in 3, 7:  # a mean of 5 and a deviation of 2, then a constant, then a pixel
+        observations.add(np.float32([[value * unit, unit, 255]]))
+        returns.add(np.array([value * unit]))
+    rows = tensor([[9 * unit, unit, 255], [999 * unit, unit, 0]]).float()
+    np.testing.assert_allclose(observations(rows), [[2, 0, 255], [10, 0, 0]], atol=1e-4)
+    assert returns.factor * unit == pytest.approx(1 / 2)
+
+
+def test_a_rare_reward_is_scaled_by_its_size():
+    returns = ReturnNormalizer()
+    returns.add(np.zeros(9999))
+    assert returns.factor == 1
+    returns.add(np.array([5.0]))
+    assert returns.factor == 10 / 5

@@ -115,3 +115,42 @@ def test_hindsight_refuses_what_it_cannot_relabel():
         Hindsight(HindsightSettings(), None, ENCODER)
     with pytest.raises(ConfigError, match="scores a batch"):
         Hindsight(HindsightSettings(), GOAL._replace(score=lambda a, d: (float((a == d).all()), False)), ENCODER)
+
+
+@given(ENDINGS, st.integers(1, 6), st.integers(1, 3))
+def test_pictures_are_stored_once_as_bytes_and_come_back_whole(endings, length, nstep):
+    layout, rng = dict.fromkeys(["obs", "next_obs"], ((4,), np.float32)), np.random.default_rng(0)
+    plain, lean = (
+        Replay(length * ENVS, ENVS, layout, np.random.default_rng(0), gamma=GAMMA, nstep=nstep, pixels=pixels)
+        for pixels in (0, 3)
+    )
+    obs, *draws = np.float32(rng.integers(256, size=(2 * len(endings) + 1, ENVS, 4)) + np.array([0, 0, 0, 0.5]))
+    for kinds, after, fresh in zip(endings, draws[::2], draws[1::2], strict=True):
+        done = np.isin(kinds, ["end", "cut"])
+        for replay in plain, lean:
+            replay.add(Transitions(obs, None, obs[:, 0], after, 1.0 - done, done, {}), {"obs": obs, "next_obs": after})
+        obs = np.where(done[:, None], fresh, after)
+    np.testing.assert_equal(lean.sample(50), plain.sample(50))
+    ends = np.isin(endings[-length:-1], ["end", "cut"]).sum()
+    assert len(lean.state_dict()["next_pictures"]["rows"]) == ends + ENVS
+    assert (lean.ring.columns["pictures"].dtype, lean.ring.columns["next_obs"].shape[1]) == (np.uint8, 1)
+
+
+def test_more_candidates_favour_goals_that_are_not_yet_met():
+    def unmet_share(candidates):
+        """One env of 20 moves its object. The others achieve 0 for ever."""
+        hindsight = Hindsight(HindsightSettings(probability=1, candidates=candidates), GOAL, ENCODER)
+        layout = dict.fromkeys(["obs", "next_obs"], ((2,), np.float32))
+        replay = Replay(999, 20, layout, np.random.default_rng(0), gamma=GAMMA, hindsight=hindsight)
+        for t in range(40):
+            obs, after = (np.float32([[at, -1]] + [[0, -1]] * 19) for at in (t, t + 1))
+            done = np.full(20, t == 39)
+            replay.add(
+                Transitions(obs, None, np.zeros(20), after, np.ones(20), done, {}), {"obs": obs, "next_obs": after}
+            )
+        assert hindsight.metrics() == {"moved_share": 0.05}
+        obs = replay.sample(4000)["obs"]
+        return np.mean(obs[:, 0] != obs[:, 1])
+
+    # 7 spare draws find 0.35, and take the places of as many, of which 0.05 were unmet too.
+    assert (unmet_share(1), unmet_share(8)) == pytest.approx((0.05, 0.35 + 0.65 * 0.05), abs=0.03)

@@ -19,7 +19,7 @@ def test_the_run_folder():
     folder = Path(result.pop("run_dir"))
     assert json.loads((folder / "result.json").read_text()) == result
     assert (result.format, result.status, result.env_steps, result.versions["di-engine"]) == (
-        1,
+        2,
         "finished",
         400,
         "0.5.3",
@@ -33,7 +33,7 @@ def test_the_run_folder():
         (row["env_steps"], row["eval_return_mean"]) for row in rows
     ]
     assert imageio.imread(folder / "curve.png").shape[:2] == (400, 640)
-    assert torch.load(folder / "ckpt" / "last.pt", weights_only=True)["format"] == 1
+    assert torch.load(folder / "ckpt" / "last.pt", weights_only=True)["format"] == 2
 
 
 def test_the_saved_config_and_seed_fix_the_weights_whatever_is_evaluated(tiny_run):

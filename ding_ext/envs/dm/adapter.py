@@ -7,9 +7,10 @@ import gym
 import numpy as np
 from gym import spaces
 
+from ding_ext.core.edge import fit
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_extra
-from ding_ext.core.spaces import cast, leaf_spaces, ordered_dict_space
+from ding_ext.core.spaces import leaf_spaces, ordered_dict_space
 from ding_ext.core.trees import Tree, leaves
 from ding_ext.envs.base import TRUNCATED, discrete_action
 
@@ -86,7 +87,7 @@ class DMEnv(gym.Env):
     def reset(self, *, seed: int | None = None, return_info: bool = False, options: Any = None) -> Any:
         if seed is not None:
             self.seed(seed)
-        self._obs, self._running = cast(self.observation_space, self.dm_env.reset().observation), True
+        self._obs, self._running = fit(self.observation_space, self.dm_env.reset().observation), True
         return (self._obs, {}) if return_info else self._obs
 
     def step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
@@ -95,7 +96,7 @@ class DMEnv(gym.Env):
         if isinstance(self.action_space, spaces.Discrete):
             action = discrete_action(action, self.action_space)
         step = self.dm_env.step(_to_spec(self._action_spec, action))
-        self._obs, done = cast(self.observation_space, step.observation), bool(step.last())
+        self._obs, done = fit(self.observation_space, step.observation), bool(step.last())
         self._running = not done
         discount = float(not done) if step.discount is None else step.discount
         if not isinstance(discount, float):  # a vector or a nest of discounts counts as their mean

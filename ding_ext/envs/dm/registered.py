@@ -5,6 +5,7 @@ import ctypes.util
 import functools
 import importlib
 import inspect
+import math
 import os
 import sys
 from abc import abstractmethod
@@ -16,11 +17,12 @@ from ding.utils import ENV_REGISTRY
 from gym import spaces
 from pydantic import Field
 
+from ding_ext.core.edge import action_converter
 from ding_ext.core.errors import ConfigError, suggest
 from ding_ext.core.imports import import_extra, import_object
-from ding_ext.core.randomness import draw_seed
+from ding_ext.core.randomness import draw_seed, reseed_generators
 from ding_ext.core.settings import Count
-from ding_ext.core.spaces import cast, with_float32
+from ding_ext.core.spaces import with_float32
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import Env, EnvSettings
 from ding_ext.envs.dm.adapter import NO_RENDERER, DMEnv
@@ -28,6 +30,8 @@ from ding_ext.envs.dm.adapter import NO_RENDERER, DMEnv
 
 class _DMBackedEnv(Env):
     """Floats become float32, as DI-engine expects."""
+
+    metadata: dict[str, Any]
 
     @abstractmethod
     def _load(self, seed: int) -> Any: ...
@@ -41,29 +45,29 @@ class _DMBackedEnv(Env):
 
     def _build(self) -> tuple[spaces.Space, spaces.Space]:
         self._env = DMEnv(self._load(draw_seed(self.rng)))
-        self._space, self.metadata = with_float32(self._env.observation_space), dict(self._env.metadata)
-        self.reward_bounds = self._env.reward_range
-        return self._space, with_float32(self._env.action_space)
+        self.metadata, self.reward_bounds = dict(self._env.metadata), self._env.reward_range
+        self._convert = action_converter(self._env.action_space)
+        return with_float32(self._env.observation_space), with_float32(self._env.action_space)
 
     def _reseed(self) -> None:
         self._env.seed(draw_seed(self.rng))
 
     def _reset(self) -> Tree:
-        return cast(self._space, self._env.reset())
+        return self._env.reset()
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
-        obs, reward, done, info = self._env.step(action)
-        return cast(self._space, obs), reward, done, info
+        return self._env.step(self._convert(action))
 
 
 class DMFactorySettings(EnvSettings):
     factory: str  # "module:function". A parameter named `seed` receives one derived from the run's
-    kwargs: dict[str, Any] = {}
+    kwargs: dict[str, Any] = {}  # its other arguments
 
 
 @ENV_REGISTRY.register("dm_env")
 class DMFactoryEnv(_DMBackedEnv):
     settings_class = DMFactorySettings
+    settings: DMFactorySettings
 
     def _load(self, seed: int) -> Any:
         interface = import_extra("dm_env", "dm").Environment
@@ -77,11 +81,12 @@ class DMFactoryEnv(_DMBackedEnv):
     def _reseed(self) -> None:
         self._env.close()
         self._env = DMEnv(self._load(draw_seed(self.rng)))
+        reseed_generators([self._env.dm_env], self.rng.spawn(1)[0])
         super()._reseed()
 
 
 class BsuiteSettings(EnvSettings):
-    bsuite_id: str
+    bsuite_id: str  # such as catch/0
 
 
 @ENV_REGISTRY.register("dm_bsuite")
@@ -89,6 +94,7 @@ class BsuiteEnv(_DMBackedEnv):
     """The id's `mapping_seed`, which decides the task, is kept. Only the generator of its episodes is reseeded."""
 
     settings_class = BsuiteSettings
+    settings: BsuiteSettings
 
     def _load(self, seed: int) -> Any:
         name, ids = self.settings.bsuite_id, import_extra("bsuite.sweep", "dm").SETTINGS
@@ -98,11 +104,11 @@ class BsuiteEnv(_DMBackedEnv):
 
 
 class DMControlSettings(EnvSettings):
-    domain: str
-    task: str
-    action_repeat: Count = 1
+    domain: str  # such as cheetah
+    task: str  # such as run
+    action_repeat: Count = 1  # simulator steps in an env step, whose rewards are summed
     pixels: bool = False  # observe the camera in place of the state
-    image_size: Annotated[int, Field(ge=8, le=480)] = 64
+    image_size: Annotated[int, Field(ge=8, le=480)] = 64  # a picture's side
     frame_stack: Annotated[int, Field(ge=1, le=4)] = 3  # pictures per observation, since one shows no velocity
 
 
@@ -123,6 +129,7 @@ def import_suite() -> ModuleType:
 @ENV_REGISTRY.register("dm_control")
 class DMControlEnv(_DMBackedEnv):
     settings_class = DMControlSettings
+    settings: DMControlSettings
 
     def _load(self, seed: int) -> Any:
         suite, domain, task = import_suite(), self.settings.domain, self.settings.task
@@ -137,6 +144,8 @@ class DMControlEnv(_DMBackedEnv):
         observations, actions = super()._build()
         s = self.settings
         self._reseed()
+        limit = getattr(self._env.dm_env, "_step_limit", math.inf)
+        self.time_limit = math.ceil(limit / s.action_repeat) if math.isfinite(limit) else None
         self.metadata["render_fps"] /= s.action_repeat
         if s.pixels:
             if os.environ.get("MUJOCO_GL") == "disable":
@@ -149,13 +158,13 @@ class DMControlEnv(_DMBackedEnv):
         return self._observe(super()._reset())
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
-        total, discount = 0.0, 1.0
+        total, discount, action = 0.0, 1.0, self._convert(action)
         for _ in range(self.settings.action_repeat):
             obs, reward, done, info = self._env.step(action)
             total, discount = total + reward, discount * info["discount"]
             if done:
                 break
-        return self._observe(cast(self._space, obs)), total, done, info | {"discount": discount}
+        return self._observe(obs), total, done, info | {"discount": discount}
 
     def _observe(self, state: Tree) -> Tree:
         s = self.settings

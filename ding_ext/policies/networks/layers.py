@@ -72,7 +72,7 @@ class Dueling(nn.Module):
     """[..., 1 + actions] to [..., actions]: the value plus the centred advantages (Wang et al. 2016)."""
 
     def forward(self, x: Tensor) -> Tensor:
-        value, advantages = x.split([1, x.shape[-1] - 1], -1)
+        value, advantages = x.split_with_sizes([1, x.shape[-1] - 1], -1)
         return advantages + (value - advantages.mean(-1, keepdim=True))
 
 

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.state import Stateful
+from ding_ext.policies.networks.encoders import UserEncoder
+from ding_ext.policies.networks.mlp import MLP
 
 
 def select_device(cuda: bool) -> torch.device:
@@ -30,10 +32,16 @@ class Network(Stateful):
         self.flat = torch.cat([parameter.detach().reshape(-1) for parameter in self.parameters])
         for parameter, view in zip(self.parameters, self.split(self.flat), strict=True):
             parameter.data = view
+        # Switching a module's mode walks all of it, which would take a tenth of a small update.
+        self._has_modes = not isinstance(module, MLP) or any(isinstance(layer, UserEncoder) for layer in module)
         self._has_buffers = next(module.buffers(), None) is not None
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         return self.module(*inputs, **options)
+
+    def set_training(self, training: bool) -> None:
+        if self._has_modes:
+            self.module.train(training)
 
     def split(self, flat: Tensor) -> list[Tensor]:
         """Views of a tensor that is laid out as `self.flat` is, one for each parameter."""

@@ -1,0 +1,74 @@
+"""Where a group of envs lives: in this process, or in one of its own. Both are asked first and answer later."""
+
+import contextlib
+import multiprocessing
+import signal
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+from ding_ext.core.errors import ConfigError, EnvError, describe
+from ding_ext.envs.group import EnvGroup
+
+
+class LocalGroup:
+    def __init__(self, build: Callable[[], EnvGroup]) -> None:
+        self._group = build()
+
+    def ask(self, method: str, *arguments: Any) -> None:
+        self._method, self._arguments = method, arguments
+
+    def answer(self) -> Any:
+        return getattr(self._group, self._method)(*self._arguments)
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):  # an env that has failed, or was never reset, may mind
+            self._group.close()
+
+
+class WorkerGroup:
+    def __init__(self, build: Callable[[], EnvGroup]) -> None:
+        # Forked, so that an env's class need not be importable, and torch is not imported again.
+        context = multiprocessing.get_context("fork")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(build, theirs, self._pipe), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def ask(self, method: str, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):  # a dead worker shows in the answer
+            self._pipe.send((method, arguments))
+
+    def answer(self) -> Any:
+        try:
+            answer = self._pipe.recv()
+        except (EOFError, OSError):
+            self._process.join()
+            raise EnvError(f"Its process died with exit status {self._process.exitcode}.") from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        self.ask("close")
+        self._process.join(timeout=2)
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+
+def _serve(build: Callable[[], EnvGroup], pipe: Connection, parents_end: Connection) -> None:
+    parents_end.close()  # so that the parent's death ends the pipe
+    # A terminal signals the whole process group, and the trainer needs its workers until it has saved.
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.SIG_IGN)
+    group, method = None, ""
+    with contextlib.suppress(EOFError, OSError):
+        while method != "close":
+            method, arguments = pipe.recv()
+            try:
+                group = group or build()
+                answer = getattr(group, method)(*arguments)
+            except (Exception, SystemExit) as error:  # as text, since an exception may not survive pickling
+                answer = (ConfigError if isinstance(error, ConfigError) else EnvError)(describe(error))
+            pipe.send(answer)

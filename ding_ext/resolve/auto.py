@@ -1,0 +1,104 @@
+"""`policy.type=auto`: picking a recipe from what an env's interface shows, never from its name."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gym import spaces
+
+from ding_ext.core.encoding import is_grid, is_image
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.spaces import SlateSpace, leaf_spaces
+from ding_ext.core.trees import at_path
+from ding_ext.exploration.catalog import short_name
+from ding_ext.policies import POLICIES
+from ding_ext.resolve import recipes
+from ding_ext.resolve.arrays import run_and_envs
+from ding_ext.resolve.experiment import Experiment
+from ding_ext.resolve.probe import goal_problem, probe
+from ding_ext.settings.loading import merge
+from ding_ext.settings.overrides import get
+from ding_ext.settings.run import EVAL_SHARE
+
+Tree = dict[str, Any]
+_GRID_CODES = 16, 32  # the first that covers the codes that were seen, with room for some that were not
+_NO_STEP_LIMIT = 10**9
+
+
+def choose(
+    tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]
+) -> tuple[Tree, Callable[[Experiment], str]]:
+    """`tree` over a recipe, and what words the choice. `wishes` are the user's own settings of the policy."""
+    settings, envs = run_and_envs(tree, overridden)
+    task = envs.task(settings.env.collector_env_num)
+    grids = [path for path, leaf in leaf_spaces(task.observation_space) if is_grid(leaf)]
+    steps = probe(envs) if grids or task.goal else None
+    codes = None if wishes.get("policy.model.encoder") else _grid_codes(grids, steps)
+    recipe, aside = _learner_recipe(task, codes, bool(wishes.get("policy.model.recurrent"))), ""
+
+    if task.goal is not None and "nstep" in recipe["policy"] and wishes.get("policy.her", True) is not None:
+        if steps is None or goal_problem(task.goal, steps):
+            aside = " Hindsight is off, since the goals do not explain the rewards."
+        else:
+            recipe = recipes.with_goal(recipe, task, steps)
+    if any(is_image(leaf) for _, leaf in leaf_spaces(task.observation_space)) and not codes:
+        recipe = recipes.with_images(recipe)
+
+    threshold = envs.survey.reward_threshold
+    if "max_env_step" not in tree and settings.max_seconds is not None:
+        recipe["max_env_step"] = _NO_STEP_LIMIT
+    elif "max_env_step" not in tree and threshold is not None and "stop_value" not in recipe["env"]:
+        recipe["env"] |= {"stop_value": threshold, "stop_margin": 1.0}
+    if tree["env"].get("stop_value") is not None:  # the user's own mark is met as it stands
+        recipe["env"].pop("stop_margin", None)
+    if "eval_every" not in tree:
+        recipe["eval_share"] = EVAL_SHARE
+    return merge(recipe, tree | {"policy": {}}), lambda experiment: _headline(experiment) + aside
+
+
+def _learner_recipe(task: Task, codes: int | None, recurrent: bool) -> Tree:
+    space = task.action_space
+    if isinstance(space, SlateSpace):
+        from ding_ext.policies.slateq.recipe import recipe
+
+        return recipe(task)
+    if not POLICIES["batched_ppo"].accepts(space):  # type: ignore[attr-defined]
+        raise ConfigError(
+            f"No learner takes the actions {space}. Give the env one Discrete, MultiDiscrete, MultiBinary or Box "
+            "with env.wrappers, or write a learner of your own."
+        )
+    if codes:
+        return recipes.ppo_on_grids(task, codes)
+    if recurrent:
+        return recipes.ppo_with_memory(task)
+    if isinstance(space, spaces.Discrete):
+        return recipes.dqn(task)
+    return recipes.sac(task) if POLICIES["batched_sac"].accepts(space) else recipes.ppo(task)  # type: ignore[attr-defined]
+
+
+def _grid_codes(grids: list[Any], steps: Transitions | None) -> int | None:
+    """A picture uses the range of a byte. A grid whose values all stay small holds codes."""
+    if not grids or steps is None:
+        return None
+    seen = np.concatenate([np.ravel(at_path(steps.next_obs, path)) for path in grids])
+    return next((codes for codes in _GRID_CODES if np.ptp(seen) > 0 and abs(seen).max() < codes - 4), None)
+
+
+def _headline(experiment: Experiment) -> str:
+    policy, settings = experiment.config["policy"], experiment.settings
+    features = {
+        "hindsight": policy.get("her"),
+        "curiosity": policy.get("curiosity"),
+        "memory": get(policy, "model.recurrent"),
+        "one-hot grid codes": get(policy, "model.grid_codes"),
+        "a second core": settings.env_manager.overlap,
+    }
+    parts = [short_name(policy["exploration"]["path"]), *(name for name, used in features.items() if used)]
+    budgets = [] if settings.max_env_step == _NO_STEP_LIMIT else [f"{settings.max_env_step:,} steps"]
+    budgets += [] if settings.max_seconds is None else [f"{settings.max_seconds:g} s"]
+    line = f"auto picked {policy['type']} with {', '.join(parts)}, for a budget of {' or '.join(budgets)}"
+    if settings.env.stop_value is not None and math.isfinite(settings.env.stop_value):
+        line += f", or until the {settings.env.judged_by} reaches {settings.env.stop_value:g}"
+    return line + "."

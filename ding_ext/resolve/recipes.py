@@ -1,0 +1,144 @@
+"""The settings that `auto` picks from. Each was tuned across tasks, never for one."""
+
+from typing import Any
+
+import numpy as np
+from gym import spaces
+
+from ding_ext.core.protocols import Task, Transitions
+from ding_ext.settings.loading import merge
+
+Tree = dict[str, Any]
+PINK = [1, 4, 16, 64]  # noise with as much power in each of these spans of steps
+
+
+def discount(task: Task) -> float:
+    """A horizon of 100 steps, or of a short episode's length."""
+    return round(1 - 1 / min(max(task.time_limit or 100, 20), 100), 4)
+
+
+def _falling(start: float, end: float, steps: int) -> Tree:
+    return {"type": "linear", "initial_value": start, "final_value": end, "decay_steps": steps}
+
+
+def _replaying(task: Task) -> Tree:
+    return {
+        "eval_every": 2_000,
+        "env": {"collector_env_num": 16, "n_evaluator_episode": 10},
+        "policy": {
+            "discount_factor": discount(task),
+            "normalize_observations": True,
+            "normalize_rewards": True,
+            "nstep": 3,
+            "random_collect_size": 1_000,
+            "model": {"encoder_hidden_size_list": [128, 128], "layer_norm": True, "rescale_inputs": False},
+            "learn": {
+                "optimizer": "muon",
+                "batch_size": 256,
+                "learning_rate": 3e-3,
+                "learning_rate_factor": _falling(1.0, 0.3, 200_000),
+                "betas": [0.9, 0.99],
+                "weight_decay": 0.03,
+                "target_theta": 0.03,
+                "update_per_collect": 2,
+            },
+            "collect": {"n_sample": 16},
+            "other": {"replay_buffer": {"replay_buffer_size": 500_000, "max_megabytes": 1_000}},
+        },
+    }
+
+
+def dqn(task: Task) -> Tree:
+    exploration = {"path": "e_greedy", "epsilon_schedule": _falling(0.5, 0.01, 10_000), "max_hold": 100}
+    learn = {
+        "batch_size": 128,
+        "learning_rate": 5e-3,
+        "learning_rate_factor": _falling(1.0, 0.2, 100_000),
+        "target_theta": 0.05,
+    }
+    policy = {
+        "type": "batched_dqn",
+        "exploration": exploration,
+        "learn": learn,
+        "model": {"encoder_hidden_size_list": [64, 64]},
+    }
+    return merge(_replaying(task), {"max_env_step": 500_000, "policy": policy})
+
+
+def sac(task: Task) -> Tree:
+    exploration = {
+        "path": "e_greedy",
+        "epsilon_schedule": _falling(0.3, 0.0, 20_000),
+        "max_hold": 100,
+        "continuous_exploration_policy_parameters": {"path": "continuous_entropy", "noise_timescales": PINK},
+    }
+    learn = {"actor_update_freq": 2, "target_entropy": -0.5, "initial_temperature": 0.01}
+    policy = {"type": "batched_sac", "exploration": exploration, "twin_minimum": False, "learn": learn}
+    return merge(_replaying(task), {"max_env_step": 500_000, "policy": policy})
+
+
+def ppo(task: Task) -> Tree:
+    return {
+        "max_env_step": 2_000_000,
+        "eval_every": 4_096,
+        "env": {"collector_env_num": 32, "n_evaluator_episode": 20},
+        "policy": {
+            "type": "batched_ppo",
+            "discount_factor": discount(task),
+            "normalize_observations": True,
+            "normalize_rewards": True,
+            "model": {"encoder_hidden_size_list": [64, 64], "layer_norm": True, "rescale_inputs": False},
+            "learn": {
+                "optimizer": "muon",
+                "batch_size": 256,
+                "learning_rate": 3e-3,
+                "learning_rate_factor": _falling(1.0, 0.3, 500_000),
+                "epoch_per_collect": 4,
+                "entropy_weight": 0.003,
+                "grad_clip_value": 1.0,
+            },
+            "collect": {"n_sample": 1_024, "gae_lambda": 0.9},
+        },
+    }
+
+
+def ppo_with_memory(task: Task) -> Tree:
+    return ppo(task)
+
+
+def ppo_on_grids(task: Task, codes: int) -> Tree:
+    return merge(ppo(task), {"policy": {"model": {"grid_codes": codes}}})
+
+
+def with_images(recipe: Tree) -> Tree:
+    """A convolution costs many times what the other layers do, so batches are smaller."""
+    return merge(recipe, {"policy": {"learn": {"batch_size": 64, "learning_rate": 1e-3}}})
+
+
+def with_goal(recipe: Tree, task: Task, steps: Transitions) -> Tree:
+    """`steps` are random ones. They tell whether the reward is sparse, and whether an episode can end in failure."""
+    assert task.goal is not None
+    achieved, desired = task.goal.read(steps.next_obs)
+    best = float(np.max(task.goal.score(desired, desired)[0]))
+    others = np.unique(np.concatenate([steps.reward, task.goal.score(achieved, desired[::-1])[0]]).astype(np.float32))
+    others = others[others < np.float32(best)]
+    recipe = merge(recipe, {"policy": {"her": {"candidates": 4}, "nstep": 1}})
+    if len(others) != 1:
+        return recipe
+
+    # Rewards become -1 and 0, so values count steps. Where an episode can fail, that would make failing pay.
+    gamma, worst = min(recipe["policy"]["discount_factor"], 0.98), float(others[0])
+    can_fail = bool(((steps.discount == 0) & ~task.goal.is_met(steps.next_obs)).any())
+    shift, scale = 0.0 if can_fail else -best, 1 / (best - worst)
+    low, high = (min((worst + shift) * scale, 0), max((best + shift) * scale, 0))
+    policy: Tree = {
+        "discount_factor": gamma,
+        "normalize_rewards": False,
+        "reward_shift": shift + 0.0,
+        "reward_scale": scale,
+    }
+    policy["target_clip"] = [round(bound / (1 - gamma), 4) for bound in (low, high)]
+    env = {"judged_by": "success", "stop_value": 0.99, "n_evaluator_episode": 50, "evaluator_env_num": 10}
+    if isinstance(task.action_space, spaces.Box):
+        pass
+    return merge(recipe, {"env": env, "policy": policy})

@@ -1,0 +1,53 @@
+"""Finding a run's weights, and the config that they were trained with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ding_ext.core.errors import ConfigError
+from ding_ext.runs.checkpoints import load_checkpoint
+from ding_ext.runs.folder import RunFolder
+from ding_ext.settings import text
+from ding_ext.settings.loading import read_tree
+from ding_ext.settings.overrides import flatten
+
+# A change of these can leave every shape as it was, and still give the weights another meaning.
+_MEANING = "policy.model.", "env.flatten_obs", "env.rescale_actions"
+_HARMLESS = "policy.model.init_scale"
+
+
+class StoredWeights(NamedTuple):
+    arrays: dict[str, np.ndarray]
+    config: dict[str, Any]  # empty for a format 1 checkpoint that has left its folder
+
+    def check_meaning(self, config: Mapping[str, Any]) -> None:
+        """Raises a ValueError if `config` would read the weights in another way than they were trained."""
+        given = flatten(config)
+        for key, trained in flatten(self.config).items():
+            if key.startswith(_MEANING) and key != _HARMLESS and given.get(key, trained) != trained:
+                raise ValueError(f"The weights were trained with {key}={trained!r}, and this has {given[key]!r}.")
+
+
+def locate(run: str | Path) -> tuple[Path, Path]:
+    """The run folder and the checkpoint that a path to either one means."""
+    path = Path(run).expanduser().absolute()
+    if path.suffix != ".pt" or path.is_dir():
+        return Path(run), RunFolder(path).best
+    return path.parents[1] if path.parent.name == "ckpt" else path.parent, path
+
+
+def read_weights(run: str | Path) -> StoredWeights:
+    folder, path = locate(run)
+    if not path.exists():
+        raise ConfigError(f"{path} does not exist. The run may have stopped before its first save.")
+    checkpoint = load_checkpoint(path)
+    return StoredWeights(checkpoint["weights"], config_of(checkpoint, RunFolder(folder)))
+
+
+def config_of(checkpoint: Mapping[str, Any], folder: RunFolder) -> dict[str, Any]:
+    """The config as it was at the save. Format 1 kept it only in config.yaml."""
+    if "config" in checkpoint:
+        return text.parse(checkpoint["config"], "a checkpoint's config")
+    return read_tree(folder.config) if folder.config.is_file() else {}
