@@ -47,7 +47,7 @@ class ExplorationParameters(Settings):
     path: str
 
     def strategy_class(self) -> type["ExplorationPolicy"]:
-        return import_strategy(self.path)
+        return import_object(self.path, "policy.exploration")
 
     def build(self, action_space: spaces.Space, rng: np.random.Generator | int | None = None) -> Any:
         """A new strategy, which shares no state with any other."""
@@ -116,10 +116,3 @@ class ExplorationPolicy(Stateful, ABC):
     def _advance(self, rows: int) -> None:
         if self.phase is RunPhase.TRAIN:
             self.steps += rows
-
-
-def import_strategy(path: str) -> type[ExplorationPolicy]:
-    strategy = import_object(path, "policy.exploration")
-    if not (isinstance(strategy, type) and issubclass(strategy, ExplorationPolicy)):
-        raise ConfigError(f"policy.exploration={path!r} must name a subclass of ExplorationPolicy.")
-    return strategy

@@ -9,6 +9,7 @@ from torch import Tensor
 from ding_ext.core.protocols import Task
 from ding_ext.policies.learner import Batch
 from ding_ext.policies.losses import squared_error
+from ding_ext.policies.networks import Network
 from ding_ext.policies.transition_learner import ReturnSettings, TransitionLearner
 
 
@@ -26,6 +27,7 @@ class TwinCriticLearner(TransitionLearner):
         size = self.action_scale.size
         self._actor = self.new_network("actor", actor_outputs * size, squash=squash, output_gain=0.1)
         self._critics = self.new_network("critics", 1, action_inputs=size, members=2)
+        self._average = self.new_average(self._actor)
         self._critics_target = self.new_target(self._critics)
         self._actor_optimizer = self.new_optimizer(self._actor)
         self._critics_optimizer = self.new_optimizer(self._critics)
@@ -33,6 +35,10 @@ class TwinCriticLearner(TransitionLearner):
     @classmethod
     def accepts(cls, space: spaces.Space) -> bool:
         return isinstance(space, spaces.Box) and space.dtype.kind == "f" and space.is_bounded()
+
+    @property
+    def acting(self) -> Network:
+        return self._average if self.testing else self._actor
 
     def value_after(self, next_obs: Tensor, next_action: Tensor) -> Tensor:
         """[B], from the target critics."""

@@ -1,14 +1,15 @@
 """DQN (Mnih et al. 2015). The strategy decides whether the network is plain, noisy or an ensemble with priors."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from gym import spaces
+from pydantic import Field
 from torch import Tensor
 
 from ding_ext.core.protocols import Task
-from ding_ext.core.spaces import action_mask
+from ding_ext.core.spaces import action_mask, has_action_mask
 from ding_ext.core.trees import Tree
 from ding_ext.exploration import Bootstrapped, Needs, RunPhase
 from ding_ext.policies.base import Extras
@@ -27,6 +28,7 @@ class DQNModelSettings(ModelSettings):
 class DQNSettings(ReturnSettings):
     model: DQNModelSettings = DQNModelSettings()
     double: bool = True  # the online network picks the next action, and the target values it
+    action_gap: Annotated[float, Field(ge=0, lt=1)] = 0.0  # lowers a target by this share of its action's disadvantage
 
 
 class DQNPolicy(TransitionLearner):
@@ -44,6 +46,7 @@ class DQNPolicy(TransitionLearner):
         )
         self._online = self.new_network("q", **shape)
         self._target, self._optimizer = self.new_target(self._online), self.new_optimizer(self._online)
+        self._average = self.new_average(self._online)
         self._prior: Network | None = None
         if self._heads and strategy.prior_scale > 0:
             self._prior = self.new_network("prior", output_gain=strategy.prior_scale, **shape)
@@ -55,8 +58,9 @@ class DQNPolicy(TransitionLearner):
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         features = self.inputs.encode(obs)
         noise = self.rng if self.exploration.phase is RunPhase.TRAIN else None
+        network = self._average if self.testing else self._online
         with torch.no_grad():
-            values = finite(self._values(self._online, self.inputs.read(features), noise))
+            values = finite(self._values(network, self.inputs.read(features), noise))
         if self._heads:
             values = values.swapaxes(0, 1)
         actions, probabilities = self.exploration.get_action(values, action_mask(obs))
@@ -67,14 +71,18 @@ class DQNPolicy(TransitionLearner):
             valuer = self._values(self._target, batch["next_obs"], self.rng)
             chooser = self._values(self._online, batch["next_obs"], self.rng) if self.settings.double else None
             target = self.target(batch, next_value(chooser, valuer, batch.get("next_mask")))
-        value = pick(self._values(self._online, batch["obs"], self.rng), batch["action"])
+        values = self._values(self._online, batch["obs"], self.rng)
+        value = pick(values, batch["action"])
+        if self.settings.action_gap:  # advantage learning (Bellemare et al. 2016), which noise then sways less
+            disadvantage = next_value(None, values.detach(), batch.get("mask")) - value.detach()
+            target = target - self.settings.action_gap * disadvantage.clamp(min=0)
         bootstrap_mask = batch["bootstrap_mask"].T if self._heads else None
         loss = self._optimizer.minimize(squared_error(value, target, bootstrap_mask))
         self.update_targets(self.updates)
         return {"loss": loss / (self._heads or 1)}
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        values = self._values(self._online, obs, None)
+        values = self._values(self._average, obs, None)
         if isinstance(self.exploration, Bootstrapped):
             choices = legal_only(values, mask).argmax(-1, keepdim=True)
             votes = (choices == torch.arange(values.shape[-1])).float().sum(0)
@@ -84,11 +92,15 @@ class DQNPolicy(TransitionLearner):
         return legal_only(values, mask).argmax(-1) + int(self.task.action_space.start)
 
     def replay_layout(self) -> Layout:
-        masks = {"bootstrap_mask": ((self._heads,), bool)} if self._heads else {}
+        masks: dict[str, Any] = {"bootstrap_mask": ((self._heads,), bool)} if self._heads else {}
+        if self.settings.action_gap and has_action_mask(self.task.observation_space):
+            masks["mask"] = (self.task.action_space.n,), bool
         return {**super().replay_layout(), **masks}
 
-    def replay_columns(self, action: np.ndarray, next_obs: Tree) -> dict[str, np.ndarray]:
-        columns = super().replay_columns(action, next_obs)
+    def replay_columns(self, obs: Tree, action: np.ndarray, next_obs: Tree) -> dict[str, np.ndarray]:
+        columns = super().replay_columns(obs, action, next_obs)
+        if (mask := action_mask(obs)) is not None:
+            columns["mask"] = mask
         if self._heads:
             strategy: Any = self.exploration.params
             draws = self.rng.random((len(action), self._heads))

@@ -17,6 +17,7 @@ from ding_ext.core.spaces import SlateSpace, describe_kind
 from ding_ext.core.state import Stateful
 from ding_ext.exploration import ExplorationPolicy, Needs, RunPhase, check_fit, resolve_exploration
 from ding_ext.policies.base import Extras, Policy, Weights, check_weights
+from ding_ext.policies.curiosity import CATALOG, Curiosity
 from ding_ext.policies.inputs import Inputs, to_tensor
 from ding_ext.policies.networks import MLP, OPTIMIZERS, Adam, Architecture, Network, select_device
 from ding_ext.policies.normalization import ReturnNormalizer, RunningMoments
@@ -33,13 +34,24 @@ class Learner(Policy):
     settings_class: ClassVar[type[LearnerSettings]] = LearnerSettings
     offers: ClassVar[Needs] = Needs.VALUES  # what its networks can give a strategy
     acts_on: ClassVar[str] = "Discrete actions"  # the spaces that `accepts` lets in, in words
-    saved: ClassVar[tuple[str, ...]] = ("rng", "exploration", "updates", "env_steps", "_losses", "_open_returns")
-    added_later: ClassVar[tuple[str, ...]] = ("_open_returns",)
+    can_remember: ClassVar[bool] = False  # whether it obeys policy.model.recurrent
+    can_be_curious: ClassVar[bool] = False  # whether it learns from `bonus_columns`
+    saved: ClassVar[tuple[str, ...]] = (
+        "curiosity",
+        "rng",
+        "exploration",
+        "updates",
+        "env_steps",
+        "_losses",
+        "_open_returns",
+    )
+    added_later: ClassVar[tuple[str, ...]] = ("curiosity", "_open_returns")
     settings: LearnerSettings
 
     def __init__(self, task: Task, settings: LearnerSettings, seed: int) -> None:
         self.task, self.settings, self._seed = task, settings, seed
         self._check_actions(task.action_space)
+        self._check_abilities()
         self.strategy_params = resolve_exploration(settings.exploration or settings.default_exploration(task))
         check_fit(self.strategy_params, self.offers, self.strategy_space(), self.name or type(self).__name__)
         self.exploration = self._new_strategy(self.spawn("exploration"))
@@ -50,8 +62,13 @@ class Learner(Policy):
         self.weight_holders: dict[str, Stateful] = {}  # networks, and whatever else has a flat dict of arrays as state
         self._losses: dict[str, float] = {}
         self._optimizers: list[Adam] = []
+        self._averages: list[tuple[Network, Network]] = []
         self._observation_scale = self.inputs.normalizer
-        self._return_scale = ReturnNormalizer() if settings.normalize_rewards else None
+        self.curiosity: Curiosity | None = None
+        if (params := settings.curiosity) is not None:
+            kind = CATALOG.find(params.path)
+            self.curiosity = kind(params, self.inputs.encoder, task.num_envs, self.spawn("curiosity"))
+        self._return_scale = ReturnNormalizer() if settings.normalize_rewards or params is not None else None
         self._open_returns = np.zeros(task.num_envs)  # discounted, of the episodes in progress
         for name, scale in ("observations", self._observation_scale), ("returns", self._return_scale):
             if scale is not None:
@@ -88,7 +105,11 @@ class Learner(Policy):
         return np.random.default_rng(derive_seed(self._seed, purpose))
 
     def new_network(self, name: str, outputs: int, **options: Any) -> Network:
-        """An MLP as `policy.model` describes it. `options` are fields of Architecture."""
+        """An MLP that is a part of the weights."""
+        return self.add_network(name, self.new_mlp(self.spawn(name), outputs, **options))
+
+    def new_mlp(self, rng: np.random.Generator, outputs: int, **options: Any) -> MLP:
+        """As `policy.model` describes it. `options` are fields of Architecture."""
         model = self.settings.model
         shared: dict[str, Any] = dict(
             inputs=self.inputs.encoder.size,
@@ -98,7 +119,7 @@ class Learner(Policy):
             layer_norm=model.layer_norm,
             gain=model.init_scale,
         )
-        return self.add_network(name, MLP(Architecture(outputs=outputs, **shared | options), self.spawn(name)))
+        return MLP(Architecture(outputs=outputs, **shared | options), rng)
 
     def add_network(self, name: str, module: nn.Module) -> Network:
         """Makes any module a part of the weights."""
@@ -111,6 +132,17 @@ class Learner(Policy):
         self._optimizers.append(OPTIMIZERS[learn.optimizer](network, *options))
         return self._optimizers[-1]
 
+    def new_average(self, network: Network) -> Network:
+        """What acts in the TEST phase in the place of `network`: its running average, if the settings ask."""
+        if self.settings.learn.weight_averaging is None:
+            return network
+        self._averages.append((self.add_network("average", copy.deepcopy(network.module)), network))
+        return self._averages[-1][0]
+
+    @property
+    def testing(self) -> bool:
+        return self.exploration.phase is RunPhase.TEST
+
     def predict(self, network: Network, rows: np.ndarray, **options: Any) -> np.ndarray:
         """A network's output for encoded observations."""
         with torch.no_grad():
@@ -118,7 +150,19 @@ class Learner(Policy):
 
     @property
     def reward_factor(self) -> float:
-        return 1.0 if self._return_scale is None else self._return_scale.factor
+        return self._return_scale.factor if self._return_scale and self.settings.normalize_rewards else 1.0
+
+    def bonus_columns(self, step: Transitions, rows: np.ndarray, next_rows: np.ndarray) -> dict[str, np.ndarray]:
+        """With curiosity, the step's `bonus`, to be stored beside its reward."""
+        return {} if self.curiosity is None else {"bonus": self.curiosity.bonus(rows, next_rows, step.done)}
+
+    def scaled_reward(self, columns: Mapping[str, Any]) -> Any:
+        """The reward as the learner sees it. A bonus of 1 at every step is worth one spread of the real return."""
+        if self._return_scale is None:
+            return columns["reward"]
+        reward = columns["reward"] * self.reward_factor
+        per_step = max(1 - self.settings.discount_factor, 1e-3) * self.reward_factor / self._return_scale.factor
+        return reward + per_step * columns["bonus"] if "bonus" in columns else reward
 
     def run_updates(self, batches: Iterable[Rows]) -> dict[str, float]:
         """One round of updates. Its mean losses are returned, and become the metrics."""
@@ -132,6 +176,8 @@ class Learner(Policy):
                 self.updates += 1
                 for name, value in self.gradient_step(self._on_device(rows)).items():
                     history.setdefault(name, []).append(value)
+                for average, network in self._averages:  # it spans at most the latest tenth of the updates
+                    average.move_towards(network, max(learn.weight_averaging or 0, min(10 / self.updates, 1)))
         except FloatingPointError as error:
             raise RunError(
                 f"{error} at update {self.updates}. Lower policy.learn.learning_rate, or scale the rewards down."
@@ -168,9 +214,12 @@ class Learner(Policy):
     def end_episodes(self) -> None:
         self.exploration.reset()
         self._open_returns = np.zeros(self.task.num_envs)
+        if self.curiosity is not None:
+            self.curiosity.end_episodes()
 
     def metrics(self) -> dict[str, float]:
-        return {**self._losses, "exploration": float(np.mean(self.exploration.get_control_param()))}
+        metrics = {**self._losses, "exploration": float(np.mean(self.exploration.get_control_param()))}
+        return metrics if self.curiosity is None else metrics | {"curiosity": self.curiosity.typical}
 
     def for_evaluation(self, seed: int) -> Self:
         view = copy.copy(self)
@@ -196,19 +245,32 @@ class Learner(Policy):
             holder.load_state_dict({key: np.array(weights[f"{name}.{key}"]) for key in holder.state_dict()})
 
     def _saved_names(self) -> list[str]:
-        kept = [name for name, value in vars(self).items() if isinstance(value, Network | Adam | RunningMoments)]
-        return list(dict.fromkeys([*super()._saved_names(), *kept]))
+        kinds, first_names = Network | Adam | RunningMoments, dict[int, str]()
+        for name, value in vars(self).items():
+            if isinstance(value, kinds):
+                first_names.setdefault(id(value), name)
+        return list(dict.fromkeys([*super()._saved_names(), *first_names.values()]))
 
     def _on_device(self, rows: Rows) -> Batch:
         batch = {name: to_tensor(array, self.device) for name, array in rows.items()}
         for name in batch.keys() & {"obs", "next_obs"}:
             batch[name] = self.inputs.read(batch[name])
-        if "reward" in batch and self._return_scale is not None:
-            batch["reward"] = batch["reward"] * self.reward_factor
+        if "reward" in batch:
+            batch["reward"] = self.scaled_reward(batch)
         return batch
 
     def _new_strategy(self, rng: np.random.Generator) -> ExplorationPolicy:
         return self.strategy_params.build(self.strategy_space(), rng)
+
+    def _check_abilities(self) -> None:
+        name = self.name or type(self).__name__
+        if self.settings.model.recurrent and not self.can_remember:
+            raise ConfigError(
+                f"policy.model.recurrent=True needs policy.type=batched_ppo, not {name}. For a short memory, use frame "
+                'stacking: env.wrappers="[{path: gymnasium.wrappers:FrameStackObservation, kwargs: {stack_size: 4}}]"'
+            )
+        if self.settings.curiosity is not None and not self.can_be_curious:
+            raise ConfigError(f"policy.type={name} takes no policy.curiosity. Set it to None.")
 
     def _check_actions(self, space: spaces.Space) -> None:
         if self.accepts(space):

@@ -6,16 +6,15 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from ding_ext.core.protocols import Task
+from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.settings import Count, Search, Settings
 from ding_ext.exploration import EGreedyParameters, ExplorationSetting, RunPhase
+from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner
 from ding_ext.policies.networks import Network
-from ding_ext.policies.settings import LearnerSettings, LearnSettings
+from ding_ext.policies.settings import LearnerSettings, LearnSettings, Share
 from ding_ext.replay import Replay
 from ding_ext.replay.ring import Layout, row_bytes
-
-Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class OffPolicyLearnSettings(LearnSettings):
@@ -38,13 +37,15 @@ class OtherSettings(Settings):
 class OffPolicySettings(LearnerSettings):
     exploration: ExplorationSetting = EGreedyParameters()  # a strategy that fits the learner
     random_collect_size: Annotated[int, Field(ge=0)] = 0  # env steps of HEATUP before learning starts
+    explore_until_rewarded: bool = False  # holds the strategy's schedules at 0 while all steps pay and end alike
     learn: OffPolicyLearnSettings = OffPolicyLearnSettings()
     other: OtherSettings = OtherSettings()
 
 
 class OffPolicyLearner(Learner):
     settings_class: ClassVar[type[LearnerSettings]] = OffPolicySettings
-    saved: ClassVar[tuple[str, ...]] = ("replay", "_rounds")
+    saved: ClassVar[tuple[str, ...]] = ("replay", "_rounds", "_outcomes")
+    added_later = ("_outcomes",)
     settings: OffPolicySettings
     replay: Replay
 
@@ -52,6 +53,7 @@ class OffPolicyLearner(Learner):
         super().__init__(task, settings, seed)
         self._targets: list[tuple[Network, Network]] = []  # each target network, with the one that it follows
         self._rounds = 0
+        self._outcomes: list[tuple[float, float]] = []  # the first two different pairs of a reward and a discount
         self._set_phase()
 
     def new_replay(self, layout: Layout, **options: Any) -> Replay:
@@ -65,6 +67,13 @@ class OffPolicyLearner(Learner):
         """A copy that `update_targets` moves after `network`."""
         self._targets.append((network.clone(), network))
         return self._targets[-1][0]
+
+    def observe(self, step: Transitions, extras: Extras) -> None:
+        super().observe(step, extras)
+        if self.settings.explore_until_rewarded and len(self._outcomes) < 2:
+            pairs = zip(step.reward.tolist(), step.discount.tolist(), strict=True)
+            self._outcomes = list(dict.fromkeys([*self._outcomes, *pairs]))[:2]
+            self.exploration.steps = 0
 
     def update(self) -> None:
         self._set_phase()

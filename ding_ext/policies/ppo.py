@@ -66,6 +66,7 @@ class PPOPolicy(Learner):
     settings_class = PPOSettings
     offers = Needs.PROBABILITIES | Needs.MEAN_AND_STD
     acts_on = "Discrete, MultiDiscrete, MultiBinary or Box actions"
+    can_be_curious = True
     saved: ClassVar[tuple[str, ...]] = ("_rollout",)
     settings: PPOSettings
 
@@ -75,10 +76,14 @@ class PPOPolicy(Learner):
         check_memory(steps * (16 * self.inputs.encoder.size + 64), "A rollout", f"policy.collect.n_sample={steps}")
         self._distribution = distribution_for(task)
         self._rollout: list[dict[str, np.ndarray]] = []
-        self._actor = self.new_network("actor", self._distribution.outputs, output_gain=0.01)
-        self._critic = self.new_network("critic", 1)
-        self._actor_optimizer = self.new_optimizer(self._actor)
-        self._critic_optimizer = self.new_optimizer(self._critic)
+        self._build_networks()
+        self._average, self._actor_optimizer = self.new_average(self._actor), self.new_optimizer(self._actor)
+
+    @classmethod
+    def build(cls, task: Task, settings: Any, seed: int) -> Any:
+        from ding_ext.policies.recurrent_ppo import RecurrentPPOPolicy
+
+        return (RecurrentPPOPolicy if cls is PPOPolicy and settings.model.recurrent else cls)(task, settings, seed)
 
     @classmethod
     def accepts(cls, space: spaces.Space) -> bool:
@@ -89,8 +94,9 @@ class PPOPolicy(Learner):
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         features = self.inputs.encode(obs)
+        actor = self._average if self.testing else self._actor
         with torch.no_grad():
-            finite(output := self._actor(self.inputs.read(features)))
+            finite(output := actor(self.inputs.read(features)))
             actions, log_prob = self._distribution.act(output, action_mask(obs), self.exploration)
         return actions, {"features": features, "log_prob": log_prob}
 
@@ -98,7 +104,7 @@ class PPOPolicy(Learner):
         """[B], under the learned distribution whatever the phase, and -inf for an illegal action."""
         with torch.no_grad():
             return self._log_likelihoods(
-                self._actor(self.inputs.read(self.inputs.encoder(obs_batch))), actions, obs_batch
+                self._average(self.inputs.read(self.inputs.encoder(obs_batch))), actions, obs_batch
             )
 
     def observe(self, step: Transitions, extras: Extras) -> None:
@@ -111,17 +117,13 @@ class PPOPolicy(Learner):
             self.run_updates(self._minibatches(self._with_advantages(rollout)))
 
     def gradient_step(self, batch: Batch) -> dict[str, float]:
-        learn = self.settings.learn
-        log_prob, entropy = self._distribution.score(self._actor(batch["obs"]), batch["action"], batch.get("mask"))
-        surrogate = clipped_surrogate(log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
-        self._actor_optimizer.minimize(
-            surrogate - learn.entropy_weight * entropy if learn.entropy_weight else surrogate
-        )
-        value_loss = self._critic_optimizer.minimize(squared_error(self._critic(batch["obs"])[:, 0], batch["return"]))
-        return {"policy_loss": surrogate.mean().item(), "value_loss": value_loss, "entropy": entropy.mean().item()}
+        policy_loss, figures = self._policy_loss(self._actor(batch["obs"]), batch)
+        self._actor_optimizer.minimize(policy_loss)
+        value_loss = squared_error(self._critic(batch["obs"])[:, 0], batch["return"])
+        return figures | {"value_loss": self._critic_optimizer.minimize(value_loss)}
 
-    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        return self._distribution.mode(self._actor(obs), mask)
+    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Any:
+        return self._distribution.mode(self._average(obs), mask)
 
     def encode_batch(self, batch: Mapping[str, Any]) -> Rows:
         """batch: `obs`, `action`, the behaviour's `log_prob`, `advantage` and `return`."""
@@ -133,6 +135,18 @@ class PPOPolicy(Learner):
         super().end_episodes()
         if self._rollout:
             self._rollout[-1]["done"] = np.ones(self.task.num_envs, bool)
+
+    def _build_networks(self) -> None:
+        self._actor = self.new_network("actor", self._distribution.outputs, output_gain=0.01)
+        self._critic = self.new_network("critic", 1)
+        self._critic_optimizer = self.new_optimizer(self._critic)
+
+    def _policy_loss(self, output: Tensor, batch: Batch) -> tuple[Tensor, dict[str, float]]:
+        learn = self.settings.learn
+        log_prob, entropy = self._distribution.score(output, batch["action"], batch.get("mask"))
+        surrogate = clipped_surrogate(log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
+        loss = surrogate - learn.entropy_weight * entropy if learn.entropy_weight else surrogate
+        return loss, {"policy_loss": surrogate.mean().item(), "entropy": entropy.mean().item()}
 
     def _log_likelihoods(self, output: Tensor, actions: Tree, obs: Tree) -> np.ndarray:
         actions, mask = np.asarray(actions), action_mask(obs)
@@ -148,26 +162,28 @@ class PPOPolicy(Learner):
 
     def _rollout_row(self, step: Transitions, extras: Extras) -> dict[str, np.ndarray]:
         row = {"obs": extras["features"], "next_obs": self.inputs.encode_next(step.next_obs)}
+        row |= self.bonus_columns(step, row["obs"], row["next_obs"])
         row |= {"log_prob": extras["log_prob"], "action": step.action}
         row |= {"reward": step.reward, "discount": step.discount, "done": step.done}
         return row if (mask := action_mask(step.obs)) is None else row | {"mask": mask}
 
-    def _values(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
-        """[T, N] each: the values of the observations, and of the true next ones."""
-        done = rollout["done"]
-        value = self.predict(self._critic, rollout["obs"].reshape(done.size, -1)).reshape(done.shape)
-        # Within an episode, the next observation is that of the next step.
-        after, cut = np.roll(value, -1, axis=0), done.copy()
-        cut[-1] = True
-        after[cut] = self.predict(self._critic, rollout["next_obs"][cut])[:, 0]
-        return value, after
+    def _values(self, rollout: Rollout, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values of all observations [T, N], and of the true next ones where `cut`."""
+        value = self.predict(self._critic, rollout["obs"].reshape(cut.size, -1)).reshape(cut.shape)
+        return value, self.predict(self._critic, rollout["next_obs"][cut])[:, 0]
 
     def _with_advantages(self, rollout: Rollout) -> Rollout:
-        value, after = self._values(rollout)
-        reward, discount = rollout.pop("reward") * self.reward_factor, rollout.pop("discount")
+        cut = rollout["done"].copy()
+        cut[-1] = True
+        value, at_cuts = self._values(rollout, cut)
+        after = np.roll(value, -1, axis=0)  # within an episode, the next observation is that of the next step
+        after[cut] = at_cuts
+        reward, discount = self.scaled_reward(rollout), rollout["discount"]
         discount = self.settings.discount_factor * discount
         advantage = gae(reward, value, after, discount, rollout["done"], self.settings.collect.gae_lambda)
-        del rollout["next_obs"]
+        rollout = {
+            name: array for name, array in rollout.items() if name not in ("next_obs", "reward", "discount", "bonus")
+        }
         rollout["return"] = advantage + value
         if self.settings.learn.adv_norm:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)

@@ -68,7 +68,7 @@ class SACPolicy(TwinCriticLearner):
         """A strategy works in the env's units, so it gets the squashed mean, and half the squashed interval."""
         features, scale = self.inputs.encode(obs), self.action_scale
         with torch.no_grad():
-            mean, log_std = map(finite, self._gaussian(self.inputs.read(features)))
+            mean, log_std = map(finite, self._gaussian(self.acting(self.inputs.read(features))))
         output: Tree = scale.to_env(np.tanh(mean))
         if self.exploration.takes_deviation:
             std = np.exp(log_std)
@@ -95,14 +95,14 @@ class SACPolicy(TwinCriticLearner):
         return losses
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        return self.in_env_units(self._gaussian(obs)[0].tanh())
+        return self.in_env_units(self._gaussian(self._average(obs))[0].tanh())
 
-    def _gaussian(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+    def _gaussian(self, output: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log standard deviation before the tanh. The latter starts near 0."""
-        mean, raw = self._actor(obs).split(self.action_scale.size, 1)
+        mean, raw = output.chunk(2, 1)
         low, high = _LOG_STD_RANGE
         return mean, low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
 
     def _sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_std = self._gaussian(obs)
+        mean, log_std = self._gaussian(self._actor(obs))
         return squashed_sample(mean, log_std, to_tensor(self.rng.standard_normal(mean.shape, np.float32), self.device))

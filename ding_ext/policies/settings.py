@@ -7,9 +7,11 @@ from pydantic import Field
 from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Search, Settings
 from ding_ext.exploration import ExplorationSetting, Schedule
 from ding_ext.policies.base import PolicySettings
+from ding_ext.policies.curiosity import CuriositySetting
 from ding_ext.policies.networks.mlp import Activation
 
 MAX_LAYERS = 100
+Share = Annotated[float, Field(gt=0, le=1)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Widths = Annotated[tuple[Count, ...], Field(max_length=MAX_LAYERS)]
 
@@ -20,6 +22,7 @@ class ModelSettings(Settings):
     init_scale: Positive = 1.0  # weights start uniform within init_scale / sqrt(fan-in)
     rescale_inputs: bool = True  # bounded observations to [-1, 1]; turn it off for sparse ones
     layer_norm: bool = False  # before each hidden layer's activation
+    recurrent: bool = False  # PPO only: the last hidden layer becomes a GRU, which is the policy's memory
     encoder: str | None = None  # module:factory of your own torch module, which the hidden layers follow
     encoder_kwargs: dict[str, Any] = {}  # for that factory, after the observation space
     grid_codes: Annotated[int, Field(ge=2, le=256)] | None = None  # reads integer grids as one-hots of so many codes
@@ -39,6 +42,9 @@ class LearnSettings(Settings):
     betas: tuple[Beta, Beta] = (0.9, 0.999)  # the decay of the gradient's mean, and of its square
     weight_decay: NonNegative = 0.0  # decoupled, as in AdamW
     grad_clip_value: Positive | None = None  # the largest gradient norm
+    weight_averaging: Share | None = (
+        None  # evaluates an average of the acting network, which moves this share per update
+    )
 
 
 class CollectSettings(Settings):
@@ -52,4 +58,5 @@ class LearnerSettings(PolicySettings):
     model: ModelSettings = ModelSettings()
     learn: LearnSettings = LearnSettings()
     collect: CollectSettings = CollectSettings()
+    curiosity: CuriositySetting | None = None  # a bonus for novel observations
     exploration: ExplorationSetting | None = None  # None: the learner's own choice for the action space

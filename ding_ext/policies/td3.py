@@ -39,7 +39,7 @@ class TD3Policy(TwinCriticLearner):
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         features = self.inputs.encode(obs)
-        mean = self.action_scale.to_env(self.predict(self._actor, features))
+        mean = self.action_scale.to_env(self.predict(self.acting, features))
         return self.exploration.get_action(mean), {"features": features}
 
     def gradient_step(self, batch: Batch) -> dict[str, float]:
@@ -59,4 +59,4 @@ class TD3Policy(TwinCriticLearner):
         return losses
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        return self.in_env_units(self._actor(obs))
+        return self.in_env_units(self._average(obs))

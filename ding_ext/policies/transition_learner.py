@@ -47,6 +47,7 @@ class TransitionLearner(OffPolicyLearner):
     """
 
     settings_class: ClassVar[type[LearnerSettings]] = ReturnSettings
+    can_be_curious = True
     settings: ReturnSettings
 
     def __init__(self, task: Task, settings: ReturnSettings, seed: int) -> None:
@@ -56,8 +57,9 @@ class TransitionLearner(OffPolicyLearner):
             self.action_scale = ActionScale(task.action_space)
         self._hindsight = None if settings.her is None else Hindsight(settings.her, task.goal, encoder)
         row = (encoder.size,), encoder.dtype
+        bonus = {} if self.curiosity is None else {"bonus": ((), np.float32)}
         self.replay = self.new_replay(
-            {"obs": row, "next_obs": row, **self.replay_layout()},
+            {"obs": row, "next_obs": row, **bonus, **self.replay_layout()},
             nstep=settings.nstep,
             reward_shift=settings.reward_shift,
             reward_scale=settings.reward_scale,
@@ -73,7 +75,7 @@ class TransitionLearner(OffPolicyLearner):
         masks = {"next_mask": ((space.n,), bool)} if has_action_mask(self.task.observation_space) else {}
         return {"action": ((), np.int64), **masks}
 
-    def replay_columns(self, action: np.ndarray, next_obs: Tree) -> dict[str, np.ndarray]:
+    def replay_columns(self, obs: Tree, action: np.ndarray, next_obs: Tree) -> dict[str, np.ndarray]:
         """What an update needs of each step, besides the observations, the reward and the discount."""
         if isinstance(self.task.action_space, spaces.Box):
             return {"action": self.action_scale.to_unit(action)}
@@ -93,7 +95,8 @@ class TransitionLearner(OffPolicyLearner):
         if self._hindsight is not None:
             self._hindsight.check(step)
         encoded = {"obs": extras["features"], "next_obs": self.inputs.encode_next(step.next_obs)}
-        self.replay.add(step, encoded | self.replay_columns(step.action, step.next_obs))
+        encoded |= self.bonus_columns(step, encoded["obs"], encoded["next_obs"])
+        self.replay.add(step, encoded | self.replay_columns(step.obs, step.action, step.next_obs))
         if self._hindsight is not None and self.inputs.normalizer is not None:
             # Most goals that the networks see are achieved ones, so the statistics must cover those.
             relabelled = extras["features"].copy()
@@ -109,4 +112,4 @@ class TransitionLearner(OffPolicyLearner):
         rows = {name: self.inputs.encoder(batch[name]) for name in ("obs", "next_obs")}
         rows["reward"] = (np.ravel(batch["reward"]) + settings.reward_shift) * settings.reward_scale
         rows["discount"] = np.ravel(batch["discount"]) * settings.discount_factor
-        return rows | self.replay_columns(np.asarray(batch["action"]), batch["next_obs"])
+        return rows | self.replay_columns(batch["obs"], np.asarray(batch["action"]), batch["next_obs"])

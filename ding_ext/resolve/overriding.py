@@ -3,26 +3,31 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ding_ext.core.components import Catalog
+from ding_ext.core.errors import ConfigError
 from ding_ext.envs.base import PIPELINE_KEYS
 from ding_ext.envs.factory import declared_keys, env_class
-from ding_ext.exploration.catalog import STRATEGIES, strategy_named
+from ding_ext.exploration.catalog import CATALOG as STRATEGY_CATALOG
 from ding_ext.exploration.schedules import retyped
 from ding_ext.policies import policy_class
+from ding_ext.policies.curiosity import CATALOG as BONUS_CATALOG
 from ding_ext.resolve.env_names import as_name, env_section
 from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
 from ding_ext.settings.run import EVAL_SHARE, EnvSection, RunSettings, task_names
 
 AUTO = "auto"
-EXPLORATION = "policy.exploration"
-_SCHEDULES = "_schedule", "learning_rate_factor"
+EXPLORATION = STRATEGY_CATALOG.key
+_COMPONENTS = STRATEGY_CATALOG, BONUS_CATALOG
+_SCHEDULES = "_schedule", "learning_rate_factor", "curiosity.weight"
 _OF_ONE_ENV = "kwargs", "wrappers", "max_episode_steps"  # settings that are no use to another env of the type
 _STOCK_ENV_KEYS = (PIPELINE_KEYS - set(EnvSection.model_fields)) | {"flatten_obs", "rescale_actions"}
 
 
 def as_changes(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Each value by its dotted key. A strategy and a schedule are values, and so replace the old one whole."""
-    changes = flatten(plain(overrides), is_leaf=lambda key: key.startswith(EXPLORATION) or key.endswith(_SCHEDULES))
+    components = tuple(catalog.key for catalog in _COMPONENTS)
+    changes = flatten(plain(overrides), is_leaf=lambda key: key.startswith(components) or key.endswith(_SCHEDULES))
     return changes | ({"env": as_name(changes["env"])} if changes.get("env", {}) != {} else {})
 
 
@@ -61,12 +66,14 @@ def apply_overrides(tree: dict[str, Any], changes: dict[str, Any], pace: bool = 
     if pace:
         _pace_evaluations(tree, changes, new_task)
     _replace_policy(tree, changes)
-    _replace_exploration(tree, changes)
+    for catalog in _COMPONENTS:
+        _replace_component(catalog, tree, changes)
     missing = object()
     overridden = {key: get(tree, key, missing) is missing for key in changes}
     for key in sorted(changes, key=lambda key: (key.count("."), not key.endswith(".type"))):  # a whole before its parts
-        if key.startswith(f"{EXPLORATION}."):
-            _spell_out_exploration(tree)
+        for catalog in _COMPONENTS:
+            if key.startswith(f"{catalog.key}."):
+                _spell_out(catalog, tree)
         parent, _, name = key.rpartition(".")
         if name == "type" and parent.endswith(_SCHEDULES):
             assign(tree, parent, retyped(get(tree, parent), changes[key]))
@@ -131,27 +138,32 @@ def _replace_policy(tree: dict[str, Any], changes: dict[str, Any]) -> None:
         keys = policy_keys({"type": name, "import_names": changes.get("policy.import_names", [])})
     # A strategy goes with the learner it was chosen for. DI-engine's model keys have our names, not our meanings.
     across = (new_class is None) != was_stock
-    dropped = ("exploration", "model") if across else "exploration"
+    dropped = ("exploration", "curiosity.", "model") if across else ("exploration", "curiosity.")
     tree["policy"] = keep_only(tree["policy"], [key for key in keys if not key.startswith(dropped)])
 
 
-def _replace_exploration(tree: dict[str, Any], changes: dict[str, Any]) -> None:
-    if f"{EXPLORATION}.path" in changes:
-        changes[EXPLORATION] = changes.pop(f"{EXPLORATION}.path")
-    new, old = changes.get(EXPLORATION), get(tree, f"{EXPLORATION}.path")
-    if isinstance(new, str) and STRATEGIES.get(new, new) == STRATEGIES.get(str(old), old):
-        del changes[EXPLORATION]  # naming the file's own strategy replaces nothing
+def _replace_component(catalog: Catalog, tree: dict[str, Any], changes: dict[str, Any]) -> None:
+    key = catalog.key
+    if f"{key}.path" in changes:
+        name, whole = changes.pop(f"{key}.path"), changes.get(key)
+        other = whole.get("path") if isinstance(whole, dict) else whole
+        if other is not None and catalog.path_of(str(other)) != catalog.path_of(str(name)):
+            raise ConfigError(f"{key}={other} and {key}.path={name} each name the {catalog.kind}. Give only one.")
+        changes[key] = whole | {"path": name} if isinstance(whole, dict) else name
+    new, old = changes.get(key), get(tree, f"{key}.path")
+    if isinstance(new, str) and catalog.path_of(new) == catalog.path_of(str(old)):
+        del changes[key]  # naming the file's own component replaces nothing
 
 
-def _spell_out_exploration(tree: dict[str, Any]) -> None:
-    """Writes the strategy out with its defaults, so that an override can reach into it."""
-    current, learner = get(tree, EXPLORATION), policy_class(str(get(tree, "policy.type")))
-    if current is None:
+def _spell_out(catalog: Catalog, tree: dict[str, Any]) -> None:
+    """Writes a component out with its defaults, so that an override can reach into it."""
+    current, learner = get(tree, catalog.key), policy_class(str(get(tree, "policy.type")))
+    if current is None and catalog is STRATEGY_CATALOG:
         field = learner.settings_class.model_fields.get("exploration") if learner else None
         current = plain(field.default) if field else "e_greedy"
     if isinstance(current, str):
         current = {"path": current}
     if isinstance(current, dict) and "path" in current:
-        fields = strategy_named(str(current["path"]), EXPLORATION).parameters_class.model_fields
+        fields = catalog.find(str(current["path"])).parameters_class.model_fields
         defaults = {name: plain(field.default) for name, field in fields.items() if not field.is_required()}
-        assign(tree, EXPLORATION, defaults | current)
+        assign(tree, catalog.key, defaults | current)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from gym import spaces
 
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.settings.loading import merge
@@ -24,12 +23,13 @@ def _falling(start: float, end: float, steps: int) -> Tree:
 def _replaying(task: Task) -> Tree:
     return {
         "eval_every": 2_000,
-        "env": {"collector_env_num": 16, "n_evaluator_episode": 10},
+        "env": {"collector_env_num": 32, "n_evaluator_episode": 10},
         "policy": {
             "discount_factor": discount(task),
             "normalize_observations": True,
             "normalize_rewards": True,
             "nstep": 3,
+            "explore_until_rewarded": True,
             "random_collect_size": 1_000,
             "model": {"encoder_hidden_size_list": [128, 128], "layer_norm": True, "rescale_inputs": False},
             "learn": {
@@ -39,10 +39,11 @@ def _replaying(task: Task) -> Tree:
                 "learning_rate_factor": _falling(1.0, 0.3, 200_000),
                 "betas": [0.9, 0.99],
                 "weight_decay": 0.03,
+                "weight_averaging": 0.01,
                 "target_theta": 0.03,
                 "update_per_collect": 2,
             },
-            "collect": {"n_sample": 16},
+            "collect": {"n_sample": 32},
             "other": {"replay_buffer": {"replay_buffer_size": 500_000, "max_megabytes": 1_000}},
         },
     }
@@ -95,6 +96,7 @@ def ppo(task: Task) -> Tree:
                 "learning_rate_factor": _falling(1.0, 0.3, 500_000),
                 "epoch_per_collect": 4,
                 "entropy_weight": 0.003,
+                "weight_averaging": 0.03,
                 "grad_clip_value": 1.0,
             },
             "collect": {"n_sample": 1_024, "gae_lambda": 0.9},
@@ -103,11 +105,13 @@ def ppo(task: Task) -> Tree:
 
 
 def ppo_with_memory(task: Task) -> Tree:
-    return ppo(task)
+    model = {"recurrent": True, "encoder_hidden_size_list": [64, 64]}
+    return merge(ppo(task), {"policy": {"model": model}})
 
 
 def ppo_on_grids(task: Task, codes: int) -> Tree:
-    return merge(ppo(task), {"policy": {"model": {"grid_codes": codes}}})
+    policy = {"model": {"grid_codes": codes}, "curiosity": "episodic", "learn": {"entropy_weight": 0.01}}
+    return merge(ppo(task), {"policy": policy})
 
 
 def with_images(recipe: Tree) -> Tree:
@@ -139,6 +143,4 @@ def with_goal(recipe: Tree, task: Task, steps: Transitions) -> Tree:
     }
     policy["target_clip"] = [round(bound / (1 - gamma), 4) for bound in (low, high)]
     env = {"judged_by": "success", "stop_value": 0.99, "n_evaluator_episode": 50, "evaluator_env_num": 10}
-    if isinstance(task.action_space, spaces.Box):
-        pass
     return merge(recipe, {"env": env, "policy": policy})

@@ -33,7 +33,7 @@ class Network(Stateful):
         for parameter, view in zip(self.parameters, self.split(self.flat), strict=True):
             parameter.data = view
         # Switching a module's mode walks all of it, which would take a tenth of a small update.
-        self._has_modes = not isinstance(module, MLP) or any(isinstance(layer, UserEncoder) for layer in module)
+        self._has_modes = not isinstance(module, MLP) or isinstance(module[0], UserEncoder)
         self._has_buffers = next(module.buffers(), None) is not None
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:

@@ -1,0 +1,45 @@
+"""A bonus for the first visit to an observation within an episode (Zhang et al. 2021; Henaff et al. 2023)."""
+
+from typing import Any
+
+import numpy as np
+
+from ding_ext.core.settings import Positive
+from ding_ext.policies.curiosity.base import Curiosity, CuriosityParameters
+
+_MOST_SEEN = 10_000  # in one episode, after which it starts afresh
+
+
+class EpisodicNoveltyParameters(CuriosityParameters):
+    path: str = "ding_ext.policies.curiosity:EpisodicNovelty"
+    resolution: Positive = 0.5  # standard deviations within which real numbers count as the same
+
+
+class EpisodicNovelty(Curiosity):
+    """It never fades, so it still explores where each episode has a new layout."""
+
+    parameters_class = EpisodicNoveltyParameters
+    saved = ("_seen",)
+    params: EpisodicNoveltyParameters
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._cells = np.where(self.real, 1 / self.params.resolution, 1).astype(np.float32)
+        self._cells[: self._pixels] = 8  # shades of a pixel
+        # Whole numbers, so that the sums in `_hashes` are exact in whatever order they are taken.
+        self._factors = self.rng.integers(2**32, size=self.size).astype(np.float64)
+        self.end_episodes()
+
+    def novelty(self, obs: np.ndarray, next_obs: np.ndarray, done: np.ndarray) -> np.ndarray:
+        first_visit = np.zeros(len(done))
+        for env, after in enumerate(self._hashes(next_obs)):
+            seen = self._seen[env] or dict.fromkeys(self._hashes(obs[env, None]))
+            first_visit[env], seen[after] = after not in seen, None
+            self._seen[env] = {} if done[env] or len(seen) > _MOST_SEEN else seen
+        return first_visit
+
+    def end_episodes(self) -> None:
+        self._seen: list[dict[float, None]] = [{} for _ in range(self.num_envs)]  # as a checkpoint holds no sets
+
+    def _hashes(self, rows: np.ndarray) -> list[float]:
+        return (np.rint(rows * self._cells) @ self._factors).tolist()
