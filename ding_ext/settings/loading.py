@@ -17,6 +17,8 @@ from ding_ext.core.errors import ConfigError, describe, suggest
 from ding_ext.core.imports import quiet
 from ding_ext.core.settings import Settings, explain_construction
 from ding_ext.settings import text
+from ding_ext.settings.limits import check_size
+from ding_ext.settings.overrides import merge, nest
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 MAX_FILE_BYTES = 2**20
@@ -41,11 +43,15 @@ def load_config(source: Source) -> dict[str, Any]:
         raise ConfigError(f"{path} must be a .py, .yaml or .json file.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MiB for a config.")
-    tree = _run(path) if path.suffix.lower() == ".py" else read_tree(path)
+    tree = _run(path) if path.suffix.lower() == ".py" else _read(path)
     return {"exp_name": path.stem} | _merged(tree)
 
 
 def read_tree(path: Path) -> dict[str, Any]:
+    return plain(_read(path))
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
         if path.suffix.lower() == ".json":  # the one thing that JSON has and YAML lacks
@@ -78,31 +84,31 @@ def _run(path: Path) -> dict[str, Any]:
 
 
 def _merged(tree: Mapping[str, Any]) -> dict[str, Any]:
-    tree = plain(tree)
+    tree = as_typed(tree)
     if "main_config" not in tree:
-        return tree
+        return nest(tree)
     main, create = tree.pop("main_config"), tree.pop("create_config", {})
     if not isinstance(main, dict) or not isinstance(create, dict):
         raise ConfigError("main_config and create_config must be dicts.")
-    return merge(merge(main, create), tree)
+    return merge(merge(nest(main), nest(create)), nest(tree))
 
 
-def merge(base: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in other.items():
-        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = merge(merged[key], value) if nested else value
-    return merged
+def as_typed(value: Any) -> Any:
+    """A plain copy of what a user gave, if it is within the limits. Its numbers keep their spelling."""
+    check_size(value, "The config")
+    return plain(value, keep_spelling=True)
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, keep_spelling: bool = False) -> Any:
     """A deep copy made of dicts, lists and Python scalars."""
     if isinstance(value, Settings):
         value = dict(value)
     if isinstance(value, Mapping):
-        return {key: plain(part) for key, part in value.items()}
+        return {key: plain(part, keep_spelling) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(part) for part in value]
+        return [plain(part, keep_spelling) for part in value]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, text.Spelled) and not keep_spelling:
+        return value.real
     return os.fspath(value) if isinstance(value, os.PathLike) else value
