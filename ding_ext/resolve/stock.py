@@ -1,22 +1,33 @@
 """Validating a tree for DI-engine's own pipelines."""
 
 import dataclasses
+import sys
 from typing import Any
 
 from ding_ext.envs.base import PIPELINE_KEYS
 from ding_ext.envs.factory import declared_keys
+from ding_ext.resolve.arrays import array_experiment
 from ding_ext.resolve.envs import env_factory
 from ding_ext.resolve.experiment import Experiment
+from ding_ext.resolve.stock_hindsight import as_batched_dqn, has_hindsight
 from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import get, keep_only
 from ding_ext.settings.run import EnvSection, RunSettings
+
+_HINDSIGHT_NOTE = "note: DI-engine's pipelines ignore other.her, so this config runs as batched_dqn with policy.her."
 
 
 def stock_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Experiment:
     """A stock config keeps DI-engine's keys, so only ours and the overridden ones are checked."""
     from ding_ext.stock.config import complete_config
+    from ding_ext.stock.entries import refuse_other_entries
     from ding_ext.stock.policy import StockPolicy
 
+    refuse_other_entries(tree)
+    if has_hindsight(tree):
+        experiment = array_experiment(as_batched_dqn(tree, overridden), overridden)
+        print(_HINDSIGHT_NOTE, file=sys.stderr)
+        return experiment
     ours = [key for key in RunSettings.dotted_keys() if key != "policy"]
     settings = RunSettings.parse(keep_only(tree, ours) | {"policy": {}})
     for_stock = keep_only(tree["env"], PIPELINE_KEYS - set(EnvSection.model_fields))
@@ -26,8 +37,8 @@ def stock_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Exper
     if "eval_every" in overridden:
         get(tree, "policy.eval.evaluator", {}).pop("eval_freq", None)
     task = envs.task(settings.env.collector_env_num)
-    config = tree | plain(settings) | {"policy": tree["policy"]}
+    config = plain(tree) | plain(settings) | {"policy": plain(tree["policy"])}
     config["env_manager"] |= tree.get("env_manager", {})
-    config["env"] |= {**envs.cfg, **for_stock}
+    config["env"] |= {**envs.cfg, **plain(for_stock)}
     config = complete_config(config, task, overridden, known=ours + [f"env.{key}" for key in declared_keys(envs.cls)])
     return Experiment(config, settings, envs, task, lambda: StockPolicy(config, task))

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ding.policy import Policy
@@ -18,11 +19,17 @@ from ding_ext.exploration import resolve_exploration
 from ding_ext.policies import POLICIES
 from ding_ext.settings.loading import merge, plain
 from ding_ext.settings.overrides import assign, flatten, get
+from ding_ext.stock.activations import build_activations, describe_activations
+from ding_ext.stock.adapter import Adapter
 
 _CREATED = "env_manager", "replay_buffer", "collector", "evaluator"  # whole sections of create_config
-_CONTINUOUS_HEADS = {"td3": "regression", "ddpg": "regression", "sac": "reparameterization"}
-_DISCRETE_ONLY = "dqn", "explore_dqn", "rainbow", "c51", "qrdqn", "iqn", "fqf", "mdqn", "discrete_sac"
-_CHECKED_ELSEWHERE = "policy.exploration", "policy.her", "policy.other.her", "env.kwargs"
+_CONTINUOUS_HEADS = {"td3": "regression", "ddpg": "regression", "d4pg": "regression", "sac": "reparameterization"}
+_DISCRETE_ONLY = (
+    "dqn", "explore_dqn", "rainbow", "c51", "qrdqn", "iqn", "fqf", "mdqn", "bdq", "dqn_stdim", "r2d2", "r2d2_gtrxl",
+    "discrete_sac", "sql", "sqn", "acer",
+)  # fmt: skip
+_CHECKED_ELSEWHERE = "policy.exploration", "policy.her", "policy.other.her", "policy.model.activation", "env.kwargs"
+_CHECKPOINT = "learn.learner.hook.load_ckpt_before_run"
 
 
 def policy_class(section: Mapping[str, Any]) -> Any:
@@ -57,6 +64,7 @@ def complete_config(
     config: dict[str, Any], task: Task, overridden: Mapping[str, bool], known: list[str]
 ) -> dict[str, Any]:
     """Checks the keys that overrides added, refuses what the pipeline would ignore, and fills in the shapes."""
+    config["policy"] = describe_activations(config["policy"])
     policy, manager = config["policy"], config["env_manager"]["type"]
     if manager not in ENV_MANAGER_REGISTRY:
         raise ConfigError(f"env_manager.type={manager} does not exist. {suggest(manager, ENV_MANAGER_REGISTRY)}")
@@ -67,20 +75,26 @@ def complete_config(
     for key, is_new in overridden.items():
         if is_new and key not in known and not key.startswith(_CHECKED_ELSEWHERE):
             raise ConfigError(unknown_key(key, known))
-    _check_values(policy, defaults)
+    _check_values(policy, defaults, task.num_envs)
     if "exploration" in keys:
         chosen = policy.get("exploration") or defaults.exploration
         policy["exploration"] = plain(resolve_exploration(chosen, "policy.exploration"))
-    for key, value in _from_spaces(policy["type"], keys, task).items():
+    for key, value in _from_env(policy["type"], keys, adapter_for(config, task), config["env"]).items():
         if f"policy.{key}" in overridden and get(policy, key) != value:
             raise ConfigError(f"policy.{key}={get(policy, key)} does not fit the env, which gives {value}.")
         assign(policy, key, value)
     if not {"n_sample", "n_episode"} & {*defaults.collect, *policy.get("collect", {})}:
         assign(policy, "collect.n_sample", 256 if defaults.on_policy else task.num_envs)
+    if checkpoint := get(policy, _CHECKPOINT):  # the pipeline works in the run folder
+        assign(policy, _CHECKPOINT, str(Path(checkpoint).expanduser().absolute()))
     return config
 
 
-def _check_values(policy: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+def adapter_for(config: Mapping[str, Any], task: Task) -> Adapter:
+    return Adapter(task, model_scales_pixels=bool(get(config, "policy.model.impala_cnn_encoder")))
+
+
+def _check_values(policy: Mapping[str, Any], defaults: Mapping[str, Any], num_envs: int) -> None:
     """DI-engine checks none, and would fail late or train nothing."""
     for key, default in flatten(defaults).items():
         if isinstance(default, int | float) and isinstance(value := get(policy, key), str):
@@ -89,6 +103,8 @@ def _check_values(policy: Mapping[str, Any], defaults: Mapping[str, Any]) -> Non
     for key in "learn.batch_size", "learn.update_per_collect", "collect.n_sample":
         if isinstance(count := get(policy, key), int | float) and count < 1:
             raise ConfigError(f"policy.{key}={count}: should be at least 1.")
+    if isinstance(episodes := get(policy, "collect.n_episode"), int) and episodes < num_envs:
+        raise ConfigError(f"policy.collect.n_episode={episodes}: should be at least env.collector_env_num={num_envs}.")
 
 
 def _refuse_ignored(policy: Mapping[str, Any], keys: list[str]) -> None:
@@ -105,27 +121,20 @@ def _refuse_ignored(policy: Mapping[str, Any], keys: list[str]) -> None:
         )
 
 
-def _from_spaces(name: str, keys: list[str], task: Task) -> dict[str, Any]:
+def _from_env(name: str, keys: list[str], adapter: Adapter, env: Mapping[str, Any]) -> dict[str, Any]:
     """The policy's settings that follow from the env."""
-    observations, actions = task.observation_space, task.action_space
-    if not isinstance(observations, spaces.Box):
-        raise ConfigError(
-            f"DI-engine's models need flat observations, not a {type(observations).__name__}. Set env.flatten_obs=True."
-        )
+    shape, actions = adapter.obs_shape, adapter.action_space
     continuous = isinstance(actions, spaces.Box)
-    if not continuous and not isinstance(actions, spaces.Discrete):
-        raise ConfigError(
-            f"policy.type={name} needs Discrete or Box actions, but this env's are {actions}. "
-            "For RecSim, set env.convert_to_discrete_action_space=True."
-        )
     if name in (_DISCRETE_ONLY if continuous else _CONTINUOUS_HEADS):
         raise ConfigError(f"policy.type={name} does not work on this env's actions, which are {actions}.")
-    if len(observations.shape) == 2:
-        raise ConfigError(f"DI-engine's models cannot take the shape {observations.shape}. Set env.flatten_obs=True.")
-    found = {
-        "model.obs_shape": observations.shape[0] if len(observations.shape) == 1 else list(observations.shape),
-        "model.action_shape": actions.shape[0] if continuous else int(actions.n),
-    }
+    found: dict[str, Any] = {"model.obs_shape": shape[0] if len(shape) == 1 else list(shape)}
+    if "model.num_branches" in keys:
+        found |= {"model.num_branches": 1, "model.action_bins_per_branch": int(actions.n)}
+    else:
+        found["model.action_shape"] = actions.shape[0] if continuous else int(actions.n)
+    if "collect.env_num" in keys:  # a recurrent policy holds one memory for each
+        found["collect.env_num"] = env["collector_env_num"]
+        found["eval.env_num"] = env["evaluator_env_num"] or 1024  # the most that play by default
     if name in _CONTINUOUS_HEADS:
         found["model.action_space"] = _CONTINUOUS_HEADS[name]
     elif "action_space" in keys and "model.action_space" in keys:
@@ -136,14 +145,15 @@ def _from_spaces(name: str, keys: list[str], task: Task) -> dict[str, Any]:
 def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """(main_config, create_config)."""
     main = plain(config)
+    main["policy"] = build_activations(main["policy"])
     create = {name: main.pop(name) for name in _CREATED if name in main}
     for name in "env", "policy":
         create[name] = {key: main[name].pop(key) for key in ("type", "import_names") if key in main[name]}
     return main, create
 
 
-def compiled_policy_config(config: Mapping[str, Any]) -> EasyDict:
-    return _compile(*split_config(config)).policy
+def compiled_config(config: Mapping[str, Any]) -> EasyDict:
+    return _compile(*split_config(config))
 
 
 def _compile(main: Mapping[str, Any], create: Mapping[str, Any]) -> EasyDict:

@@ -1,24 +1,26 @@
 """Running one of DI-engine's pipelines under our supervisor."""
 
 import contextlib
+import functools
 import gc
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
+from ding.envs import get_vec_env_setting
 from ding.utils import POLICY_REGISTRY
 from easydict import EasyDict
 
 from ding_ext.core.errors import RunError, describe
 from ding_ext.core.imports import quiet
-from ding_ext.core.randomness import PrivateGlobals
+from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.settings.loading import merge
 from ding_ext.settings.overrides import get
-from ding_ext.stock.config import split_config
+from ding_ext.stock.adapter import AdaptedEnv
+from ding_ext.stock.config import compiled_config, split_config
 from ding_ext.stock.policy import StockPolicy
 
 _OWN_FILES = "stock"  # DI-engine's logs, within the run folder
@@ -41,20 +43,18 @@ class StockTrainer:
         with quiet():
             from ding.entry import serial_pipeline, serial_pipeline_onpolicy
 
-        main, create = split_config(self._config)
         # We evaluate, on distinct episodes. DI-engine's evaluator is cut to the one episode that it insists on.
         env = {"evaluator_env_num": 1, "n_evaluator_episode": 1, "stop_value": math.inf}
         policy = {"learn": {}, "eval": {"evaluator": {"eval_freq": 2**62}}}
-        main = merge(main, {"exp_name": _OWN_FILES, "env": env, "policy": policy})
-        name = f"{create['policy']['type']}_command"
+        config = merge(self._config, {"exp_name": _OWN_FILES, "env": env, "policy": policy})
+        main, create = map(EasyDict, split_config(config))
+        name = f"{create.policy.type}_command"
+        watched = self._watched(POLICY_REGISTRY[name], proceed)
         pipeline = serial_pipeline_onpolicy if self.policy.on_policy else serial_pipeline
         failure: BaseException | None = None
-        with (
-            _contained(folder),
-            mock.patch.dict(POLICY_REGISTRY, {name: self._watched(POLICY_REGISTRY[name], proceed)}),
-        ):
+        with _contained(folder), _replaced(POLICY_REGISTRY, name, watched):
             try:
-                pipeline((EasyDict(main), EasyDict(create)), seed=main["seed"], max_env_step=2**62)
+                pipeline((main, create), main.seed, self._env_setting(config), max_env_step=2**62)
             except _Stop as stop:
                 failure = stop.args[0] and stop.args[0].with_traceback(None)
             except Exception as error:
@@ -76,15 +76,23 @@ class StockTrainer:
     def close(self) -> None:
         """`run` leaves nothing open."""
 
+    def _env_setting(self, config: Mapping[str, Any]) -> list[Any]:
+        """What makes an env, and the settings of each collecting and each evaluating one."""
+        cls, *settings = get_vec_env_setting(compiled_config(config).env)
+        adapter = self.policy.adapter
+        adapter.action_space.seed(derive_seed(config["seed"], "warm-up"))  # `random_collect_size` samples from it
+        return [functools.partial(AdaptedEnv, cls, adapter), *settings]
+
     def _watched(self, base: Any, proceed: Callable[[], bool]) -> type:
-        trainer, policy = self, self.policy
+        trainer, policy, users_folder = self, self.policy, Path.cwd()
 
         class Watched(base):
             def _get_setting_collect(self, command_info: dict[str, Any]) -> Any:
                 policy.inner, policy.updates = self, command_info["learner_step"]
                 trainer.env_steps = command_info["envstep"]
                 try:
-                    going = proceed()
+                    with contextlib.chdir(users_folder):  # callbacks run in there
+                        going = proceed()
                 except BaseException as error:
                     raise _Stop(error) from None
                 if not going:
@@ -106,6 +114,17 @@ class StockTrainer:
 def _contained(folder: Path) -> Iterator[None]:
     """Keeps the pipeline's files in the run folder, its chatter off the screen and its seeding to itself."""
     # Inside a repository it would also run git, and copy the user's uncommitted changes.
-    no_git = mock.patch.dict(os.environ, GIT_DIR=os.devnull)
+    no_git = _replaced(os.environ, "GIT_DIR", os.devnull)
     with contextlib.chdir(folder), no_git, quiet(), PrivateGlobals(0), torch.random.fork_rng([]):
         yield
+
+
+@contextlib.contextmanager
+def _replaced(mapping: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
+    before = {key: mapping[key]} if key in mapping else {}
+    mapping[key] = value
+    try:
+        yield
+    finally:
+        del mapping[key]
+        mapping.update(before)

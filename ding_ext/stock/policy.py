@@ -17,14 +17,15 @@ from ding_ext.core.trees import Tree
 from ding_ext.policies import Policy
 from ding_ext.policies.base import Extras, Weights, check_weights
 from ding_ext.policies.networks import select_device
-from ding_ext.stock.config import compiled_policy_config
+from ding_ext.stock.config import adapter_for, compiled_config
 
 
 class StockPolicy(Policy):
     """`inner` is the DI-engine policy. During training it is the pipeline's own."""
 
     def __init__(self, config: Mapping[str, Any], task: Task) -> None:
-        cfg, self._space = compiled_policy_config(config), task.action_space
+        cfg, self._space = compiled_config(config).policy, task.action_space
+        self.adapter = adapter_for(config, task)
         select_device(cfg.cuda)  # DI-engine would fall back to the CPU in silence
         self.on_policy: bool = cfg.on_policy
         self.losses: dict[str, float] = {}
@@ -39,13 +40,14 @@ class StockPolicy(Policy):
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         """A recurrent policy keeps its own memory, so `state` only marks the rows that have begun an episode."""
-        mode, rows = self.inner.eval_mode, torch.tensor(np.asarray(obs), dtype=torch.float32)
+        mode, rows = self.inner.eval_mode, torch.from_numpy(self.adapter.to_model(obs))
         if state is None:
             mode.reset()
         elif not state.all():
             mode.reset(np.flatnonzero(~state).tolist())
         outputs = mode.forward(dict(enumerate(rows)))
-        actions = np.array([to_ndarray(output["action"]) for output in outputs.values()], self._space.dtype)
+        chosen = [self.adapter.to_env(to_ndarray(output["action"])) for output in outputs.values()]
+        actions = np.array(chosen, self._space.dtype)
         return actions.reshape(len(rows), *self._space.shape), {"state": np.ones(len(rows), bool)}
 
     def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:

@@ -63,6 +63,7 @@ def stock_result():
         ("dm_control", CARTPOLE, "sac"),
     ],
 )
+@pytest.mark.slow
 def test_our_envs_in_serial_pipeline(name, env, policy, manager):
     with quiet():
         from ding.entry import serial_pipeline
@@ -75,6 +76,7 @@ def test_our_envs_in_serial_pipeline(name, env, policy, manager):
 @pytest.mark.parametrize(
     ("policy", "more"), [("dqn", {}), ("random", {}), ("explore_dqn", {"exploration": "boltzmann"})]
 )
+@pytest.mark.slow
 def test_the_ding_command(policy, more):
     main, create = stock_pair("bitflip", {"n_bits": 4}, policy, **more)
     lines = "from easydict import EasyDict", f"main_config = EasyDict({main})", f"create_config = EasyDict({create})"
@@ -95,6 +97,7 @@ def test_the_ding_command(policy, more):
         *(("stock_bitflip_dqn", {"type": "explore_dqn", "exploration": name}) for name in ("ucb", "parameter_noise")),
     ],
 )
+@pytest.mark.slow
 def test_stock_algorithms_from_our_entry(config, policy, tmp_path, capfd):
     env = {"n_bits": 5} if "bitflip" in config else {"domain": "reacher", "task": "easy", "action_repeat": 25}
     overrides = SHORT | {"env": env, "policy": policy} | ({} if policy["type"] == "ppo" else FEW_UPDATES)
@@ -106,6 +109,7 @@ def test_stock_algorithms_from_our_entry(config, policy, tmp_path, capfd):
     assert ding_ext.evaluate("my run", episodes=3).episodes == 3
 
 
+@pytest.mark.slow
 def test_a_stock_run_repeats_and_leaves_no_trace_in_the_process():
     numpy_state, torch_state = np.random.get_state(), torch.get_rng_state()
     ding_ext.train("stock_bitflip_dqn", SHORT | FEW_UPDATES, "first")
@@ -119,18 +123,27 @@ def test_a_stock_run_repeats_and_leaves_no_trace_in_the_process():
         ding_ext.train(output_dir="first", resume=True)
 
 
+@pytest.mark.slow
+def test_a_warm_up_repeats():
+    overrides = SHORT | FEW_UPDATES | {"policy.random_collect_size": 64}
+    assert same_weights(*(weights(ding_ext.train("stock_bitflip_dqn", overrides).run_dir) for _ in range(2)))
+
+
+@pytest.mark.slow
 def test_dizoos_cartpole_config_reaches_its_stop_value_unchanged():
     result = ding_ext.train(DIZOO / "classic_control/cartpole/config/cartpole_dqn_config.py", {"max_env_step": 30_000})
     assert result.status == "solved"
 
 
 @pytest.mark.parametrize("strategy", ["boltzmann", {"path": "bootstrapped", "architecture_num_q_heads": 2}])
+@pytest.mark.slow
 def test_explore_dqn_solves_4_bits(strategy):
     result = ding_ext.train("stock_bitflip_dqn", {"policy.type": "explore_dqn", "policy.exploration": strategy})
     assert result.status == "solved"
     assert ding_ext.evaluate(result.run_dir, episodes=200).eval_return_mean > 0.9
 
 
+@pytest.mark.slow
 def test_an_env_that_raises_fails_the_run_by_name():
     with pytest.raises(RunError, match="the simulator broke"):
         ding_ext.train(toy_config({"type": "toy", "fault": "raise", "at": 20}, {"type": "dqn"}, 400))
@@ -149,7 +162,7 @@ def test_an_env_that_raises_fails_the_run_by_name():
         ("stock_bitflip_dqn", {"policy.type": "explore_dqn", "policy.exploration": "ou_process"}, "These do"),
         ("stock_bitflip_dqn", {"policy.type": "sac"}, "does not work on this env's actions"),
         ("stock_dmc_sac", {"env.flatten_obs": False}, "env.flatten_obs=True"),
-        (DIZOO / "bitflip/config/bitflip_her_dqn_config.py", {}, "policy.other.her cannot be used.*batched_dqn"),
+        ("stock_bitflip_dqn", {"policy.her": {"strategy": "final"}}, "policy.her cannot be used.*batched_dqn"),
     ],
 )
 def test_what_the_pipeline_would_ignore_or_crash_on_is_refused(config, overrides, message):
@@ -158,6 +171,7 @@ def test_what_the_pipeline_would_ignore_or_crash_on_is_refused(config, overrides
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_our_configs_take_a_stock_policy_with_the_envs_whole_range_and_our_cadence():
     assert resolve("pendulum_td3", {"policy.type": "sac"}).task.action_space.high == 1
     assert resolve("cartpole_ppo", {"policy.type": "ppo"}).make_policy().on_policy
