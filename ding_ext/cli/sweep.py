@@ -4,8 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ding_ext.cli import report
 from ding_ext.cli.common import add_overrides, add_source, heavy_imports
+from ding_ext.cli.report import report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,9 +14,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output-dir", required=True, metavar="DIR", help="each cell becomes a run folder below it")
     add("--seeds", default="0-2", help="such as 0-4 or 1,3,7-9 (default: %(default)s)")
     add("--grid", action="append", default=[], metavar="KEY=A,B", help="values to try; repeat it for more keys")
-    add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
-    add("--ray", metavar="ADDRESS", help="run the cells on your Ray cluster")
+    add_workers(parser)
     add_overrides(parser)
+
+
+def add_workers(parser: ArgumentParser) -> None:
+    parser.add_argument("--workers", type=int, metavar="N", help="runs at a time (default: one for each core)")
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on your Ray cluster")
 
 
 def run(arguments: Namespace) -> int:
@@ -27,8 +31,9 @@ def run(arguments: Namespace) -> int:
 
     seeds, grid = parse_seeds(arguments.seeds), parse_grid(arguments.grid)
     cells = plan_cells(arguments.config, parse_overrides(arguments.overrides), grid, seeds)
-    failures = sweep(cells, Path(arguments.output_dir), arguments.workers, arguments.ray, progress=True)
-    report.run(Namespace(folder=arguments.output_dir))
+    root = Path(arguments.output_dir).expanduser()
+    failures = sweep(cells, root, arguments.workers, arguments.ray, progress=True)
+    report(root)
     for name, error in failures.items():
         print(f"error: {name}: {error}", file=sys.stderr)
     return 1 if failures else 0

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.resolve import resolve
+from ding_ext.resolve import Experiment, resolve
 from ding_ext.settings import text
-from ding_ext.settings.loading import Source
-from ding_ext.settings.overrides import split_assignment
+from ding_ext.settings.loading import Source, plain
+from ding_ext.settings.overrides import combine, get, split_assignment
 
 MAX_CELLS = 10_000
 
@@ -44,23 +44,35 @@ def parse_grid(arguments: Iterable[str]) -> dict[str, list[Any]]:
 def plan_cells(
     source: Source, overrides: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], seeds: Sequence[int]
 ) -> list[Cell]:
-    """Builds each variant's env and policy once, so that any mistake shows before anything runs."""
+    """Checks every variant, so that any mistake shows before anything runs. The grid wins over the overrides."""
     if "seed" in {*overrides, *grid}:
         raise ConfigError("A sweep takes its seeds from --seeds.")
     _check_size(len(seeds) * math.prod(map(len, grid.values())))
     cells = {}
     for values in itertools.product(*grid.values()):
         variant = dict(zip(grid, values, strict=True))
-        label = ",".join(f"{key}={value}" for key, value in variant.items())
-        try:
-            experiment = resolve(source, {**overrides, **variant})
-            experiment.make_policy()
-        except ConfigError as error:
-            raise ConfigError(f"With {label}: {error}" if label else str(error)) from error
+        experiment = check_variant(source, overrides, variant)
+        # A number goes by its value, unless the setting is text.
+        texts = {key for key in variant if isinstance(get(experiment.config, key), str)}
+        label = ",".join(f"{key}={value if key in texts else plain(value)}" for key, value in variant.items())
         for seed in seeds:
             name = f"{_folder_name(label)}/seed_{seed}" if label else f"seed_{seed}"
             cells[name] = Cell(name, experiment.config | {"seed": seed}, not experiment.is_stock)
     return list(cells.values())
+
+
+def check_variant(source: Source, overrides: Mapping[str, Any], variant: Mapping[str, Any]) -> Experiment:
+    """Builds the env and the policy once."""
+    try:
+        for (key, value), (other, other_value) in itertools.permutations(variant.items(), 2):
+            if combine({key: value}, {other: other_value}).get(key, ...) != value:
+                raise ConfigError(f"{other} undoes {key}. Vary only one of them.")
+        experiment = resolve(source, combine(overrides, variant))
+        experiment.make_policy()
+    except ConfigError as error:
+        label = ",".join(f"{key}={value}" for key, value in variant.items())
+        raise ConfigError(f"With {label}: {error}" if label else str(error)) from error
+    return experiment
 
 
 def _folder_name(label: str) -> str:

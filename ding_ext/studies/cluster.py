@@ -1,9 +1,10 @@
 """Running cells as tasks on the user's Ray cluster. Run folders travel as bytes, so no file system is shared."""
 
+import itertools
 import logging
 import socket
 import tempfile
-from collections.abc import Generator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -35,25 +36,40 @@ def connect(address: str) -> Any:
     return ray
 
 
-def run_on_ray(cells: Sequence[Cell], root: Path, ray: Any) -> Generator[tuple[Cell, str | None], None, None]:
-    """Yields each cell with its error, if any, once its folder is back."""
-    task = ray.remote(max_retries=RETRIES)(_run_remotely)
-    pending, nodes = {}, [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    for cell in cells:
-        begun = _pack(root / cell.name) if cell.resumable else {}
+class RayWorkers:
+    def __init__(self, root: Path, count: int | None, threads: int, address: str) -> None:
+        """Has `count` cells in flight, or as many of `threads` CPUs as the cluster holds."""
+        self._root, self._ray = root, connect(address)
+        self._task = self._ray.remote(max_retries=RETRIES)(_run_remotely)
+        self._nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        self._count = count or max(sum(int(node.get("CPU", 0)) // threads for node in self._nodes), 1)
+
+    def run(self, cells: Iterable[Cell]) -> Iterator[tuple[Cell, str | None]]:
+        """Yields each cell with its error, if any, once its folder is back."""
+        ray, waiting = self._ray, iter(cells)
+        pending: dict[Any, Cell] = {}
+        while True:
+            pending |= {self._submit(cell): cell for cell in itertools.islice(waiting, self._count - len(pending))}
+            if not pending:
+                return
+            for reference in ray.wait(list(pending), timeout=1)[0]:
+                cell = pending.pop(reference)
+                try:
+                    error, files = ray.get(reference)
+                    _unpack(files, self._root / cell.name)
+                except (ray.exceptions.RayError, RunError) as failure:
+                    error = describe(failure)
+                yield cell, error
+
+    def close(self) -> None:
+        self._ray.shutdown()
+
+    def _submit(self, cell: Cell) -> Any:
+        begun = _pack(self._root / cell.name) if cell.resumable else {}
         cpus, gpus = cell.config["threads"], int(cell.config["policy"].get("cuda", False))
-        if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
+        if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in self._nodes):
             raise ConfigError(f"{cell.name} needs {cpus} CPUs and {gpus} GPUs, and no node of the cluster has them.")
-        pending[task.options(num_cpus=cpus, num_gpus=gpus).remote(cell, begun)] = cell
-    while pending:
-        for reference in ray.wait(list(pending), timeout=1)[0]:
-            cell = pending.pop(reference)
-            try:
-                error, files = ray.get(reference)
-                _unpack(files, root / cell.name)
-            except (ray.exceptions.RayError, RunError) as failure:
-                error = describe(failure)
-            yield cell, error
+        return self._task.options(num_cpus=cpus, num_gpus=gpus).remote(cell, begun)
 
 
 def _run_remotely(cell: Cell, begun: Files) -> tuple[str | None, Files]:

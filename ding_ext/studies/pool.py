@@ -1,11 +1,12 @@
 """Running cells in local processes, each of which imports the libraries once."""
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
@@ -14,40 +15,55 @@ from ding_ext.studies.cells import Cell
 from ding_ext.studies.work import run_cell
 
 
-def run_locally(cells: Sequence[Cell], root: Path, workers: int) -> Generator[tuple[Cell, str | None], None, None]:
-    """Yields each cell with its error, if any. Unlike in the standard pools, a worker's death costs only its cell."""
-    context, waiting = multiprocessing.get_context("spawn"), list(reversed(cells))
-    busy: dict[Any, tuple[Any, Cell]] = {}
-    idle: list[tuple[Any, Any]] = []
-    pipe: Any
-    try:
-        while waiting or busy:
-            while waiting and len(busy) < workers:
-                if idle:
-                    pipe, process = idle.pop()
-                else:
-                    pipe, theirs = context.Pipe()
-                    process = context.Process(target=_serve, args=(theirs,))
-                    process.start()
-                    theirs.close()
-                busy[pipe] = process, (cell := waiting.pop())
-                with contextlib.suppress(OSError):  # a dead worker shows below, as the end of its pipe
-                    pipe.send((cell, root / cell.name))
-            for pipe in wait(list(busy)):
-                process, cell = busy.pop(pipe)
-                try:
-                    error = pipe.recv()
-                    idle.append((pipe, process))
-                except (EOFError, OSError):
-                    process.join()
-                    error = f"The worker died with exit status {process.exitcode}."
-                yield cell, error
-    finally:
-        processes = [process for process, _ in busy.values()] + [process for _, process in idle]
+class LocalWorkers:
+    """Unlike in the standard pools, a worker's death costs only its cell."""
+
+    def __init__(self, root: Path, count: int) -> None:
+        self._root, self._count = root, count
+        self._busy: dict[Any, tuple[Any, Cell]] = {}  # by pipe: the process and its cell
+        self._idle: list[tuple[Any, Any]] = []  # pipes and their processes
+
+    def run(self, cells: Iterable[Cell]) -> Iterator[tuple[Cell, str | None]]:
+        """Yields each cell with its error, if any. Takes the next cell only when a worker is free."""
+        waiting = iter(cells)
+        while True:
+            for cell in itertools.islice(waiting, self._count - len(self._busy)):
+                self._start(cell)
+            if not self._busy:
+                return
+            yield from map(self._collect, wait(list(self._busy)))
+
+    def close(self) -> None:
+        processes = [process for process, _ in self._busy.values()] + [process for _, process in self._idle]
         for process in processes:
             process.terminate()  # a run in progress saves first
         for process in processes:
             process.join()
+
+    def _start(self, cell: Cell) -> None:
+        pipe, process = self._idle.pop() if self._idle else _spawn()
+        self._busy[pipe] = process, cell
+        with contextlib.suppress(OSError):  # a dead worker shows later, as the end of its pipe
+            pipe.send((cell, self._root / cell.name))
+
+    def _collect(self, pipe: Any) -> tuple[Cell, str | None]:
+        process, cell = self._busy.pop(pipe)
+        try:
+            error = pipe.recv()
+        except (EOFError, OSError):
+            process.join()
+            return cell, f"The worker died with exit status {process.exitcode}."
+        self._idle.append((pipe, process))
+        return cell, error
+
+
+def _spawn() -> tuple[Any, Any]:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(theirs,))
+    process.start()
+    theirs.close()
+    return ours, process
 
 
 def _serve(pipe: Connection) -> None:

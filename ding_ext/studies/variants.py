@@ -1,154 +1,94 @@
-"""Reading a folder of runs, grouping them into variants, and summarising each."""
+"""Sorting runs into problems and variants, and naming each."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
-import numpy as np
-
-from ding_ext.core.errors import ConfigError, RunError
-from ding_ext.exploration.catalog import short_name
-from ding_ext.runs.folder import RunFolder
-from ding_ext.settings.loading import read_tree
-from ding_ext.settings.overrides import flatten
+from ding_ext.core.errors import ConfigError
+from ding_ext.settings.overrides import parse_overrides
 from ding_ext.settings.run import task_names
-from ding_ext.studies.statistics import bootstrap_interval, chance_to_beat, interquartile_mean, median_to_solve
+from ding_ext.studies.contrast import Config, contrast, defines_problem, identity, in_full, in_short, shown
+from ding_ext.studies.reading import Run
 
 _INCIDENTAL = {"seed", "exp_name", "threads", "checkpoint_seconds", "module_path"}
+Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
-    name: str
-    config: dict[str, Any]  # by dotted key
-    result: dict[str, Any]
-    metrics: list[Mapping[str, Any]]
+class Variant:
+    """Runs that differ only in the seed. Their returns are comparable with those of the same problem alone."""
 
-    @property
-    def task(self) -> str:
-        """Returns are compared only within a task."""
-        return " ".join([str(self.config.get("env.type", "unreadable")), *task_names(self.config).values()])
-
-    @property
-    def score(self) -> float | None:
-        return self.result.get("eval_return_mean")
+    problem: str
+    name: str  # unique in the folder
+    differences: str  # from the problem's other variants, in full
+    label: str  # short, and unique in the problem
+    runs: list[Run]
 
 
-@dataclasses.dataclass(frozen=True)
-class Summary:
-    """One line of summary.csv."""
+class Labels:
+    """The user's names for whatever has a setting: {"policy.exploration=ucb": "UCB"}."""
 
-    variant: str
-    runs: int
-    solved: int
-    failed: int  # or unfinished: runs without a score
-    solved_share: float
-    iqm: float | None
-    iqm_low: float | None
-    iqm_high: float | None
-    steps_to_solve: float | None
-    seconds_to_solve: float | None
-    beats_best_other: float | None
+    def __init__(self, names: Mapping[str, str], runs: Sequence[Run]) -> None:
+        self._names = [(*parse_overrides([setting]).popitem(), name) for setting, name in names.items()]
+        for key, value, _ in self._names:
+            if not any(_has(run, key, value) for run in runs):
+                raise ConfigError(f"--label {key}={value}: no run has this setting.")
+
+    def of(self, runs: Sequence[Run], problem: bool) -> str:
+        rules = [rule for rule in self._names if defines_problem(rule[0]) == problem]
+        return ", ".join(name for key, value, name in rules if any(_has(run, key, value) for run in runs))
 
 
-def read_runs(root: Path) -> list[Run]:
-    folders = [RunFolder(path.parent) for path in sorted(root.rglob("config.yaml"))]
-    runs = [
-        _read_run(folder.path.relative_to(root.absolute()).as_posix(), folder)
-        for folder in folders
-        if folder.metrics.exists() or folder.result.exists()  # otherwise it is someone's config, not a run
-    ]
-    if not runs:
-        raise ConfigError(f"There is no run folder in {root}. Links are not followed.")
-    return runs
+def _has(run: Run, key: str, value: Any) -> bool:
+    held = [run.config[name] for name in (key, f"{key}.path") if name in run.config]
+    return any(other == value or shown(other) == shown(value) for other in held)
 
 
-def _read_run(name: str, folder: RunFolder) -> Run:
-    """Keeps what comes before the first damaged file, so a score survives the loss of its curve."""
-    run = Run(name, {}, {"status": "unreadable"}, [])
-    try:
-        if "env.type" not in (config := flatten(read_tree(folder.config))):
-            raise ConfigError(f"{folder.config} has no env.type.")
-        run.config.update(config)
-        run.result.update(folder.read_result() or {"status": "unfinished"})
-        run.metrics.extend(folder.read_metrics())
-    except (ConfigError, RunError) as error:
-        run.result.setdefault("error", str(error))
-    return run
+def find_variants(runs: Sequence[Run], names: Mapping[str, str] | None = None) -> list[Variant]:
+    labels = Labels(names or {}, runs)
+    problems = list(_grouped(runs, lambda run: identity(_problem(run))).values())
+    titles = [labels.of(peers, problem=True) or _task(peers[0]) for peers in problems]
+    titles = _told_apart(titles, [_problem(peers[0]) for peers in problems])
+    variants = []
+    for title, peers in zip(titles, problems, strict=True):
+        groups = list(_grouped(peers, lambda run: identity(_method(run))).values())
+        methods = [_method(group[0]) for group in groups]
+        given = _told_apart([labels.of(group, problem=False) for group in groups], methods)
+        for group, own, label in zip(groups, contrast(methods), given, strict=True):
+            config, differences = group[0].config, in_full(own)
+            if len(problems) > 1:
+                name = f"{title}: {differences}" if differences else title
+            else:
+                name = differences or str(config.get("exp_name", title))
+            label = label or in_short(own) or str(config.get("policy.type", name))
+            variants.append(Variant(title, name, differences, label, group))
+    return variants
 
 
-def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Runs that differ only in the seed form a variant. Its name is the fewest keys that set it apart in its task."""
-    by_task: dict[str, list[Run]] = {}
-    for run in runs:
-        by_task.setdefault(run.task, []).append(run)
-    groups: dict[str, list[Run]] = {}
-    for task, peers in by_task.items():
-        keys = _telling_keys(peers)
-        for run in peers:
-            name = ": ".join(filter(None, [task * (len(by_task) > 1), _label(run, keys)]))
-            groups.setdefault(name or str(peers[0].config.get("exp_name", task)), []).append(run)
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hashable, list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
-def _telling_keys(runs: Sequence[Run]) -> list[str]:
-    keys = {key for run in runs for key in run.config} - _INCIDENTAL
-    # Names of components first, since a component brings settings of its own that differ too.
-    ordered = sorted(keys, key=lambda key: (not key.endswith((".type", "exploration.path")), key.count("."), key))
-    ordered.sort(key=lambda key: key.endswith("schedule.type"))
-    telling: list[str] = []
-
-    def count(chosen: list[str]) -> int:
-        return len({repr([run.config.get(key) for key in chosen]) for run in runs})
-
-    for key in ordered:
-        if count([*telling, key]) > count(telling):
-            telling.append(key)
-    return telling
+def _problem(run: Run) -> Config:
+    return {key: value for key, value in run.config.items() if defines_problem(key)}
 
 
-def _label(run: Run, keys: Sequence[str]) -> str:
-    parts = []
-    for key in keys:
-        while key not in run.config and key.rpartition(".")[0] in run.config:  # its whole section is None
-            key = key.rpartition(".")[0]
-        if key in run.config:
-            value = run.config[key]
-            parts.append(f"{key.removesuffix('.path')}={short_name(value) if isinstance(value, str) else value}")
-    return ", ".join(dict.fromkeys(parts))
+def _method(run: Run) -> Config:
+    return {key: value for key, value in run.config.items() if not defines_problem(key) and key not in _INCIDENTAL}
 
 
-def summarise(groups: Mapping[str, Sequence[Run]]) -> list[Summary]:
-    """By task, best first. A run without a score stays out of the mean, is unsolved, and loses every comparison."""
-    scores = {name: np.array([run.score for run in runs if run.score is not None]) for name, runs in groups.items()}
-    iqm = {name: float(interquartile_mean(values)) for name, values in scores.items() if len(values)}
-    ranks = {name: [-np.inf if run.score is None else run.score for run in runs] for name, runs in groups.items()}
-    task = {name: runs[0].task for name, runs in groups.items()}
-    order = sorted(groups, key=lambda name: (task[name], -iqm.get(name, -np.inf)))
-    rows = []
-    for name in order:
-        runs, rival = (
-            groups[name],
-            next((other for other in order if other != name and task[other] == task[name]), None),
-        )
-        solved = [run.result if run.result.get("status") == "solved" else {} for run in runs]
-        interval = (
-            bootstrap_interval(scores[name], interquartile_mean).tolist() if len(scores[name]) > 1 else [None] * 2
-        )
-        rows.append(
-            Summary(
-                variant=name,
-                runs=len(runs),
-                solved=sum(map(bool, solved)),
-                failed=len(runs) - len(scores[name]),
-                solved_share=sum(map(bool, solved)) / len(runs),
-                iqm=iqm.get(name),
-                iqm_low=interval[0],
-                iqm_high=interval[1],
-                steps_to_solve=median_to_solve([result.get("env_steps") for result in solved]),
-                seconds_to_solve=median_to_solve([result.get("train_seconds") for result in solved]),
-                beats_best_other=None if rival is None else chance_to_beat(ranks[name], ranks[rival]),
-            )
-        )
-    return rows
+def _task(run: Run) -> str:
+    return " ".join(str(run.config.get(key, "unreadable")) for key in ("env.type", *task_names(run.config)))
+
+
+def _told_apart(names: Sequence[str], configs: Sequence[Config]) -> list[str]:
+    """Where several configs share a name, it gains what differs between them."""
+    distinct = list(names)
+    for name, indices in _grouped(range(len(names)), names.__getitem__).items():
+        for index, own in zip(indices, contrast([configs[index] for index in indices]), strict=True):
+            if name and own:
+                distinct[index] = f"{name} ({in_short(own)})"
+    return distinct

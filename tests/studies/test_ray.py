@@ -36,6 +36,7 @@ def cluster(monkeypatch):
             sink.shutdown()
 
 
+@pytest.mark.slow
 def test_cells_survive_a_workers_death_and_match_local_runs(cluster, tmp_path):
     address, env = cluster
     assert address.startswith("127.0.0.1:")

@@ -1,42 +1,59 @@
 import csv
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from scipy import stats
 
+from ding_ext.cli import main
+from ding_ext.core.errors import ConfigError
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings import text
 from ding_ext.studies.curves import aligned_curves
+from ding_ext.studies.reading import RETURN, read_runs
 from ding_ext.studies.report import write_report
-from ding_ext.studies.statistics import bootstrap_interval, chance_to_beat, interquartile_mean
-from ding_ext.studies.variants import read_runs
+from ding_ext.studies.statistics import chance_to_beat, estimate
+from ding_ext.studies.summary import aggregate, ranked, summarise
+from ding_ext.studies.variants import find_variants
 
 
-def store(name, config, status, score=None, steps=100):
+def store(name, config, status="finished", score=None, steps=100, **figures):
     folder = RunFolder(name)
     folder.path.mkdir(parents=True)
     folder.config.write_text(text.dump({"env": {"type": "toy"}} | config))
-    rows = [{"env_steps": x, "train_seconds": x / 10, "eval_return_mean": y} for x, y in ((10, 0), (steps, score))]
+    rows = [{"env_steps": x, "train_seconds": x / 10, RETURN: y, **figures} for x, y in ((10, 0), (steps, score))]
     folder.metrics.write_text("" if score is None else "".join(json.dumps(row) + "\n" for row in rows))
     if status:
-        folder.write_result(status, eval_return_mean=score, env_steps=steps, train_seconds=steps / 10)
+        result = {"format": 1, "status": status, RETURN: score, "env_steps": steps, "train_seconds": steps / 10}
+        folder.result.write_text(json.dumps(result | figures))
 
 
-def summary():
+def summaries(labels=None):
+    problems = ranked(find_variants(read_runs(Path()), labels))
+    return [summarise(variant, ranking) for ranking in problems.values() for variant in ranking]
+
+
+def summary_csv():
     with Path("summary.csv").open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
-def test_statistics_against_scipy():
-    a, b = np.random.default_rng(0).normal(size=(2, 41)).round(1)
-    assert interquartile_mean(a) == pytest.approx(stats.trim_mean(a, 0.25))
-    assert chance_to_beat(a, b) == pytest.approx(stats.mannwhitneyu(a, b).statistic / 41**2)
-    theirs = stats.bootstrap((a,), lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", random_state=0)
-    assert bootstrap_interval(a, interquartile_mean) == pytest.approx(theirs.confidence_interval, abs=0.04)
+def svg_texts(path):
+    return [element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
 
 
+def test_statistics():
+    assert estimate([100, 6, 4, 0]).value == 5
+    assert estimate([3]) == (3, None, None)
+    # Resamples of (0, 1) have the means 0, 0.5 and 1, each more often than 2.5%.
+    assert estimate([0, 1]) == (0.5, 0, 1)
+    # Each group is resampled by itself and counts once, however many runs it has.
+    assert estimate([0, 0], [1] * 8) == (0.5, 0.5, 0.5)
+    assert chance_to_beat([1, 2], [2, -np.inf]) == (0 + 1 + 0.5 + 1) / 4
+
+
+@pytest.mark.slow
 def test_failed_and_unsolved_runs_count():
     ucb = {"policy": {"exploration": {"path": "ding_ext.exploration:UCB", "lamb": 1}}}
     other = {"policy": {"exploration": {"path": "ding_ext.exploration:Greedy"}}}
@@ -45,38 +62,38 @@ def test_failed_and_unsolved_runs_count():
     for seed, run in enumerate([("solved", 4, 20), ("failed",), (None,)]):
         store(f"deep/er/{seed}", other | {"seed": seed}, *run)
     write_report(Path())
-    first, second = summary()
+    first, second = summary_csv()
     # The middle scores are 4 and 6; the steps are 20, 40, 60 and never.
     # Of 12 pairs, 8 are against runs with no score, and against the 4 two win and one ties.
     expected = {"variant": "policy.exploration=ucb", "iqm": "5.0", "solved_share": "0.75", "steps_to_solve": "50.0"}
     assert first | expected | {"seconds_to_solve": "5.0", "beats_best_other": str(10.5 / 12)} == first
     assert second | {"runs": "3", "failed": "2", "iqm": "4.0", "iqm_low": "", "steps_to_solve": ""} == second
     page = Path("report.html").read_text()
-    assert all(word in page for word in ("deep/er/1", "failed", "unfinished", "data:image/png;base64,"))
-    assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
+    assert all(word in page for word in ("deep/er/1", "failed", "unfinished", "3 of 4", "data:image/svg+xml"))
+    assert [Path(f"curves.{kind}").read_bytes()[1:4] for kind in ("png", "pdf")] == [b"PNG", b"PDF"]
+    assert "{ucb} & 4 & $5$ [$0$, $100$] & 3/4 & $50$" in Path("summary.tex").read_text()
 
 
 def test_a_stopped_run_keeps_its_last_value():
     store("a", {}, "solved", 1, steps=20)
     store("b", {}, "finished", 2, steps=110)
-    grid, values = aligned_curves(read_runs(Path()), "env_steps")
+    grid, values = aligned_curves(read_runs(Path()), "env_steps", RETURN)
     assert (grid[[0, -1]].tolist(), values[[0, -1]].tolist()) == ([10, 110], [[0, 0], [1, 2]])
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_a_damaged_run_is_shown():
-    name = "=1+1<script>$\\broken{$"
+    name = "=1+1<script>$\\broken{$_%\a"
     store("<b>run", {"exp_name": name}, "finished", 1)
     store("damaged", {"exp_name": name}, "finished", 1)
     Path("damaged/result.json").write_text("{")
     write_report(Path())
-    assert [(row["variant"], row["failed"]) for row in summary()] == [(f"'{name}", "1")]
+    assert [(row["variant"], row["failed"]) for row in summary_csv()] == [(f"'{name}", "1")]
     page = Path("report.html").read_text()
-    assert ("<script>" in page, "<b>" in page, "&lt;script&gt;" in page, "is damaged" in page) == (
-        False,
-        False,
-        True,
-        True,
-    )
+    assert [word in page for word in ("<script>", "<b>", "&lt;script&gt;", "is damaged")] == [False, False, True, True]
+    assert name[:-1] in svg_texts("curves.svg")
+    escaped = r"{=1+1\textless{}script\textgreater{}\$\textbackslash{}broken\{\$\_\% }"
+    assert escaped in Path("summary.tex").read_text()
 
 
 def test_a_torn_curve_keeps_its_score_and_a_strangers_run_stands_apart():
@@ -85,26 +102,92 @@ def test_a_torn_curve_keeps_its_score_and_a_strangers_run_stands_apart():
     Path("theirs").mkdir()
     Path("theirs/config.yaml").write_text("lr: 1")
     Path("theirs/metrics.jsonl").write_text('{"step": 1, "loss": 2}')
-    assert [(row.variant, row.iqm, row.failed) for row in write_report(Path())] == [
-        ("toy", 3, 0),
-        ("unreadable", None, 1),
+    assert [(row.variant, row.iqm, row.failed) for row in summaries()] == [("toy", 3, 0), ("unreadable", None, 1)]
+
+
+def test_variants_are_named_and_compared_within_their_problem():
+    store("a", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "x", "own": 1}}, score=1)
+    store("b", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "x", "own": 2}}, score=2)
+    store("c", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "y"}}, score=0)
+    store("d", {"env": {"type": "dm", "bsuite_id": "catch/19"}, "policy": {"type": "x"}}, score=500)
+    assert [(row.variant, row.label, row.beats_best_other) for row in summaries()] == [
+        ("dm catch/0: policy.type=x, policy.own=2", "x, own=2", 1),
+        ("dm catch/0: policy.type=x, policy.own=1", "x, own=1", 0),
+        ("dm catch/0: policy.type=y", "y", 0),
+        ("dm catch/19", "x", None),
     ]
 
 
-def test_variants_are_named_and_compared_within_their_task():
-    store("a", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "x", "own": 1}}, "finished", 1)
-    store("b", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "x", "own": 2}}, "finished", 2)
-    store("c", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "y"}}, "finished", 0)
-    store("d", {"env": {"type": "dm", "bsuite_id": "cartpole/0"}, "policy": {"type": "x"}}, "finished", 500)
-    assert [(row.variant, row.beats_best_other) for row in write_report(Path())] == [
-        ("dm cartpole", None),
-        ("dm catch: policy.type=x, policy.own=2", 1),
-        ("dm catch: policy.type=x, policy.own=1", 0),
-        ("dm catch: policy.type=y", 0),
+def test_any_setting_of_the_env_makes_another_problem_but_its_presentation_does_not():
+    env = {"type": "recsim", "num_candidates": 10}
+    store("a", {"env": env, "policy": {"type": "slateq"}}, score=2)
+    store("b", {"env": env | {"convert_to_discrete_action_space": True}, "policy": {"type": "dqn"}}, score=1)
+    store("c", {"env": env | {"num_candidates": 1000}, "policy": {"type": "random"}}, score=3)
+    assert [(row.problem, row.beats_best_other) for row in summaries()] == [
+        ("recsim (num_candidates=10)", 1),
+        ("recsim (num_candidates=10)", 0),
+        ("recsim (num_candidates=1000)", None),
     ]
 
 
-def test_a_name_does_not_set_a_variant_apart():
-    store("a", {"exp_name": "dqn_seed0", "seed": 0}, "finished", 1)
-    store("b", {"exp_name": "dqn_seed1", "seed": 1}, "finished", 2)
-    assert [(row.runs, row.iqm) for row in write_report(Path())] == [(2, 1.5)]
+def test_a_label_shows_every_difference_but_a_strategys_own_defaults():
+    def policy(strategy, final_value, **more):
+        schedule = {"type": "linear", "final_value": final_value}
+        return {"exploration": {"path": f"ding_ext.exploration:{strategy}", "epsilon_schedule": schedule}, **more}
+
+    store("a", {"max_env_step": 10, "policy": policy("UCB", 0.01, her=None)}, score=2)
+    store("b", {"max_env_step": 99, "policy": policy("EGreedy", 0.7, her={"strategy": "final"})}, score=1)
+    assert [row.label for row in summaries()] == [
+        "ucb, max_env_step=10, her=None",
+        "e_greedy, max_env_step=99, strategy=final, final_value=0.7",
+    ]
+
+
+def test_a_name_or_a_setting_that_came_later_does_not_set_a_variant_apart():
+    store("a", {"exp_name": "dqn_seed0", "seed": 0}, score=1)
+    store("b", {"exp_name": "dqn_seed1", "seed": 1, "env": {"type": "toy", "wrappers": []}}, score=2)
+    assert [(row.runs, row.iqm) for row in summaries()] == [(2, 1.5)]
+
+
+def test_a_users_labels_never_merge_two_variants():
+    for name, (kind, rate) in enumerate([("x", 0.001), ("x", 0.01), ("y", 0.001)]):
+        store(str(name), {"policy": {"type": kind, "rate": rate}}, score=-name)
+    rows = summaries({"policy.type=x": "Ours", "env.type=toy": "Toy task"})
+    assert [row.label for row in rows] == ["Ours (rate=0.001)", "Ours (rate=0.01)", "y, rate=0.001"]
+    assert {row.problem for row in rows} == {"Toy task"}
+    assert summaries({"policy.rate=1e-2": "Fast"})[1].label == "Fast"
+    with pytest.raises(ConfigError, match="--label policy.type=z: no run"):
+        summaries({"policy.type=z": "Theirs"})
+
+
+def store_two_problems():
+    scores = {"small": {"x": [1, 1], "y": [0.5, None], "z": [1, 1]}, "large": {"x": [50, 50], "y": [100, 100]}}
+    for env, learners in scores.items():
+        for kind, values in learners.items():
+            for seed, score in enumerate(values):
+                config = {"seed": seed, "env": {"type": env}, "policy": {"type": kind}}
+                status = "failed" if score is None else "finished"
+                store(f"{env}/{kind}/{seed}", config, status, score, eval_success=0.25)
+
+
+def test_the_aggregate_weighs_problems_equally_and_counts_a_failure_as_the_worst():
+    store_two_problems()
+    # Every curve starts at 0. x has 1 and 0.5; y has the mean of 0.5 and a failure, and 1. z is not everywhere.
+    overall = aggregate(list(ranked(find_variants(read_runs(Path()))).values()))
+    assert overall == {"x": (0.75, 0.75, 0.75), "y": (0.625, 0.5, 0.75)}
+
+
+@pytest.mark.slow
+def test_the_command_draws_any_figure_and_says_nothing_of_solving_without_a_stop_value(capsys):
+    store_two_problems()
+    labels = "--label", "policy.type=x", "_Ours", "--label", "success", "Success rate"
+    assert main(["report", ".", "--y", "success", "--x", "seconds", *labels]) == 0
+    texts = svg_texts("curves.svg")
+    assert {"Success rate", "training seconds", "_Ours", "small", "large"} <= set(texts)
+    assert "env steps" not in texts
+    assert "_Ours" in svg_texts("aggregate.svg")
+    assert r"{\_Ours} & 2 & $50$ [$50$, $50$] & $0.25$ [$0.25$, $0.25$] \\" in Path("summary.tex").read_text()
+    assert {(row["solved"], row["solved_share"]) for row in summary_csv()} == {("", "")}
+    assert "solved" not in (capsys.readouterr().out + Path("report.html").read_text()).lower()
+    assert main(["report", ".", "--y", "eval_sucess"]) == 2
+    assert "Did you mean eval_success" in capsys.readouterr().err

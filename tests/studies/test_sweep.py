@@ -8,6 +8,7 @@ import ding_ext
 from ding_ext.cli import main
 from ding_ext.core.errors import ConfigError
 from ding_ext.runs.folder import RunFolder
+from ding_ext.settings.overrides import get, parse_overrides
 from ding_ext.studies.cells import parse_grid, parse_seeds, plan_cells
 from ding_ext.studies.report import write_report
 from ding_ext.studies.sweep import sweep
@@ -26,6 +27,34 @@ def test_cell_folders_stay_below_the_sweeps_and_apart():
     assert all(len(Path(name).parts) == 2 and name.startswith("exp_name=") for name in names)
 
 
+def test_a_folder_is_named_by_a_numbers_value_and_by_text_as_typed():
+    grid = parse_grid(["exp_name=1.1,1.10", "policy.learn.learning_rate=1e-3"])
+    assert {cell.name: cell.config["exp_name"] for cell in plan_cells("bitflip", TINY, grid, [0])} == {
+        f"exp_name={name},policy.learn.learning_rate=0.001/seed_0": name for name in ("1.1", "1.10")
+    }
+
+
+@pytest.mark.parametrize(
+    ("fixed", "grid", "key", "expected"),
+    [
+        ("policy.exploration.path=ucb", "policy.exploration=e_greedy,greedy", "exploration.path", "EGreedy Greedy"),
+        ("policy.exploration={path: ucb, lamb: 1}", "policy.exploration.path=greedy", "exploration.path", "Greedy"),
+        ("policy={nstep: 5}", "policy.nstep=1,2", "nstep", "1 2"),
+        ("policy.model={activation: tanh}", "policy.model={dueling: false}", "model.activation", "tanh"),
+        ("policy.her.probability=0.5", "policy.her=None", "her", "None"),
+    ],
+)
+def test_the_grid_wins_over_an_override_and_keeps_the_rest(fixed, grid, key, expected):
+    cells = plan_cells("bitflip", TINY | parse_overrides([fixed]), parse_grid([grid]), [0])
+    assert [str(get(cell.config["policy"], key)).rpartition(":")[2] for cell in cells] == expected.split()
+
+
+def test_two_keys_of_a_grid_may_not_collide():
+    with pytest.raises(ConfigError, match="policy.exploration.path undoes policy.exploration"):
+        plan_cells("bitflip", {}, {"policy.exploration": ["greedy"], "policy.exploration.path": ["ucb"]}, [0])
+
+
+@pytest.mark.slow
 def test_cells_are_ordinary_runs_and_only_the_missing_ones_run_again(capsys):
     command = ["sweep", "-c", "bitflip", "-o", "s", "--grid", "policy.exploration=e_greedy,ucb", *arguments(TINY)]
     assert main([*command, "--seeds", "0"]) == 0
@@ -44,15 +73,17 @@ def test_cells_are_ordinary_runs_and_only_the_missing_ones_run_again(capsys):
     assert "If you delete it" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_cell_that_raises_or_kills_its_worker_does_not_stop_the_rest():
     config = toy_config({"type": "toy", "at": 8}, {"type": "random"}, 40)
     failures = sweep(plan_cells(config, {}, {"env.fault": ["die", "raise", "harmless"]}, [0]), Path("s"), workers=1)
     assert list(failures) == ["env.fault=die/seed_0", "env.fault=raise/seed_0"]
     assert "exit status 3" in failures["env.fault=die/seed_0"]
-    assert [row.failed for row in write_report(Path("s"))] == [0, 1, 1]
+    assert [row.failed for row in write_report(Path("s"))] == [1, 0, 1]  # die, harmless, raise
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupted_sweep_saves_its_cell_and_goes_on_from_there(number):
     command = ["-c", "bitflip", "-o", "s", "--seeds", "0", *arguments(TINY)]
     process, cell = start(ROOT / "entry" / "sweep_main.py", *command, "max_env_step=1e9"), RunFolder("s/seed_0")
