@@ -84,16 +84,17 @@ def _draw_panel(axes: Any, panel: Panel, lines: Mapping[str, Line]) -> None:
 
 @matplotlib.rc_context(_STYLE)
 def draw_aggregate(estimates: Mapping[str, Estimate], lines: Mapping[str, Line]) -> Figure:
-    labels = [_wrapped(label, 2.4) for label in estimates]
+    labels = [_wrapped(label, 1.8) for label in estimates]
     row_height = _LINE_HEIGHT * (1.6 + max(label.count("\n") for label in labels))
-    figure = Figure(figsize=(5.2, 0.7 + row_height * len(labels)), layout="constrained")
+    figure = Figure(figsize=(_PANEL_WIDTH, 0.7 + row_height * len(labels)), layout="constrained")
     axes = figure.subplots()
     for row, (label, (value, low, high)) in enumerate(estimates.items()):
         if low is not None and high is not None:
             axes.plot([low, high], [row, row], color=lines[label].color, alpha=0.4, lw=8, solid_capstyle="butt")
         axes.plot(value, row, "o", color=lines[label].color)
     axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlabel="normalised return", xlim=(-0.03, 1.03), ylim=(len(labels) - 0.5, -0.5))
+    axes.set(xlabel="normalised return", ylim=(len(labels) - 0.5, -0.5))
+    axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="x")
     return figure
 

@@ -53,8 +53,7 @@ def write_report(
     columns = 2 if x is None else min(len(panels), 3)
     _save(root / "curves", draw_curves(panels, columns, titles, y, lines, alone=True))
     overall_figure = draw_aggregate(overall, lines) if overall else None
-    if overall_figure is not None:
-        _save(root / "aggregate", overall_figure)
+    _save(root / "aggregate", overall_figure)
 
     page = _template().render(
         title=root.resolve().name,
@@ -83,9 +82,14 @@ def _logged_figure(name: str, runs: Sequence[Run], flag: str) -> str:
 
 
 def _save(stem: Path, figure: Any) -> None:
+    """Without a figure, removes that of an earlier report."""
     for suffix in _FORMATS:
-        with atomic(stem.with_suffix(f".{suffix}")) as file:
-            file.write(render(figure, suffix))
+        path = stem.with_suffix(f".{suffix}")
+        if figure is None:
+            path.unlink(missing_ok=True)
+        else:
+            with atomic(path) as file:
+                file.write(render(figure, suffix))
 
 
 def _inline(figure: Any) -> str:

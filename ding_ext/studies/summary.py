@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,7 +36,8 @@ def ranked(variants: Sequence[Variant]) -> dict[str, list[Variant]]:
 
     def order(variant: Variant) -> tuple[str, float]:
         scores = [run.score for run in variant.runs if run.score is not None]
-        return variant.problem, -float(interquartile_mean(np.array(scores))) if scores else math.inf
+        problem = re.sub(r"\d+", lambda digits: digits[0].zfill(12), variant.problem)  # 8 bits before 12
+        return problem, -float(interquartile_mean(np.array(scores))) if scores else math.inf
 
     problems: dict[str, list[Variant]] = {}
     for variant in sorted(variants, key=order):

@@ -1,7 +1,7 @@
 """Sorting runs into problems and variants, and naming each."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ding_ext.core.errors import ConfigError
@@ -47,22 +47,30 @@ def _has(run: Run, key: str, value: Any) -> bool:
 def find_variants(runs: Sequence[Run], names: Mapping[str, str] | None = None) -> list[Variant]:
     labels = Labels(names or {}, runs)
     problems = list(_grouped(runs, lambda run: identity(_problem(run))).values())
-    titles = [labels.of(peers, problem=True) or _task(peers[0]) for peers in problems]
-    titles = _told_apart(titles, [_problem(peers[0]) for peers in problems])
-    variants = []
-    for title, peers in zip(titles, problems, strict=True):
-        groups = list(_grouped(peers, lambda run: identity(_method(run))).values())
-        methods = [_method(group[0]) for group in groups]
-        given = _told_apart([labels.of(group, problem=False) for group in groups], methods)
-        for group, own, label in zip(groups, contrast(methods), given, strict=True):
-            config, differences = group[0].config, in_full(own)
-            if len(problems) > 1:
-                name = f"{title}: {differences}" if differences else title
-            else:
-                name = differences or str(config.get("exp_name", title))
-            label = label or in_short(own) or str(config.get("policy.type", name))
-            variants.append(Variant(title, name, differences, label, group))
-    return variants
+    settings = [_problem(peers[0]) for peers in problems]
+    defaults = _told_apart([_task(peers[0]) for peers in problems], settings)
+    given = [labels.of(peers, problem=True) or default for peers, default in zip(problems, defaults, strict=True)]
+    titles = _told_apart(given, settings)
+    return [
+        variant
+        for title, peers in zip(titles, problems, strict=True)
+        for variant in _variants(title, peers, labels, only_problem=len(problems) == 1)
+    ]
+
+
+def _variants(problem: str, runs: Sequence[Run], labels: Labels, only_problem: bool) -> Iterator[Variant]:
+    groups = list(_grouped(runs, lambda run: identity(_method(run))).values())
+    methods = [_method(group[0]) for group in groups]
+    contrasts, names, short = contrast(methods), [], []
+    for group, own in zip(groups, contrasts, strict=True):
+        config = group[0].config
+        if only_problem:
+            names.append(in_full(own) or str(config.get("exp_name", problem)))
+        else:
+            names.append(f"{problem}: {in_full(own)}" if own else problem)
+        short.append(labels.of(group, problem=False) or in_short(own) or str(config.get("policy.type", names[-1])))
+    for name, own, label, group in zip(names, contrasts, _told_apart(short, methods), groups, strict=True):
+        yield Variant(problem, name, in_full(own), label, group)
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hashable, list[Item]]:
@@ -89,6 +97,6 @@ def _told_apart(names: Sequence[str], configs: Sequence[Config]) -> list[str]:
     distinct = list(names)
     for name, indices in _grouped(range(len(names)), names.__getitem__).items():
         for index, own in zip(indices, contrast([configs[index] for index in indices]), strict=True):
-            if name and own:
+            if own:
                 distinct[index] = f"{name} ({in_short(own)})"
     return distinct

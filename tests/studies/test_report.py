@@ -128,6 +128,7 @@ def test_any_setting_of_the_env_makes_another_problem_but_its_presentation_does_
         ("recsim (num_candidates=10)", 0),
         ("recsim (num_candidates=1000)", None),
     ]
+    assert summaries({"env.num_candidates=10": "Small"})[-1].problem == "recsim (num_candidates=1000)"
 
 
 def test_a_label_shows_every_difference_but_a_strategys_own_defaults():
