@@ -41,7 +41,7 @@ def expand_env_names(tree: dict[str, Any], changes: dict[str, Any]) -> None:
             policy.setdefault("type", AUTO)
     if isinstance(changes.get("env"), str):
         section = env_section(changes.pop("env"))
-        if isinstance(old := tree.get("env"), dict) and section.items() - old.items():
+        if isinstance(old := tree.get("env"), dict) and any(old.get(key) != value for key, value in section.items()):
             for key in _OF_ONE_ENV:
                 old.pop(key, None)
         changes |= {f"env.{key}": value for key, value in section.items()} | changes

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.spaces import leaf_spaces
 from ding_ext.settings.loading import merge
 
 Tree = dict[str, Any]
@@ -20,27 +21,32 @@ def _falling(start: float, end: float, steps: int) -> Tree:
     return {"type": "linear", "initial_value": start, "final_value": end, "decay_steps": steps}
 
 
+def _hidden(task: Task) -> list[int]:
+    """On a CPU, more updates of a small network beat fewer of a large one, until it cannot hold the observation."""
+    numbers = sum(leaf.low.size for _, leaf in leaf_spaces(task.observation_space) if isinstance(leaf, spaces.Box))
+    return [64, 64] if numbers <= 28 else [128, 128]
+
+
 def _replaying(task: Task) -> Tree:
     return {
+        "max_env_step": 500_000,
         "eval_every": 2_000,
         "env": {"collector_env_num": 32, "n_evaluator_episode": 10},
         "policy": {
             "discount_factor": discount(task),
             "normalize_observations": True,
             "normalize_rewards": True,
-            "nstep": 3,
             "explore_until_rewarded": True,
             "random_collect_size": 1_000,
-            "model": {"encoder_hidden_size_list": [128, 128], "layer_norm": True, "rescale_inputs": False},
+            "model": {"encoder_hidden_size_list": _hidden(task), "layer_norm": True, "rescale_inputs": False},
             "learn": {
                 "optimizer": "muon",
-                "batch_size": 256,
-                "learning_rate": 3e-3,
-                "learning_rate_factor": _falling(1.0, 0.3, 200_000),
+                "learning_rate": 7e-3,
+                "learning_rate_factor": _falling(1.0, 0.2, 200_000),
                 "betas": [0.9, 0.99],
                 "weight_decay": 0.03,
                 "weight_averaging": 0.01,
-                "target_theta": 0.03,
+                "target_theta": 0.1,
                 "update_per_collect": 2,
             },
             "collect": {"n_sample": 32},
@@ -51,19 +57,8 @@ def _replaying(task: Task) -> Tree:
 
 def dqn(task: Task) -> Tree:
     exploration = {"path": "e_greedy", "epsilon_schedule": _falling(0.5, 0.01, 10_000), "max_hold": 100}
-    learn = {
-        "batch_size": 128,
-        "learning_rate": 5e-3,
-        "learning_rate_factor": _falling(1.0, 0.2, 100_000),
-        "target_theta": 0.05,
-    }
-    policy = {
-        "type": "batched_dqn",
-        "exploration": exploration,
-        "learn": learn,
-        "model": {"encoder_hidden_size_list": [64, 64]},
-    }
-    return merge(_replaying(task), {"max_env_step": 500_000, "policy": policy})
+    policy = {"type": "batched_dqn", "exploration": exploration, "nstep": 4, "action_gap": 0.7}
+    return merge(_replaying(task), {"policy": policy | {"learn": {"batch_size": 128}}})
 
 
 def sac(task: Task) -> Tree:
@@ -73,9 +68,9 @@ def sac(task: Task) -> Tree:
         "max_hold": 100,
         "continuous_exploration_policy_parameters": {"path": "continuous_entropy", "noise_timescales": PINK},
     }
-    learn = {"actor_update_freq": 2, "target_entropy": -0.5, "initial_temperature": 0.01}
-    policy = {"type": "batched_sac", "exploration": exploration, "twin_minimum": False, "learn": learn}
-    return merge(_replaying(task), {"max_env_step": 500_000, "policy": policy})
+    learn = {"batch_size": 256, "actor_update_freq": 2, "target_entropy": -0.5, "initial_temperature": 0.01}
+    policy = {"type": "batched_sac", "exploration": exploration, "nstep": 3, "twin_minimum": False, "learn": learn}
+    return merge(_replaying(task), {"policy": policy})
 
 
 def ppo(task: Task) -> Tree:
@@ -126,7 +121,7 @@ def with_goal(recipe: Tree, task: Task, steps: Transitions) -> Tree:
     best = float(np.max(task.goal.score(desired, desired)[0]))
     others = np.unique(np.concatenate([steps.reward, task.goal.score(achieved, desired[::-1])[0]]).astype(np.float32))
     others = others[others < np.float32(best)]
-    recipe = merge(recipe, {"policy": {"her": {"candidates": 4}, "nstep": 1}})
+    recipe = merge(recipe, {"policy": {"her": {"candidates": 4}, "nstep": 1, "explore_until_rewarded": False}})
     if len(others) != 1:
         return recipe
 

@@ -141,3 +141,19 @@ def test_ou_process_has_its_variance_and_memory_and_resets_single_envs():
     assert np.corrcoef(before, after)[0, 1] == pytest.approx(np.exp(-2 * 0.1), abs=0.02)
     strategy.reset(done := np.arange(1500) % 2 == 0)
     np.testing.assert_array_equal((strategy.get_control_param() == 1).all((1, 2)), done)
+
+
+def test_held_actions_last_as_a_zeta_distribution_says_and_end_with_the_episode():
+    strategy = EGreedy(spaces.Discrete(500), rng=0, epsilon_schedule=1, max_hold=3)
+    values = np.zeros((600, 500))
+    first, second = (strategy.get_action(values)[0] for _ in range(2))
+    assert np.mean(first == second) == pytest.approx(1 - 6 / np.pi**2, abs=0.05)
+    strategy.reset(np.ones(600, bool))
+    assert np.mean(second == strategy.get_action(values)[0]) < 0.02
+
+
+def test_noise_with_timescales_keeps_its_deviation_and_persists():
+    strategy = AdditiveNoise(spaces.Box(-50, 50, (1,)), rng=0, noise_schedule=0.01, noise_timescales=[1, 10])
+    first, second = (strategy.get_action(np.zeros((20_000, 1))).ravel() for _ in range(2))
+    persistence = (np.exp(-1) + np.exp(-0.1)) / 2
+    assert (second.std(), np.corrcoef(first, second)[0, 1]) == pytest.approx((1, persistence), abs=0.02)

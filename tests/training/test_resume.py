@@ -36,6 +36,7 @@ def resume(folder, **overrides):
         ("recsim_dqn", RECSIM),
         (DRIFT, SMALL | {"policy.type": "batched_td3", "policy.exploration": "ou_process"}),
         (DRIFT, SMALL | {"policy.type": "batched_td3", "policy.exploration": "e_greedy"}),
+        (DRIFT, SMALL | {"policy.type": "batched_sac", "policy.exploration.noise_timescales": [1, 9]}),
         (DRIFT, SMALL | {"policy.type": "batched_ppo"}),
     ],
 )
@@ -113,7 +114,7 @@ def test_a_second_process_is_refused_and_a_killed_run_resumes_exactly():
     assert [row["env_steps"] for row in metrics("a run")] == list(range(200, steps + 1, 200))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_says_how_to_resume_and_leaves_no_worker(number):
     process = running("env_manager.type=subprocess", "env.collector_env_num=2", "env.n_evaluator_episode=2")
     os.killpg(process.pid, number)  # as a terminal does, to the workers too
@@ -127,4 +128,5 @@ def test_a_signal_saves_says_how_to_resume_and_leaves_no_worker(number):
         "interrupted",
         load_checkpoint(Path("a run/ckpt/last.pt"))["env_steps"],
     )
+    assert result["signal"] == number.name
     assert resume("a run", max_env_step=result["env_steps"] + 20).env_steps == result["env_steps"] + 20

@@ -1,0 +1,92 @@
+"""Hindsight gives what the env would have given, or is refused."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+import ding_ext
+from ding_ext import ConfigError, RunError
+from ding_ext.core.imports import name_of
+from ding_ext.resolve import resolve
+from tests.toys import Reach, toy_config
+
+HER = {"type": "batched_td3", "her": {}, "random_collect_size": 10**6}
+
+
+def config_of(cls, steps=8):
+    return toy_config({"type": "gymnasium", "env_id": name_of(cls), "max_episode_steps": 15}, HER, steps)
+
+
+class OneVerdict(Reach):
+    def compute_terminated(self, achieved, desired, info):
+        return bool(np.linalg.norm(achieved - desired) < 0.1)
+
+
+class WrongInBatches(Reach):
+    def compute_reward(self, achieved, desired, info):
+        gap = achieved - desired
+        gap[0] *= 0.1  # meant for the first coordinate
+        return (np.linalg.norm(gap, axis=-1) < 0.1) - 1.0
+
+
+class OneAtATime(Reach):
+    def compute_reward(self, achieved, desired, info):
+        return 0.0 if max(abs(achieved - desired)) < 0.1 else -1.0
+
+
+@pytest.mark.parametrize("cls", [OneVerdict, WrongInBatches, OneAtATime])
+def test_a_batch_is_scored_as_its_rows_are(cls):
+    env, (achieved, desired) = cls(), np.random.default_rng(0).uniform(-0.1, 0.1, (2, 300, 2))
+    reward, ended = resolve(config_of(cls)).task.goal.score(achieved, desired)
+    expected = [env.compute_reward(*pair, {}) for pair in zip(achieved, desired, strict=True)]
+    assert (reward.tolist(), set(expected)) == (expected, {-1, 0})
+    assert cls is not OneVerdict or (ended == (reward == 0)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env_id", "kwargs"), [("PointMaze_UMaze-v3", {"continuing_task": False}), ("HandManipulatePenRotate-v1", {})]
+)
+def test_the_robotics_envs_too(env_id, kwargs):
+    ours, real = (
+        ding_ext.make_env("gymnasium", env_id=env_id, kwargs=kwargs),
+        gymnasium.make(env_id, **kwargs).unwrapped,
+    )
+    desired = np.array([real.reset(seed=seed)[0]["desired_goal"] for seed in range(20)])
+    achieved = desired + np.random.default_rng(0).normal(0, 0.3 if kwargs else 0.03, desired.shape)
+    for found, function in zip(
+        ours.goal.score(achieved, desired), (real.compute_reward, real.compute_terminated), strict=True
+    ):
+        assert found.tolist() == [function(*pair, {}) for pair in zip(achieved.copy(), desired.copy(), strict=True)]
+
+
+class Taxed(Reach):
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        return obs, reward - abs(action).sum(), *rest
+
+
+class TaxedLater(Reach):
+    life = 0
+
+    def step(self, action):
+        self.life += 1
+        obs, reward, *rest = super().step(action)
+        return obs, reward - (self.life > 150), *rest
+
+
+def test_rewards_that_the_goals_do_not_explain_are_refused_at_the_start_or_when_they_show():
+    with pytest.raises(ConfigError, match="follow from the two goals alone"):
+        ding_ext.train(config_of(Taxed))
+    with pytest.raises(RunError, match="follow from the two goals alone"):
+        ding_ext.train(config_of(TaxedLater, 1000))
+    assert resolve({"env": Taxed}).config["policy"]["her"] is None
+
+
+def test_an_env_that_ends_at_its_goal_without_saying_so_ends_at_the_new_goals_too():
+    loop = resolve(config_of(Reach)).make_trainer()
+    loop.start(None)
+    loop.run(lambda: loop.env_steps < 2400, None)
+    batch = loop.policy.replay.sample(2000)
+    np.testing.assert_array_equal(batch["discount"] == 0, batch["reward"] == 0)
+    assert 0 < np.mean(batch["reward"] == 0) < 1
