@@ -21,6 +21,7 @@ bench: .venv/.all .venv-bench/.peers
 	.venv-bench/bin/python -m benchmarks.overhead
 	.venv/bin/python -m benchmarks.overhead
 	.venv/bin/python -m benchmarks.scaling
+	.venv/bin/python -m benchmarks.auto
 
 install = $(@D)/bin/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python
 
@@ -33,7 +34,7 @@ install = $(@D)/bin/uv pip install --quiet --compile-bytecode --python $(@D)/bin
 	touch $@
 
 .venv-bench/.peers: setup.py | .venv-bench/bin/uv
-	$(install) -e . "stable-baselines3==2.9.*"
+	$(install) -e ".[robotics]" "stable-baselines3==2.9.*" "sb3-contrib==2.9.*" box2d popgym
 	touch $@
 
 .venv/bin/uv .venv-bench/bin/uv: %/bin/uv:

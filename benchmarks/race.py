@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any, NamedTuple
 
+from benchmarks.referee import TESTS
 from benchmarks.tools import measure, print_table
 
 
@@ -29,6 +30,10 @@ RACES = {
         "Pendulum-v1", "pendulum_td3", {"SB3 SAC": ("side_sb3", "sac"), "SB3 TD3": ("side_sb3", "td3")}, 30
     ),
 }
+
+ZOO = {"RL Zoo's best": ("side_zoo",)}
+RACES |= {task: Race(task, "auto", ZOO, 5, seeds=3) for task in TESTS if not task.startswith(("FetchPush", "popgym"))}
+RACES["popgym"] = Race("popgym-RepeatPreviousEasy-v0", "popgym_memory", {"RecurrentPPO": ("side_zoo",)}, 5, seeds=3)
 
 
 def rows(names: list[str], seeds: int | None) -> Iterator[list[object]]:

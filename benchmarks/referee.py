@@ -1,23 +1,54 @@
 """The one success test that every side of a race takes. It uses none of their code."""
 
+import importlib
 import json
 import os
 import time
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-Act = Callable[[np.ndarray], np.ndarray]  # a batch of observations to greedy actions
-PASS_MARKS = {"CartPole-v1": 475, "Pendulum-v1": -200}
+Act = Callable[[Any, Any], tuple[np.ndarray, Any]]  # a batch of observations and any memory, to actions and memory
+
+
+class Test(NamedTuple):
+    mark: float  # the mean return, or on a goal task the success rate
+    episodes: int = 30
+    growth: float = 1.1  # of the env steps, between tests
+
+
+TESTS = {
+    "CartPole-v1": Test(475),
+    "Pendulum-v1": Test(-200),
+    "Acrobot-v1": Test(-100, 20, 1.2),
+    "MountainCar-v0": Test(-120, 20, 1.2),
+    "MountainCarContinuous-v0": Test(90, 10, 1.2),
+    "Taxi-v4": Test(7, 30, 1.2),
+    "LunarLander-v3": Test(200, 10, 1.2),
+    "Hopper-v5": Test(2500, 5, 1.2),
+    "HalfCheetah-v5": Test(4000, 3, 1.2),
+    "FetchReach-v4": Test(0.95, 20, 1.3),
+    "FetchPush-v4": Test(0.9, 20, 2),
+    "popgym-RepeatPreviousEasy-v0": Test(0.9, 30, 1.2),
+}
+_BITFLIP = Test(0.95, 1000)
+
+
+def make_env(task: str) -> gymnasium.Env:
+    if task not in gymnasium.registry:
+        importlib.import_module("popgym" if task.startswith("popgym") else "gymnasium_robotics")
+    return gymnasium.make(task)
 
 
 class Referee:
-    """Tests whenever the env steps have grown by a tenth, with the clock stopped. Ends the process on a pass."""
+    """Tests whenever the env steps have grown enough, with the clock stopped. Ends the process on a pass."""
 
     def __init__(self, task: str, seed: int, limit: float) -> None:
         """`task` is a Gymnasium id, or a number of bits."""
         self._task, self._limit, self._rng = task, limit, np.random.default_rng([seed, 1234])
+        self._test, self._envs = TESTS.get(task, _BITFLIP), None
         self._next, self._testing, self._began = 1000.0, 0.0, time.perf_counter()
 
     def start(self) -> None:
@@ -25,35 +56,43 @@ class Referee:
 
     def check(self, steps: int, act: Act) -> None:
         now = time.perf_counter()
-        seconds = now - self._began - self._testing
-        if steps < self._next and seconds < self._limit:
+        over = now - self._began - self._testing >= self._limit
+        if steps < self._next and not over:
             return
-        self._next = steps * 1.1
-        score = self._play(act) if self._task in PASS_MARKS else self._flip(act, int(self._task))
-        solved = bool(score >= PASS_MARKS.get(self._task, 0.95))
+        self._next = steps * self._test.growth
+        solved = (self._play(act) if self._task in TESTS else self._flip(act, int(self._task))) >= self._test.mark
         self._testing += time.perf_counter() - now
-        if solved or seconds >= self._limit:
-            result = {"solved": solved, "score": score, "steps": steps, "seconds": seconds, "testing": self._testing}
-            print(json.dumps(result), flush=True)
-            os._exit(0)
+        if solved or over:
+            self._finish(steps, solved)
 
-    def _flip(self, act: Act, n: int, episodes: int = 1000) -> float:
+    def give_up(self, steps: int) -> None:
+        self._finish(steps, solved=False)
+
+    def _finish(self, steps: int, solved: bool) -> None:
+        seconds = time.perf_counter() - self._began - self._testing
+        print(json.dumps({"solved": solved, "steps": steps, "seconds": seconds, "testing": self._testing}), flush=True)
+        os._exit(0)
+
+    def _flip(self, act: Act, n: int) -> float:
         """The share solved of fresh tasks. Observations are state, then goal, as 0 and 1."""
+        episodes = self._test.episodes
         obs = self._rng.integers(2, size=(2 * episodes, 2 * n)).astype(np.float32)
         obs = obs[(obs[:, :n] != obs[:, n:]).any(1)][:episodes]
         for _ in range(n):
-            rows, bits = np.arange(len(obs)), act(obs)
+            rows, bits = np.arange(len(obs)), act(obs, None)[0]
             obs[rows, bits] = 1 - obs[rows, bits]
             if not len(obs := obs[(obs[:, :n] != obs[:, n:]).any(1)]):
                 break
         return 1 - len(obs) / episodes
 
-    def _play(self, act: Act, episodes: int = 30) -> float:
-        envs = gymnasium.make_vec(self._task, episodes)
-        obs, _ = envs.reset(seed=int(self._rng.integers(2**31)))
-        returns, playing = np.zeros(episodes), np.ones(episodes, bool)
+    def _play(self, act: Act) -> float:
+        episodes = self._test.episodes
+        self._envs = envs = self._envs or gymnasium.vector.SyncVectorEnv([lambda: make_env(self._task)] * episodes)
+        obs, info = envs.reset(seed=int(self._rng.integers(2**31)))
+        returns, playing, memory = np.zeros(episodes), np.ones(episodes, bool), None
         while playing.any():
-            obs, reward, terminated, truncated, _ = envs.step(act(obs))
+            actions, memory = act(obs, memory)
+            obs, reward, terminated, truncated, info = envs.step(actions)
             returns += reward * playing
             playing &= ~(terminated | truncated)
-        return float(returns.mean())
+        return float(info.get("is_success", returns).mean())

@@ -16,9 +16,9 @@ def main(bits: int, seed: int, limit: float) -> None:
     referee = Referee(str(bits), seed, limit)
 
     def evaluate(evaluator: Any, save: Any, train_iter: int, envstep: int) -> tuple[bool, None]:
-        def act(obs: np.ndarray) -> np.ndarray:
+        def act(obs: np.ndarray, memory: None) -> tuple[np.ndarray, None]:
             outputs = evaluator._policy.forward(dict(enumerate(torch.from_numpy(obs))))
-            return np.array([output["action"].item() for output in outputs.values()])
+            return np.array([output["action"].item() for output in outputs.values()]), None
 
         if envstep == 0:
             referee.start()

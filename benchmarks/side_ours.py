@@ -1,6 +1,7 @@
-"""Our side of a race: TASK SEED LIMIT CONFIG."""
+"""Our side of a race: TASK SEED LIMIT CONFIG, which may be `auto`."""
 
 import sys
+from typing import Any
 
 from benchmarks.referee import Referee
 from ding_ext.resolve import resolve
@@ -8,11 +9,16 @@ from ding_ext.training.process import torch_threads
 
 
 def main(task: str, seed: int, limit: float, config: str) -> None:
-    trainer = resolve(config, {"seed": seed} | ({"env.n_bits": int(task)} if task.isdigit() else {})).make_trainer()
+    source = {"env": task} if config == "auto" else config
+    trainer = resolve(source, {"seed": seed} | ({"env.n_bits": int(task)} if task.isdigit() else {})).make_trainer()
     referee, greedy = Referee(task, seed, limit), trainer.policy.for_evaluation(0)
 
+    def act(obs: Any, memory: Any) -> tuple[Any, Any]:
+        actions, extras = greedy.compute_actions(obs, memory)
+        return actions, extras.get("state")
+
     def proceed() -> bool:
-        referee.check(trainer.env_steps, lambda obs: greedy.compute_actions(obs)[0])
+        referee.check(trainer.env_steps, act)
         return True
 
     with torch_threads(1):

@@ -117,10 +117,10 @@ def main(task: str, seed: int, limit: float, preset: str, changes: str = "{}") -
     algorithm, settings = PRESETS[preset]
     model, referee = build(task, seed, algorithm, settings | json.loads(changes)), Referee(task, seed, limit)
 
-    def act(obs: np.ndarray) -> np.ndarray:
+    def act(obs: np.ndarray, memory: None) -> tuple[np.ndarray, None]:
         if task.isdigit():
             obs = dict(zip(("achieved_goal", "desired_goal"), np.split(2 * obs - 1, 2, axis=1), strict=True))
-        return model.predict(obs, deterministic=True)[0]
+        return model.predict(obs, deterministic=True)
 
     torch.set_flush_denormal(True)
     referee.start()

@@ -14,6 +14,8 @@ from ding_ext.exploration.continuous import AdditiveNoiseParameters, ContinuousE
 from ding_ext.exploration.discrete import DiscreteExploration, best_actions
 from ding_ext.exploration.schedules import LinearSchedule, ProbabilitySchedule
 
+_FALLING_EPSILON = LinearSchedule(initial_value=0.5, final_value=0.01, decay_steps=50_000)
+
 
 class GreedyParameters(ExplorationParameters):
     path: str = "ding_ext.exploration:Greedy"
@@ -37,7 +39,7 @@ class Greedy(DiscreteExploration, ContinuousExploration):
 
 
 class EpsilonParameters(ExplorationParameters):
-    epsilon_schedule: ProbabilitySchedule = LinearSchedule(initial_value=0.5, final_value=0.01, decay_steps=50_000)
+    epsilon_schedule: ProbabilitySchedule = _FALLING_EPSILON  # the chance of a uniform action in TRAIN
     evaluation_epsilon: Probability = 0.0  # the chance of a uniform action in TEST
 
 

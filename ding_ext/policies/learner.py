@@ -74,6 +74,16 @@ class Learner(Policy):
             if scale is not None:
                 self.weight_holders[name] = scale
 
+    @classmethod
+    def build(cls, task: Task, settings: Any, seed: int) -> Self:
+        learner = cls(task, settings, seed)
+        if settings.learn.weight_averaging is not None and not learner._averages:
+            name = cls.name or cls.__name__
+            raise ConfigError(
+                f"policy.type={name} keeps no average of its weights. Set policy.learn.weight_averaging=None."
+            )
+        return learner
+
     # What a subclass gives.
 
     @classmethod

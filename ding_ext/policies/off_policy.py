@@ -16,6 +16,8 @@ from ding_ext.policies.settings import LearnerSettings, LearnSettings, Share
 from ding_ext.replay import Replay
 from ding_ext.replay.ring import Layout, row_bytes
 
+_ENOUGH_SIGNALS = 10  # one lucky episode is lost in a large replay
+
 
 class OffPolicyLearnSettings(LearnSettings):
     update_per_collect: Count = 32  # updates for every collect.n_sample env steps
@@ -37,15 +39,17 @@ class OtherSettings(Settings):
 class OffPolicySettings(LearnerSettings):
     exploration: ExplorationSetting = EGreedyParameters()  # a strategy that fits the learner
     random_collect_size: Annotated[int, Field(ge=0)] = 0  # env steps of HEATUP before learning starts
-    explore_until_rewarded: bool = False  # holds the strategy's schedules at 0 while all steps pay and end alike
+    explore_until_rewarded: bool = (
+        False  # holds the strategy's schedules at 0 until ten steps pay or end unlike the first
+    )
     learn: OffPolicyLearnSettings = OffPolicyLearnSettings()
     other: OtherSettings = OtherSettings()
 
 
 class OffPolicyLearner(Learner):
     settings_class: ClassVar[type[LearnerSettings]] = OffPolicySettings
-    saved: ClassVar[tuple[str, ...]] = ("replay", "_rounds", "_outcomes")
-    added_later = ("_outcomes",)
+    saved: ClassVar[tuple[str, ...]] = ("replay", "_rounds", "_first_outcome", "_signals")
+    added_later = ("_first_outcome", "_signals")
     settings: OffPolicySettings
     replay: Replay
 
@@ -53,7 +57,8 @@ class OffPolicyLearner(Learner):
         super().__init__(task, settings, seed)
         self._targets: list[tuple[Network, Network]] = []  # each target network, with the one that it follows
         self._rounds = 0
-        self._outcomes: list[tuple[float, float]] = []  # the first two different pairs of a reward and a discount
+        self._first_outcome: np.ndarray | None = None  # a reward and a discount
+        self._signals = 0  # steps with another outcome
         self._set_phase()
 
     def new_replay(self, layout: Layout, **options: Any) -> Replay:
@@ -70,9 +75,10 @@ class OffPolicyLearner(Learner):
 
     def observe(self, step: Transitions, extras: Extras) -> None:
         super().observe(step, extras)
-        if self.settings.explore_until_rewarded and len(self._outcomes) < 2:
-            pairs = zip(step.reward.tolist(), step.discount.tolist(), strict=True)
-            self._outcomes = list(dict.fromkeys([*self._outcomes, *pairs]))[:2]
+        if self.settings.explore_until_rewarded and self._signals < _ENOUGH_SIGNALS:
+            outcomes = np.stack([step.reward, step.discount], 1)
+            self._first_outcome = outcomes[0] if self._first_outcome is None else self._first_outcome
+            self._signals += int((outcomes != self._first_outcome).any(1).sum())
             self.exploration.steps = 0
 
     def update(self) -> None:

@@ -83,7 +83,8 @@ class PPOPolicy(Learner):
     def build(cls, task: Task, settings: Any, seed: int) -> Any:
         from ding_ext.policies.recurrent_ppo import RecurrentPPOPolicy
 
-        return (RecurrentPPOPolicy if cls is PPOPolicy and settings.model.recurrent else cls)(task, settings, seed)
+        recurrent = cls is PPOPolicy and settings.model.recurrent
+        return RecurrentPPOPolicy(task, settings, seed) if recurrent else super().build(task, settings, seed)
 
     @classmethod
     def accepts(cls, space: spaces.Space) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gym import spaces
 
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.spaces import leaf_spaces
@@ -10,6 +11,12 @@ from ding_ext.settings.loading import merge
 
 Tree = dict[str, Any]
 PINK = [1, 4, 16, 64]  # noise with as much power in each of these spans of steps
+# Goals with continuous actions mean a physics simulator, whose step costs about as much as an update.
+_ROBOT = {
+    "env": {"collector_env_num": 16},
+    "env_manager": {"overlap": True},
+    "policy": {"random_collect_size": 500, "collect": {"n_sample": 16}, "learn": {"update_per_collect": 3}},
+}
 
 
 def discount(task: Task) -> float:
@@ -122,6 +129,8 @@ def with_goal(recipe: Tree, task: Task, steps: Transitions) -> Tree:
     others = np.unique(np.concatenate([steps.reward, task.goal.score(achieved, desired[::-1])[0]]).astype(np.float32))
     others = others[others < np.float32(best)]
     recipe = merge(recipe, {"policy": {"her": {"candidates": 4}, "nstep": 1, "explore_until_rewarded": False}})
+    if isinstance(task.action_space, spaces.Box):
+        recipe = merge(recipe, _ROBOT)
     if len(others) != 1:
         return recipe
 
@@ -137,5 +146,7 @@ def with_goal(recipe: Tree, task: Task, steps: Transitions) -> Tree:
         "reward_scale": scale,
     }
     policy["target_clip"] = [round(bound / (1 - gamma), 4) for bound in (low, high)]
-    env = {"judged_by": "success", "stop_value": 0.99, "n_evaluator_episode": 50, "evaluator_env_num": 10}
+    env = {"judged_by": "success", "stop_value": 0.99, "n_evaluator_episode": 30, "evaluator_env_num": 10}
+    if not isinstance(task.action_space, spaces.Box):
+        env |= {"n_evaluator_episode": 200, "evaluator_env_num": None}
     return merge(recipe, {"env": env, "policy": policy})

@@ -1,0 +1,116 @@
+"""What `--env ID max_seconds=N` learns: python -m benchmarks.auto [GROUP_OR_ID ...].
+
+Runs are kept in runs/auto, and one that is there already is not repeated. It draws docs/images/auto.png.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+import ding_ext
+from benchmarks.tools import ROOT, print_table
+from ding_ext.runs.folder import RunFolder
+from ding_ext.settings.overrides import parse_overrides
+
+RUNS = ROOT / "runs" / "auto"
+
+
+class Task(NamedTuple):
+    env: str
+    mark: float | None
+    seconds: int
+    episodes: int = 100
+    overrides: str = ""
+
+
+def _units(task: Task) -> list[Task]:
+    changes = {"tiny_rewards": 0.001, "huge_rewards": 1000}
+    shared = ["large_observations", "other_actions"] if task.env == "Pendulum-v1" else ["large_observations"]
+    paths = {
+        factor: ",".join(f"benchmarks.units:{name}" for name in [*shared, name]) for name, factor in changes.items()
+    }
+    return [
+        task._replace(mark=task.mark * factor, overrides=f"env.wrappers=[{names}]") for factor, names in paths.items()
+    ]
+
+
+PENDULUM, ACROBOT = Task("Pendulum-v1", -200, 30), Task("Acrobot-v1", -100, 45)
+GROUPS = {
+    "ten": [
+        Task("CartPole-v1", 475, 20),
+        PENDULUM,
+        ACROBOT,
+        Task("MountainCar-v0", -120, 45),
+        Task("MountainCarContinuous-v0", 90, 60),
+        Task("Taxi-v4", 7, 60, 500),
+        Task("LunarLander-v3", 200, 90, 50),
+        Task("Hopper-v5", 2500, 240, 20),
+        Task("HalfCheetah-v5", 4000, 240, 10),
+        Task("dm_control/walker-walk", 700, 300, 10),
+    ],
+    "units": [*_units(PENDULUM), *_units(ACROBOT)],
+    "unseen": [],
+    "goals": [],
+}
+
+
+def measure(task: Task, seed: int) -> dict[str, Any]:
+    folder = RunFolder(RUNS / f"{task.env} {task.overrides}".strip().replace("/", " ") / f"seed_{seed}")
+    fresh = folder.path / "fresh.json"
+    if not fresh.exists():
+        overrides = parse_overrides(task.overrides.split()) | {"seed": seed, "max_seconds": task.seconds}
+        ding_ext.train(overrides=overrides, output_dir=folder.path, env=task.env)
+        fresh.write_text(json.dumps(ding_ext.evaluate(folder.path, episodes=task.episodes)))
+    return folder.read_result() | json.loads(fresh.read_text()) | {"curve": folder.read_metrics()}
+
+
+def rows(tasks: list[Task], seeds: int) -> Iterator[list[str]]:
+    for task in tasks:
+        runs = [measure(task, seed) for seed in range(seeds)]
+        scores = [run.get("eval_success", run["eval_return_mean"]) for run in runs]
+        yield [
+            f"`{task.env} {task.overrides}".strip() + "`",
+            "" if task.mark is None else f"{task.mark:g}",
+            f"{median(scores):.4g}",
+            f"{min(scores):.4g} to {max(scores):.4g}",
+            f"{seeds} x {task.episodes}",
+            f"{median(run['train_seconds'] for run in runs):.0f}",
+            f"{median(run['env_steps'] for run in runs):,.0f}",
+            f"{median(run['eval_seconds'] / run['train_seconds'] for run in runs):.0%}",
+        ]
+
+
+def draw(path: Path, seeds: int) -> None:
+    figure = Figure(figsize=(12, 4.6), layout="constrained")
+    for axes, task in zip(figure.subplots(2, 5).flat, GROUPS["ten"], strict=True):
+        for seed in range(seeds):
+            curve = measure(task, seed)["curve"]
+            axes.plot(
+                [row["train_seconds"] for row in curve], [row["eval_return_mean"] for row in curve], "C0", alpha=0.75
+            )
+        axes.axhline(task.mark, color="0.3", linestyle=":")
+        axes.set_title(task.env, fontsize=10)
+        axes.set_xlim(left=0)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("seconds on one core; a line for each seed, and the pass mark dotted", fontsize=10)
+    figure.supylabel("evaluation return", fontsize=10)
+    figure.savefig(path, dpi=100)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(GROUPS), help=f"{', '.join(GROUPS)}, or an env's id")
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    chosen = [
+        task for name in options.names for task in GROUPS.get(name) or [t for t in GROUPS["ten"] if t.env == name]
+    ]
+    header = "Task", "Mark", "Score", "Range", "Seeds x episodes", "Training s", "Env steps", "Evaluating"
+    print_table(header, rows(chosen, options.seeds))
+    if "ten" in options.names:
+        draw(ROOT / "docs" / "images" / "auto.png", options.seeds)
