@@ -1,9 +1,10 @@
 """Validating a tree for DI-engine's own pipelines."""
 
 import dataclasses
-import sys
+import warnings
 from typing import Any
 
+from ding_ext.core.errors import Notice
 from ding_ext.envs.base import PIPELINE_KEYS
 from ding_ext.envs.factory import declared_keys
 from ding_ext.resolve.arrays import array_experiment
@@ -14,7 +15,7 @@ from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import get, keep_only
 from ding_ext.settings.run import EnvSection, RunSettings
 
-_HINDSIGHT_NOTE = "note: DI-engine's pipelines ignore other.her, so this config runs as batched_dqn with policy.her."
+_HINDSIGHT_NOTE = "DI-engine's pipelines ignore other.her, so this config runs as batched_dqn with policy.her."
 
 
 def stock_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Experiment:
@@ -26,7 +27,7 @@ def stock_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Exper
     refuse_other_entries(tree)
     if has_hindsight(tree):
         experiment = array_experiment(as_batched_dqn(tree, overridden), overridden)
-        print(_HINDSIGHT_NOTE, file=sys.stderr)
+        warnings.warn(_HINDSIGHT_NOTE, Notice, stacklevel=1)
         return experiment
     ours = [key for key in RunSettings.dotted_keys() if key != "policy"]
     settings = RunSettings.parse(keep_only(tree, ours) | {"policy": {}})
@@ -41,4 +42,4 @@ def stock_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Exper
     config["env_manager"] |= tree.get("env_manager", {})
     config["env"] |= {**envs.cfg, **plain(for_stock)}
     config = complete_config(config, task, overridden, known=ours + [f"env.{key}" for key in declared_keys(envs.cls)])
-    return Experiment(config, settings, envs, task, lambda: StockPolicy(config, task))
+    return Experiment(config, settings, envs, task, lambda: StockPolicy(config, envs))

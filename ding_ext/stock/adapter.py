@@ -4,6 +4,7 @@ They take float32 vectors or channel-first pictures, and give indices from 0 or 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,8 +61,9 @@ class Adapter:
 class AdaptedEnv:
     """What the pipeline's env managers hold in place of the env."""
 
-    def __init__(self, cls: type, adapter: Adapter, cfg: Any) -> None:
-        self._env, self._adapter = cls(cfg), adapter
+    def __init__(self, adapter: Adapter, cfg: Callable[[], Any]) -> None:
+        """A pipeline hands each env its `cfg` unread. Ours is the function that makes the env."""
+        self._env, self._adapter = cfg(), adapter
         self.observation_space = spaces.Box(-np.inf, np.inf, adapter.obs_shape)
         self.action_space = adapter.action_space
 

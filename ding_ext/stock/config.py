@@ -20,7 +20,7 @@ from ding_ext.policies import POLICIES
 from ding_ext.settings.loading import merge, plain
 from ding_ext.settings.overrides import assign, flatten, get
 from ding_ext.stock.activations import build_activations, describe_activations
-from ding_ext.stock.adapter import Adapter
+from ding_ext.stock.adapter import AdaptedEnv, Adapter
 
 _CREATED = "env_manager", "replay_buffer", "collector", "evaluator"  # whole sections of create_config
 _CONTINUOUS_HEADS = {"td3": "regression", "ddpg": "regression", "d4pg": "regression", "sac": "reparameterization"}
@@ -48,7 +48,7 @@ def policy_class(section: Mapping[str, Any]) -> Any:
 def policy_keys(section: Mapping[str, Any]) -> list[str]:
     """The dotted keys that this policy, its model and the workers of its pipeline read."""
     cls = policy_class(section)
-    create = {"env_manager": {"type": "base"}, "policy": {"type": section["type"]}}
+    create = {"env": {}, "env_manager": {"type": "base"}, "policy": {"type": section["type"]}}
     keys = [*flatten(_compile({"policy": {}}, create).policy), "collect.n_sample", "random_collect_size"]
     if cls.default_model is not Policy.default_model:
         policy = object.__new__(cls)  # only an instance can name its model, and building one needs the model's keys
@@ -152,8 +152,8 @@ def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
     return main, create
 
 
-def compiled_config(config: Mapping[str, Any]) -> EasyDict:
-    return _compile(*split_config(config))
+def compiled_policy_config(config: Mapping[str, Any]) -> EasyDict:
+    return _compile(*split_config(config)).policy
 
 
 def _compile(main: Mapping[str, Any], create: Mapping[str, Any]) -> EasyDict:
@@ -162,6 +162,8 @@ def _compile(main: Mapping[str, Any], create: Mapping[str, Any]) -> EasyDict:
 
         create = merge(create, {"policy": {"type": f"{create['policy']['type']}_command"}})
         try:
-            return compile_config(EasyDict(main), create_cfg=EasyDict(create), auto=True, save_cfg=False)
+            return compile_config(
+                EasyDict(main), env=AdaptedEnv, create_cfg=EasyDict(create), auto=True, save_cfg=False
+            )
         except Exception as error:
             raise ConfigError(f"DI-engine cannot compile this config. {describe(error)}") from error

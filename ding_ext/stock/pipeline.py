@@ -5,12 +5,11 @@ import functools
 import gc
 import math
 import os
+import statistics
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
-import torch
-from ding.envs import get_vec_env_setting
 from ding.utils import POLICY_REGISTRY
 from easydict import EasyDict
 
@@ -20,7 +19,7 @@ from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.settings.loading import merge
 from ding_ext.settings.overrides import get
 from ding_ext.stock.adapter import AdaptedEnv
-from ding_ext.stock.config import compiled_config, split_config
+from ding_ext.stock.config import split_config
 from ding_ext.stock.policy import StockPolicy
 
 _OWN_FILES = "stock"  # DI-engine's logs, within the run folder
@@ -35,6 +34,7 @@ class StockTrainer:
 
     def __init__(self, config: Mapping[str, Any], policy: StockPolicy) -> None:
         self._config, self.policy, self.env_steps = config, policy, 0
+        self._returns: list[float] = []
 
     def start(self, saved: dict[str, Any] | None) -> None:
         """The pipeline makes its own envs."""
@@ -54,7 +54,7 @@ class StockTrainer:
         failure: BaseException | None = None
         with _contained(folder), _replaced(POLICY_REGISTRY, name, watched):
             try:
-                pipeline((main, create), main.seed, self._env_setting(config), max_env_step=2**62)
+                pipeline((main, create), main.seed, self._env_setting(), max_env_step=2**62)
             except _Stop as stop:
                 failure = stop.args[0] and stop.args[0].with_traceback(None)
             except Exception as error:
@@ -70,18 +70,22 @@ class StockTrainer:
             return self.policy.updates // frequency > since["updates"] // frequency
         return self.env_steps // every > since["env_steps"] // every
 
+    def take_figures(self) -> dict[str, float]:
+        returns, self._returns = self._returns, []
+        return {"train_return_mean": statistics.fmean(returns)} if returns else {}
+
     def snapshot(self, envs_intact: bool) -> None:
         return None
 
     def close(self) -> None:
         """`run` leaves nothing open."""
 
-    def _env_setting(self, config: Mapping[str, Any]) -> list[Any]:
-        """What makes an env, and the settings of each collecting and each evaluating one."""
-        cls, *settings = get_vec_env_setting(compiled_config(config).env)
-        adapter = self.policy.adapter
-        adapter.action_space.seed(derive_seed(config["seed"], "warm-up"))  # `random_collect_size` samples from it
-        return [functools.partial(AdaptedEnv, cls, adapter), *settings]
+    def _env_setting(self) -> list[Any]:
+        """The class of the envs, and the `cfg` of each collecting and each evaluating one."""
+        envs, adapter = self.policy.envs, self.policy.adapter
+        adapter.action_space.seed(derive_seed(self._config["seed"], "warm-up"))  # for `random_collect_size`
+        collecting = envs.makers(self._config["env"]["collector_env_num"])
+        return [functools.partial(AdaptedEnv, adapter), collecting, envs.makers(1, evaluation=True)]
 
     def _watched(self, base: Any, proceed: Callable[[], bool]) -> type:
         trainer, policy, users_folder = self, self.policy, Path.cwd()
@@ -99,6 +103,11 @@ class StockTrainer:
                     raise _Stop(None)
                 return super()._get_setting_collect(command_info)
 
+            def _process_transition(self, obs: Any, output: Any, timestep: Any) -> Any:
+                if timestep.done:
+                    trainer._returns.append(float(timestep.info["eval_episode_return"]))
+                return super()._process_transition(obs, output, timestep)
+
             def _forward_learn(self, *args: Any, **kwargs: Any) -> Any:
                 logs = super()._forward_learn(*args, **kwargs)
                 for log in logs if isinstance(logs, list) else [logs]:
@@ -115,7 +124,7 @@ def _contained(folder: Path) -> Iterator[None]:
     """Keeps the pipeline's files in the run folder, its chatter off the screen and its seeding to itself."""
     # Inside a repository it would also run git, and copy the user's uncommitted changes.
     no_git = _replaced(os.environ, "GIT_DIR", os.devnull)
-    with contextlib.chdir(folder), no_git, quiet(), PrivateGlobals(0), torch.random.fork_rng([]):
+    with contextlib.chdir(folder), no_git, quiet(), PrivateGlobals(0):
         yield
 
 

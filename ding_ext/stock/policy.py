@@ -12,19 +12,20 @@ from ding.torch_utils import to_ndarray
 
 from ding_ext.core.errors import ConfigError, describe
 from ding_ext.core.imports import quiet
-from ding_ext.core.protocols import Task
 from ding_ext.core.trees import Tree
+from ding_ext.envs.factory import EnvFactory
 from ding_ext.policies import Policy
 from ding_ext.policies.base import Extras, Weights, check_weights
 from ding_ext.policies.networks import select_device
-from ding_ext.stock.config import adapter_for, compiled_config
+from ding_ext.stock.config import adapter_for, compiled_policy_config
 
 
 class StockPolicy(Policy):
-    """`inner` is the DI-engine policy. During training it is the pipeline's own."""
+    """`inner` is the DI-engine policy. During training it is the pipeline's own, and acts in `envs`."""
 
-    def __init__(self, config: Mapping[str, Any], task: Task) -> None:
-        cfg, self._space = compiled_config(config).policy, task.action_space
+    def __init__(self, config: Mapping[str, Any], envs: EnvFactory) -> None:
+        self.envs, task = envs, envs.task(1)
+        cfg, self._space = compiled_policy_config(config), task.action_space
         self.adapter = adapter_for(config, task)
         select_device(cfg.cuda)  # DI-engine would fall back to the CPU in silence
         self.on_policy: bool = cfg.on_policy

@@ -10,7 +10,7 @@ from ding.policy import CQLPolicy
 from ding.utils import POLICY_REGISTRY
 
 import ding_ext
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.resolve import resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import load_config
@@ -101,9 +101,10 @@ def test_an_activation_survives_the_saved_config():
         resolve(config)
 
 
-def test_the_hindsight_config_becomes_batched_dqn_and_says_so(capsys):
-    config = resolve(HER, {"env.n_bits": 7, "policy.other.her.her_strategy": "final", "policy.double": False}).config
-    assert "runs as batched_dqn with policy.her" in capsys.readouterr().err
+def test_the_hindsight_config_becomes_batched_dqn_and_says_so():
+    overrides = {"env.n_bits": 7, "policy.other.her.her_strategy": "final", "policy.double": False}
+    with pytest.warns(Notice, match="runs as batched_dqn with policy.her"):
+        config = resolve(HER, overrides).config
     expected = {
         "type": "batched_dqn",
         "her.strategy": "final",
@@ -123,4 +124,5 @@ def test_the_hindsight_config_becomes_batched_dqn_and_says_so(capsys):
 
 @pytest.mark.slow
 def test_the_hindsight_config_solves_unchanged():
-    assert ding_ext.train(HER).status == "solved"
+    with pytest.warns(Notice, match="runs as batched_dqn"):
+        assert ding_ext.train(HER).status == "solved"

@@ -73,12 +73,19 @@ def test_our_envs_in_serial_pipeline(name, env, policy, manager):
     assert stock_result() == (True, True)
 
 
-@pytest.mark.parametrize(
-    ("policy", "more"), [("dqn", {}), ("random", {}), ("explore_dqn", {"exploration": "boltzmann"})]
-)
 @pytest.mark.slow
-def test_the_ding_command(policy, more):
-    main, create = stock_pair("bitflip", {"n_bits": 4}, policy, **more)
+def test_our_random_policy_in_serial_pipeline():
+    with quiet():
+        from ding.entry import serial_pipeline
+
+        serial_pipeline(stock_pair("bitflip", {"n_bits": 4}, "random"), max_env_step=200)
+        gc.collect()
+    assert stock_result() == (True, True)
+
+
+@pytest.mark.slow
+def test_the_ding_command():
+    main, create = stock_pair("bitflip", {"n_bits": 4}, "explore_dqn", exploration="boltzmann")
     lines = "from easydict import EasyDict", f"main_config = EasyDict({main})", f"create_config = EasyDict({create})"
     Path("config.py").write_text("\n".join(lines))
     status, _, err = finish(
@@ -121,6 +128,18 @@ def test_a_stock_run_repeats_and_leaves_no_trace_in_the_process():
     assert torch.equal(torch.get_rng_state(), torch_state)
     with pytest.raises(ConfigError, match="cannot --resume.*batched_dqn"):
         ding_ext.train(output_dir="first", resume=True)
+
+
+@pytest.mark.slow
+def test_a_stock_run_obeys_callbacks_and_a_budget_in_seconds():
+    def enough(row, policy):
+        Path("seen").write_text(str(row["train_return_mean"]))  # in the user's folder, not in the pipeline's
+        return True
+
+    config = toy_config({"type": "tests.toys:ToyEnv", "constant": True}, {"type": "dqn"}, 10**6, eval_every=40)
+    result = ding_ext.train(config, callbacks=[enough])
+    assert (result.status, len(metrics(result.run_dir)), Path("seen").read_text()) == ("finished", 1, "5.0")
+    assert ding_ext.train(config, {"max_seconds": 1e-3}).env_steps < 40
 
 
 @pytest.mark.slow
