@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ding_ext.cli.common import add_overrides, add_source, heavy_imports
+from ding_ext.cli.common import add_overrides, add_source, heavy_imports, source
 from ding_ext.cli.report import report
 
 
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
         from ding_ext.studies.sweep import sweep
 
     seeds, grid = parse_seeds(arguments.seeds), parse_grid(arguments.grid)
-    cells = plan_cells(arguments.config, parse_overrides(arguments.overrides), grid, seeds)
+    cells = plan_cells(source(arguments), parse_overrides(arguments.overrides), grid, seeds)
     root = Path(arguments.output_dir).expanduser()
     failures = sweep(cells, root, arguments.workers, arguments.ray, progress=True)
     report(root)

@@ -11,6 +11,7 @@ from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import flatten
 
 RETURN = "eval_return_mean"
+JUDGED = {"return": RETURN, "success": "eval_success"}  # by env.judged_by
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Run:
     @property
     def score(self) -> float | None:
         return self.result.get(RETURN)
+
+    @property
+    def judged_score(self) -> float | None:
+        """The final figure in the units of `stop_value`."""
+        return None if self.score is None else self.result.get(JUDGED[self.config.get("env.judged_by", "return")], 0.0)
 
     @property
     def solved(self) -> bool:

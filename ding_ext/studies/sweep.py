@@ -31,7 +31,7 @@ def sweep(
         ray = None
     if ray is not None and workers is None:
         workers = len(missing)  # all are queued, so a cluster that can grow sees the demand
-    with open_workers(root, workers, cells[0].config["threads"], ray) as pool:
+    with open_workers(root, workers, cells[0].config, ray) as pool:
         return finish(missing, len(cells), root, pool, progress)
 
 

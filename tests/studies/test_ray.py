@@ -37,7 +37,7 @@ def cluster(monkeypatch):
 
 
 @pytest.mark.slow
-def test_cells_survive_a_workers_death_and_match_local_runs(cluster, tmp_path):
+def test_cells_survive_a_workers_death_and_match_local_runs_and_a_search_runs_too(cluster, tmp_path):
     address, env = cluster
     assert address.startswith("127.0.0.1:")
     toy = {"type": "toy", "fault": "die", "at": 30, "once": str(tmp_path / "died")}
@@ -52,6 +52,12 @@ def test_cells_survive_a_workers_death_and_match_local_runs(cluster, tmp_path):
         assert same_weights(weights(f"s/seed_{seed}"), weights(f"local{seed}"))
         assert metrics(f"s/seed_{seed}")[0]["loss"] == metrics(f"local{seed}")[0]["loss"]
     assert Path("s/report.html").exists()
+
+    effort = "--trials", 6, "--finalists", 1, "--repeats", 1, "--space", "policy.learn.learning_rate=log:1e-6..1e-1"
+    command = ROOT / "entry" / "search_main.py", "-c", "toy.yaml", "-o", "t", "eval_every=40", "--ray", address
+    status, out, err = finish(start(*command, *effort, env=env))
+    assert (status, len(list(Path("t").glob("trials/*/result.json")))) == (0, 6), err
+    assert ding_ext.train("t/best.yaml").status == "finished"
 
 
 def test_it_never_starts_a_cluster():

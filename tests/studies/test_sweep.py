@@ -49,22 +49,29 @@ def test_the_grid_wins_over_an_override_and_keeps_the_rest(fixed, grid, key, exp
     assert [str(get(cell.config["policy"], key)).rpartition(":")[2] for cell in cells] == expected.split()
 
 
+@pytest.mark.slow
+def test_a_sweep_takes_an_env_by_name(in_process):
+    assert main(["sweep", "--env", "CartPole-v1", "-o", "s", "--seeds", "3", "max_env_step=64"]) == 0
+    assert RunFolder("s/seed_3").read_result()["status"] == "finished"
+
+
 def test_two_keys_of_a_grid_may_not_collide():
     with pytest.raises(ConfigError, match="policy.exploration.path undoes policy.exploration"):
         plan_cells("bitflip", {}, {"policy.exploration": ["greedy"], "policy.exploration.path": ["ucb"]}, [0])
 
 
 @pytest.mark.slow
-def test_cells_are_ordinary_runs_and_only_the_missing_ones_run_again(capsys):
+def test_cells_are_ordinary_runs_and_only_the_missing_ones_run_again(capsys, request):
     command = ["sweep", "-c", "bitflip", "-o", "s", "--grid", "policy.exploration=e_greedy,ucb", *arguments(TINY)]
     assert main([*command, "--seeds", "0"]) == 0
+    request.getfixturevalue("in_process")
     stamp = Path("s/policy.exploration=ucb/seed_0/result.json").stat().st_mtime_ns
     assert main([*command, "--seeds", "0-1", "--workers", "1"]) == 0
     assert Path("s/policy.exploration=ucb/seed_0/result.json").stat().st_mtime_ns == stamp
     assert capsys.readouterr().out.count(": finished") == 4
     assert {"report.html", "summary.csv", "curves.png"} <= {path.name for path in Path("s").iterdir()}
-    ding_ext.train("bitflip", TINY | {"policy.exploration": "ucb", "seed": 1}, "alone")
-    assert same_weights(weights("alone"), weights("s/policy.exploration=ucb/seed_1"))
+    ding_ext.train("bitflip", TINY | {"policy.exploration": "ucb"}, "alone")
+    assert same_weights(weights("alone"), weights("s/policy.exploration=ucb/seed_0"))
     assert main([*command, "env.n_bits=5"]) == 2
     assert main([*command, "max_env_step=100"]) == 2
     Path("s/policy.exploration=ucb/seed_0/result.json").write_text("{")
@@ -84,7 +91,7 @@ def test_a_cell_that_raises_or_kills_its_worker_does_not_stop_the_rest():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.slow
-def test_an_interrupted_sweep_saves_its_cell_and_goes_on_from_there(number):
+def test_an_interrupted_sweep_saves_its_cell_and_goes_on_from_there(number, in_process):
     command = ["-c", "bitflip", "-o", "s", "--seeds", "0", *arguments(TINY)]
     process, cell = start(ROOT / "entry" / "sweep_main.py", *command, "max_env_step=1e9"), RunFolder("s/seed_0")
     wait_for(lambda: process.poll() is not None or cell.read_metrics())

@@ -1,0 +1,84 @@
+"""The ranges of a search as typed, and Optuna's choice of the next point in them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.imports import import_extra, quiet
+from ding_ext.settings import text
+from ding_ext.settings.loading import plain
+
+_RANDOM_TRIALS = 8  # before the sampler has enough to learn from
+_RESOLUTION = 1e-3  # of an interval: finer digits only lengthen the labels
+
+
+class Choices(NamedTuple):
+    """Optuna sees indices, since a choice may be a list or a section."""
+
+    examples: list[Any]
+
+    def distribution(self, optuna: Any) -> Any:
+        return optuna.distributions.CategoricalDistribution(range(len(self.examples)))
+
+    def to_setting(self, point: int) -> Any:
+        return self.examples[point]
+
+    def to_point(self, setting: Any) -> int:
+        return self.examples.index(setting)
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+    @property
+    def examples(self) -> list[float]:
+        return [self.low, self.high]
+
+    def distribution(self, optuna: Any) -> Any:
+        kind = optuna.distributions.IntDistribution if self.whole else optuna.distributions.FloatDistribution
+        return kind(self.low, self.high, self.log)
+
+    def to_setting(self, point: float) -> float:
+        if self.whole:
+            return point
+        width = point * math.log(self.high / self.low) if self.log else self.high - self.low
+        digits = -math.floor(math.log10(width * _RESOLUTION))
+        return float(min(max(round(point, digits), self.low), self.high))
+
+    def to_point(self, setting: float) -> float:
+        return setting
+
+
+Range = Choices | Interval
+
+
+def parse_range(key: str, typed: str, current: Any) -> Range:
+    """`A,B,C`, `LOW..HIGH` or `log:LOW..HIGH`. Whole ends give whole numbers, unless the setting is a float now."""
+    source, log = f"--space {key}={typed}", typed.strip().startswith("log:")
+    if not log and ("," in typed or ".." not in typed):
+        return Choices(plain(text.parse(f"[{typed}]", source)))
+    ends = [plain(text.parse(end, source)) for end in typed.strip().removeprefix("log:").split("..")]
+    if len(ends) != 2 or "..." in typed or not all(type(end) in (int, float) and abs(end) < 1e18 for end in ends):
+        raise ConfigError(f"{source}: write a range as 0.8..1.0, log:1e-4..1e-2 or 64,128,256.")
+    low, high = ends
+    if low >= high or (log and low <= 0):
+        raise ConfigError(f"{source}: the low end must be below the high end, and above 0 on a log scale.")
+    return Interval(low, high, log, whole=type(low) is type(high) is int and not isinstance(current, float))
+
+
+def propose(space: Mapping[str, Range], ranking: Sequence[Mapping[str, Any]], seed: int) -> dict[str, Any]:
+    """Settings to try next, given those tried so far, best first. The sampler (TPE) uses no more than their order."""
+    optuna = import_extra("optuna", "search")
+    distributions = {key: span.distribution(optuna) for key, span in space.items()}
+    with quiet():
+        sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed % 2**32)
+        study = optuna.create_study(direction="minimize", sampler=sampler)
+        for rank, settings in enumerate(ranking):
+            points = {key: span.to_point(settings[key]) for key, span in space.items()}
+            study.add_trial(optuna.trial.create_trial(params=points, distributions=distributions, value=rank))
+        points = study.ask(distributions).params
+    return {key: span.to_setting(points[key]) for key, span in space.items()}

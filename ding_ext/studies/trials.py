@@ -1,0 +1,115 @@
+"""The first stage of a search: trials on one seed each, chosen by Optuna, of which the weak stop early."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.randomness import derive_seed
+from ding_ext.resolve import Experiment
+from ding_ext.runs.folder import RunFolder
+from ding_ext.runs.progress import Progress
+from ding_ext.studies.cells import Cell, check_variant
+from ding_ext.studies.contrast import in_short
+from ding_ext.studies.reading import JUDGED, Run, read_run
+from ding_ext.studies.record import TRIALS, Record, Trial
+from ding_ext.studies.space import Range, propose
+from ding_ext.studies.stopping import Bar
+from ding_ext.studies.sweep import is_missing
+from ding_ext.studies.work import COMPLETE, record_failure
+from ding_ext.studies.workers import Workers
+
+
+class Trials:
+    """A trial is in the record before it starts, and the sampler keeps no other state."""
+
+    def __init__(
+        self, start: Experiment, space: Mapping[str, Range], root: Path, record: Record, stop_early: bool
+    ) -> None:
+        self.record, self._start, self._space, self._root, self._stop_early = record, start, space, root, stop_early
+        self._trials = record.trials
+        ended = [number for number, trial in enumerate(self._trials) if trial.score is not None]
+        self._runs = [self._read(number) for number in ended]
+
+    def run(self, count: int, pool: Workers, progress: bool) -> None:
+        count = max(count, len(self._trials))
+        with contextlib.closing(Progress(count, "trials", progress, len(self.ranking()))) as bar:
+            for cell, error in pool.run(self._cells(count)):
+                if error is not None:
+                    record_failure(cell, self._root / cell.name, error)
+                trial = self._settle(int(Path(cell.name).name), cell, error)
+                done, figure = len(self.ranking()), self._start.settings.env.judged_by
+                outcome = trial.error or f"{figure} {trial.score:.4g}"
+                line = f"[{done}/{count}] {cell.name} ({in_short(trial.settings)}): {trial.status}, {outcome}"
+                bar.report(line, trial.status)
+                bar.advance(done)
+
+    def ranking(self) -> list[int]:
+        """The trials that have ended, best first: the solved by their steps, the rest by score, then the failed."""
+
+        def merit(number: int) -> tuple[bool, float]:
+            trial = self._trials[number]
+            if trial.status == "solved":
+                return True, -trial.env_steps
+            return False, -math.inf if trial.score is None else trial.score
+
+        ended = [number for number, trial in enumerate(self._trials) if trial.status != "running"]
+        return sorted(ended, key=merit, reverse=True)
+
+    def _cells(self, count: int) -> Iterator[Cell]:
+        """Lazily, so that each proposal and each bar knows all trials that have ended by then."""
+        settings = self._start.settings
+        for number in range(count):
+            if number == len(self._trials):
+                tried = [self._trials[other].settings for other in self.ranking()]
+                proposal = propose(self._space, tried, derive_seed(settings.seed, "search", number))
+                self._trials.append(Trial(settings=proposal))
+                self.record.write(self._root)
+            if self._trials[number].status != "running":
+                continue
+            try:
+                experiment = check_variant(self._start.config, {}, self._trials[number].settings)
+            except ConfigError as error:  # values that are each allowed, but not together
+                self._update(number, status="failed", error=str(error))
+                continue
+            config = experiment.config | {"seed": offset_seed(self._start, number)}
+            figure, stop_value = JUDGED[settings.env.judged_by], settings.env.stop_value
+            bar = Bar.set_by(self._runs, figure, stop_value) if self._stop_early else None
+            cell = Cell(f"{TRIALS}/{number}", config, not experiment.is_stock, bar)
+            if is_missing(cell, self._root):
+                yield cell
+            else:
+                self._settle(number, cell, None)
+
+    def _settle(self, number: int, cell: Cell, error: str | None) -> Trial:
+        run = self._read(number)
+        status, steps = run.result["status"], run.result.get("env_steps", 0)
+        if status not in COMPLETE:
+            return self._update(number, status="failed", env_steps=steps, error=str(error)[:300])
+        self._runs.append(run)
+        outcome, left = {"score": run.judged_score, "env_steps": steps}, _steps_left(run)
+        if status == "finished" and left > 0 and cell.bar and cell.bar.stops(run.metrics):
+            return self._update(number, status="stopped early", steps_left=left, **outcome)
+        return self._update(number, status=status, **outcome)
+
+    def _update(self, number: int, **outcome: Any) -> Trial:
+        self._trials[number] = self._trials[number].model_copy(update=outcome)
+        self.record.write(self._root)
+        return self._trials[number]
+
+    def _read(self, number: int) -> Run:
+        return read_run(str(number), RunFolder(self._root / TRIALS / str(number)))
+
+
+def _steps_left(run: Run) -> int:
+    """Of its budget, or as many as it had time left for at its pace."""
+    steps, budget = run.result["env_steps"], run.config["max_env_step"]
+    if (seconds := run.config.get("max_seconds")) is not None:
+        budget = min(budget, int(steps * seconds / run.result["train_seconds"]))
+    return budget - steps
+
+
+def offset_seed(start: Experiment, offset: int) -> int:
+    return (start.settings.seed + offset) % 2**31
