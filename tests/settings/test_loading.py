@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.settings import Settings
+from ding_ext.resolve import resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import load_config, plain
 from ding_ext.settings.overrides import parse_overrides
@@ -170,6 +171,17 @@ def test_dicts_past_the_limits_are_refused():
     for key, value in ("a", deep), ("a", wide), ("a", loop), ("a." * 600 + "a", 1):
         with pytest.raises(ConfigError, match="the limit of"):
             load_config({key: value})
+        with pytest.raises(ConfigError, match="the limit of"):
+            resolve("bitflip", {key: value})
+
+
+def test_what_was_typed_reaches_the_resolved_config():
+    Path("c.yaml").write_text("env.type: bitflip\nenv.n_bits: 7\npolicy.type: batched_dqn")
+    typed = "policy.model={activation: tanh}", "policy.model={dueling: no}", "exp_name=1.10", "init_from=2.50"
+    config = resolve("c.yaml", parse_overrides(typed)).config
+    model = config["policy"]["model"]
+    assert (config["env"]["n_bits"], model["activation"], model["dueling"]) == (7, "tanh", False)
+    assert (config["exp_name"], Path(config["init_from"]).name) == ("1.10", "2.50")
 
 
 LOOKALIKES = st.sampled_from(["none", "1e5", "True", "010", "", "1.5", "<<"])
