@@ -136,5 +136,5 @@ class EnvFactory:
         return ManagedEnvs(self.makers(task.num_envs, evaluation), task, processes)
 
     def _construct(self, cfg: Mapping[str, Any]) -> BaseEnv:
-        with PrivateGlobals(self.seed):
+        with PrivateGlobals(self.seed), quiet():
             return self.cls(EasyDict(cfg))

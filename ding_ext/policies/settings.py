@@ -37,7 +37,7 @@ class ModelSettings(Settings):
 class LearnSettings(Settings):
     batch_size: Annotated[int, Field(ge=1, le=65_536), Search("64,128,256,512")] = 128  # rows in an update
     optimizer: Literal["adam", "muon"] = "adam"  # muon costs more for each update, and often needs far fewer
-    learning_rate: Annotated[Positive, Search("log:1e-4..3e-2")] = 1e-3  # one rate serves both optimisers
+    learning_rate: Annotated[Positive, Search("log:1e-4..1e-1")] = 1e-3  # one rate serves both optimisers
     learning_rate_factor: Schedule | None = None  # multiplies the learning rate, by env steps
     betas: tuple[Beta, Beta] = (0.9, 0.999)  # the decay of the gradient's mean, and of its square
     weight_decay: NonNegative = 0.0  # decoupled, as in AdamW

@@ -13,6 +13,7 @@ from ding_ext.resolve.env_names import as_name
 from ding_ext.resolve.experiment import Experiment
 from ding_ext.resolve.overriding import AUTO, apply_overrides, as_changes, expand_env_names, take_policy_changes
 from ding_ext.resolve.stock import stock_experiment
+from ding_ext.resolve.stock_hindsight import has_hindsight
 from ding_ext.settings.loading import Source, load_config
 from ding_ext.settings.modules import find_modules
 from ding_ext.settings.overrides import get
@@ -28,6 +29,8 @@ def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Exper
     beside = [] if isinstance(source, Mapping) else [Path(source).expanduser().resolve().parent]
     find_modules(tree, changes, [*beside, Path.cwd()])
     expand_env_names(tree, changes)
+    if changes.get("policy.type") == "batched_dqn" and has_hindsight(tree):
+        del changes["policy.type"]  # it is translated to that anyway, and keeps its hindsight
     # Those for `auto` wait until it has picked a learner.
     wishes = (
         take_policy_changes(tree, changes) if changes.get("policy.type", get(tree, "policy.type")) == AUTO else None

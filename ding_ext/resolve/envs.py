@@ -29,6 +29,6 @@ def env_factory(section: Mapping[str, Any], settings: RunSettings) -> EnvFactory
         # Checked together, so that a misspelt key is compared with the loop's keys and the env's.
         both: Any = type("EnvSection", (cls.settings_class, EnvSection), {})
         section = plain(both.parse(section, "env"))
-    own = {key: value for key, value in {**plain(default_settings(cls)), **section}.items() if key not in loop_keys}
+    own = {key: value for key, value in plain({**default_settings(cls), **section}).items() if key not in loop_keys}
     manager, seed = settings.env_manager, derive_seed(settings.seed, "env construction") % 2**31
     return EnvFactory(cls, own, "subprocess" in manager.type, manager.overlap, seed)

@@ -56,7 +56,7 @@ class Experiment:
             from ding_ext.stock.pipeline import StockTrainer
 
             stock_policy: Any = self.make_policy()
-            return StockTrainer(self.config, stock_policy)  # type: ignore[return-value]
+            return StockTrainer(self.config, stock_policy)
         source = self.settings.init_from
         if source is None or not fresh:
             policy = self.make_policy()

@@ -12,7 +12,7 @@ from ding_ext.exploration.schedules import retyped
 from ding_ext.policies import policy_class
 from ding_ext.policies.curiosity import CATALOG as BONUS_CATALOG
 from ding_ext.resolve.env_names import as_name, env_section
-from ding_ext.settings.loading import plain
+from ding_ext.settings.loading import as_typed, plain
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
 from ding_ext.settings.run import EVAL_SHARE, EnvSection, RunSettings, task_names
 
@@ -27,7 +27,7 @@ _STOCK_ENV_KEYS = (PIPELINE_KEYS - set(EnvSection.model_fields)) | {"flatten_obs
 def as_changes(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Each value by its dotted key. A strategy and a schedule are values, and so replace the old one whole."""
     components = tuple(catalog.key for catalog in _COMPONENTS)
-    changes = flatten(plain(overrides), is_leaf=lambda key: key.startswith(components) or key.endswith(_SCHEDULES))
+    changes = flatten(as_typed(overrides), is_leaf=lambda key: key.startswith(components) or key.endswith(_SCHEDULES))
     return changes | ({"env": as_name(changes["env"])} if changes.get("env", {}) != {} else {})
 
 

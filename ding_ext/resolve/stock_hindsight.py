@@ -38,7 +38,7 @@ class _Counts(Settings):
 
 
 def has_hindsight(tree: Mapping[str, Any]) -> bool:
-    is_dqn_on_bitflip = (tree["policy"]["type"], tree["env"]["type"]) == ("dqn", "bitflip")
+    is_dqn_on_bitflip = (get(tree, "policy.type"), get(tree, "env.type")) == ("dqn", "bitflip")
     return is_dqn_on_bitflip and isinstance(get(tree, "policy.other.her"), Mapping)
 
 

@@ -151,7 +151,7 @@ class Supervisor:
 
     def _record(self) -> None:
         policy, env, figures = self._trainer.policy, self._settings.env, self._evaluate("evaluation")
-        row = self._counters() | figures | getattr(self._trainer, "take_figures", dict)() | policy.metrics()
+        row = self._counters() | figures | self._trainer.take_figures() | policy.metrics()
         self._log.add(row)
         best = self._best
         if best is None or best["eval_return_mean"] is None or rank(figures, env) >= rank(best, env):
