@@ -39,23 +39,34 @@ def _units(task: Task) -> list[Task]:
     ]
 
 
-PENDULUM, ACROBOT = Task("Pendulum-v1", -200, 30), Task("Acrobot-v1", -100, 45)
+PENDULUM, ACROBOT = Task("Pendulum-v1", -200, 15), Task("Acrobot-v1", -100, 25)
 GROUPS = {
     "ten": [
-        Task("CartPole-v1", 475, 20),
+        Task("CartPole-v1", 475, 10),
         PENDULUM,
         ACROBOT,
-        Task("MountainCar-v0", -120, 45),
-        Task("MountainCarContinuous-v0", 90, 60),
-        Task("Taxi-v4", 7, 60, 500),
-        Task("LunarLander-v3", 200, 90, 50),
-        Task("Hopper-v5", 2500, 240, 20),
-        Task("HalfCheetah-v5", 4000, 240, 10),
-        Task("dm_control/walker-walk", 700, 300, 10),
+        Task("MountainCar-v0", -120, 25),
+        Task("MountainCarContinuous-v0", 90, 30),
+        Task("Taxi-v4", 7, 40, 500),
+        Task("LunarLander-v3", 200, 70, 50),
+        Task("Hopper-v5", 2500, 160, 10),
+        Task("HalfCheetah-v5", 4000, 120, 10),
+        Task("dm_control/walker-walk", 700, 110, 5),
     ],
     "units": [*_units(PENDULUM), *_units(ACROBOT)],
-    "unseen": [],
-    "goals": [],
+    # No setting was chosen with these in view. The marks are Gymnasium's own thresholds.
+    "unseen": [
+        Task("FrozenLake-v1", 0.7, 15, 500),
+        Task("InvertedDoublePendulum-v5", 9100, 30, 10),
+        Task("LunarLanderContinuous-v3", 200, 50, 30),
+        Task("dm_control/cartpole-swingup", None, 40, 5),
+    ],
+    "goals": [
+        Task("bitflip", 0.95, 60, overrides="env.n_bits=20"),
+        Task("FetchReach-v4", 0.95, 45),
+        Task("PointMaze_UMaze-v3", 0.9, 90),
+    ],
+    "grids": [Task("MiniGrid-DoorKey-5x5-v0", 0.9, 30)],
 }
 
 

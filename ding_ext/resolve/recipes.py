@@ -38,14 +38,14 @@ def _replaying(task: Task) -> Tree:
     return {
         "max_env_step": 500_000,
         "eval_every": 2_000,
-        "env": {"collector_env_num": 32, "n_evaluator_episode": 10},
+        "env": {"collector_env_num": 32, "n_evaluator_episode": 20 if (task.time_limit or 1000) <= 200 else 10},
         "policy": {
             "discount_factor": discount(task),
             "normalize_observations": True,
             "normalize_rewards": True,
             "explore_until_rewarded": True,
             "random_collect_size": 1_000,
-            "model": {"encoder_hidden_size_list": _hidden(task), "layer_norm": True, "rescale_inputs": False},
+            "model": {"encoder_hidden_size_list": _hidden(task), "rescale_inputs": False},
             "learn": {
                 "optimizer": "muon",
                 "learning_rate": 7e-3,
@@ -65,6 +65,8 @@ def _replaying(task: Task) -> Tree:
 def dqn(task: Task) -> Tree:
     exploration = {"path": "e_greedy", "epsilon_schedule": _falling(0.5, 0.01, 10_000), "max_hold": 100}
     policy = {"type": "batched_dqn", "exploration": exploration, "nstep": 4, "action_gap": 0.7}
+    if (task.time_limit or 0) >= 1000:  # or a reward at the end of a long episode is out of sight
+        policy["discount_factor"] = 0.995
     return merge(_replaying(task), {"policy": policy | {"learn": {"batch_size": 128}}})
 
 
@@ -77,7 +79,8 @@ def sac(task: Task) -> Tree:
     }
     learn = {"batch_size": 256, "actor_update_freq": 2, "target_entropy": -0.5, "initial_temperature": 0.01}
     policy = {"type": "batched_sac", "exploration": exploration, "nstep": 3, "twin_minimum": False, "learn": learn}
-    return merge(_replaying(task), {"policy": policy})
+    # LayerNorm keeps the critics sane without the pessimism of their minimum. In DQN it blurred close values.
+    return merge(_replaying(task), {"policy": policy | {"model": {"layer_norm": True}}})
 
 
 def ppo(task: Task) -> Tree:
