@@ -8,7 +8,7 @@ from typing import Any
 from ding_ext.core.errors import ConfigError
 from ding_ext.policies import policy_class
 from ding_ext.resolve.arrays import array_experiment
-from ding_ext.resolve.auto import choose
+from ding_ext.resolve.auto import choose, headline
 from ding_ext.resolve.env_names import as_name
 from ding_ext.resolve.experiment import Experiment
 from ding_ext.resolve.overriding import AUTO, apply_overrides, as_changes, expand_env_names, take_policy_changes
@@ -41,10 +41,10 @@ def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Exper
             RunSettings.parse(tree | {"env": {"type": ""}, "policy": {}})  # a misspelt section is the likely cause
             raise ConfigError(f"{section}.type must be a name. `ding-ext list` shows the choices.")
     if wishes is not None:
-        tree, describe_choice = choose(tree, wishes, overridden)
+        tree, aside = choose(tree, wishes, overridden)
         overridden |= apply_overrides(tree, wishes, pace=False)
         experiment = array_experiment(tree, overridden)
-        return dataclasses.replace(experiment, headline=describe_choice(experiment))
+        return dataclasses.replace(experiment, headline=headline(experiment) + aside)
     if policy_class(tree["policy"]["type"]) is not None:
         return array_experiment(tree, overridden)
     for key in "init_from", "env_manager.overlap":

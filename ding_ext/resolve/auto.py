@@ -1,7 +1,7 @@
 """`policy.type=auto`: picking a recipe from what an env's interface shows, never from its name."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.spaces import SlateSpace, leaf_spaces
 from ding_ext.core.trees import at_path
 from ding_ext.exploration.catalog import short_name
-from ding_ext.policies import POLICIES
+from ding_ext.policies.ppo import PPOPolicy
+from ding_ext.policies.sac import SACPolicy
 from ding_ext.resolve import recipes
 from ding_ext.resolve.arrays import run_and_envs
 from ding_ext.resolve.experiment import Experiment
@@ -27,10 +28,8 @@ _GRID_CODES = 16, 32  # the first that covers the codes that were seen, with roo
 _NO_STEP_LIMIT = 10**9
 
 
-def choose(
-    tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]
-) -> tuple[Tree, Callable[[Experiment], str]]:
-    """`tree` over a recipe, and what words the choice. `wishes` are the user's own settings of the policy."""
+def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -> tuple[Tree, str]:
+    """`tree` over a recipe, and any remark on the choice. `wishes` are the user's own settings of the policy."""
     settings, envs = run_and_envs(tree, overridden)
     task = envs.task(settings.env.collector_env_num)
     grids = [path for path, leaf in leaf_spaces(task.observation_space) if is_grid(leaf)]
@@ -42,9 +41,11 @@ def choose(
         if steps is None or goal_problem(task.goal, steps):
             aside = " Hindsight is off, since the goals do not explain the rewards."
         else:
-            recipe = recipes.with_goal(recipe, task, steps)
+            recipe = recipes.with_goal(recipe, task, task.goal, steps)
     if any(is_image(leaf) for _, leaf in leaf_spaces(task.observation_space)) and not codes:
         recipe = recipes.with_images(recipe)
+    elif "max_env_step" in tree and "nstep" in recipe["policy"]:
+        recipe = recipes.with_few_steps(recipe, settings.max_env_step)
 
     threshold = envs.survey.reward_threshold
     if "max_env_step" not in tree and settings.max_seconds is not None:
@@ -55,7 +56,7 @@ def choose(
         recipe["env"].pop("stop_margin", None)
     if "eval_every" not in tree:
         recipe["eval_share"] = EVAL_SHARE
-    return merge(recipe, tree | {"policy": {}}), lambda experiment: _headline(experiment) + aside
+    return merge(recipe, tree | {"policy": {}}), aside
 
 
 def _learner_recipe(task: Task, codes: int | None, recurrent: bool) -> Tree:
@@ -64,7 +65,7 @@ def _learner_recipe(task: Task, codes: int | None, recurrent: bool) -> Tree:
         from ding_ext.policies.slateq.recipe import recipe
 
         return recipe(task)
-    if not POLICIES["batched_ppo"].accepts(space):  # type: ignore[attr-defined]
+    if not PPOPolicy.accepts(space):
         raise ConfigError(
             f"No learner takes the actions {space}. Give the env one Discrete, MultiDiscrete, MultiBinary or Box "
             "with env.wrappers, or write a learner of your own."
@@ -75,7 +76,7 @@ def _learner_recipe(task: Task, codes: int | None, recurrent: bool) -> Tree:
         return recipes.ppo_with_memory(task)
     if isinstance(space, spaces.Discrete):
         return recipes.dqn(task)
-    return recipes.sac(task) if POLICIES["batched_sac"].accepts(space) else recipes.ppo(task)  # type: ignore[attr-defined]
+    return recipes.sac(task) if SACPolicy.accepts(space) else recipes.ppo(task)
 
 
 def _grid_codes(grids: list[Any], steps: Transitions | None) -> int | None:
@@ -86,7 +87,7 @@ def _grid_codes(grids: list[Any], steps: Transitions | None) -> int | None:
     return next((codes for codes in _GRID_CODES if np.ptp(seen) > 0 and abs(seen).max() < codes - 4), None)
 
 
-def _headline(experiment: Experiment) -> str:
+def headline(experiment: Experiment) -> str:
     policy, settings = experiment.config["policy"], experiment.settings
     features = {
         "hindsight": policy.get("her"),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gym import spaces
 
-from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.protocols import Goal, Task, Transitions
 from ding_ext.core.spaces import leaf_spaces
 from ding_ext.settings.loading import merge
 
@@ -124,12 +124,19 @@ def with_images(recipe: Tree) -> Tree:
     return merge(recipe, {"policy": {"learn": {"batch_size": 64, "learning_rate": 1e-3}}})
 
 
-def with_goal(recipe: Tree, task: Task, steps: Transitions) -> Tree:
+def with_few_steps(recipe: Tree, steps: int) -> Tree:
+    """A small budget says that steps are dear, so more is learned from each."""
+    factor = min(max(50_000 // steps, 1), 4)
+    return merge(
+        recipe, {"policy": {"learn": {"update_per_collect": factor * recipe["policy"]["learn"]["update_per_collect"]}}}
+    )
+
+
+def with_goal(recipe: Tree, task: Task, goal: Goal, steps: Transitions) -> Tree:
     """`steps` are random ones. They tell whether the reward is sparse, and whether an episode can end in failure."""
-    assert task.goal is not None
-    achieved, desired = task.goal.read(steps.next_obs)
-    best = float(np.max(task.goal.score(desired, desired)[0]))
-    others = np.unique(np.concatenate([steps.reward, task.goal.score(achieved, desired[::-1])[0]]).astype(np.float32))
+    achieved, desired = goal.read(steps.next_obs)
+    best = float(np.max(goal.score(desired, desired)[0]))
+    others = np.unique(np.concatenate([steps.reward, goal.score(achieved, desired[::-1])[0]]).astype(np.float32))
     others = others[others < np.float32(best)]
     recipe = merge(recipe, {"policy": {"her": {"candidates": 4}, "nstep": 1, "explore_until_rewarded": False}})
     if isinstance(task.action_space, spaces.Box):
@@ -139,7 +146,7 @@ def with_goal(recipe: Tree, task: Task, steps: Transitions) -> Tree:
 
     # Rewards become -1 and 0, so values count steps. Where an episode can fail, that would make failing pay.
     gamma, worst = min(recipe["policy"]["discount_factor"], 0.98), float(others[0])
-    can_fail = bool(((steps.discount == 0) & ~task.goal.is_met(steps.next_obs)).any())
+    can_fail = bool(((steps.discount == 0) & ~goal.is_met(steps.next_obs)).any())
     shift, scale = 0.0 if can_fail else -best, 1 / (best - worst)
     low, high = (min((worst + shift) * scale, 0), max((best + shift) * scale, 0))
     policy: Tree = {

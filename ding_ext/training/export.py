@@ -86,7 +86,8 @@ def _encode(segment: Segment, leaf: Tensor) -> Tensor:
     flat = leaf.unsqueeze(-1).flatten(1)
     if isinstance(segment, Numbers):
         return flat.float() * torch.from_numpy(segment.scale) + torch.from_numpy(segment.shift)
-    assert isinstance(segment, OneHots)
+    if not isinstance(segment, OneHots):
+        raise TypeError(f"{type(segment).__name__} has no form in torch")
     indices = torch.minimum(flat.float() - torch.tensor(segment.first).float(), torch.tensor(segment.sizes - 1).float())
     owner = np.repeat(np.arange(len(segment.sizes)), segment.sizes)  # of each column
     code = np.arange(segment.width) - segment.offsets[owner]

@@ -124,7 +124,7 @@ def rescaled(env_id, observations=1.0, rewards=1.0):
 
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "CartPole-v1"])
 def test_units_do_not_change_what_is_learned(env_id):
-    overrides = {"max_env_step": 1056, "env.n_evaluator_episode": 1}
+    overrides = {"max_env_step": 1056, "env.n_evaluator_episode": 1, "policy.learn.update_per_collect": 2}
     for name, units in ("plain", (1, 1)), ("other", (1024, 2**-10)):
         ding_ext.train(overrides=overrides, env=lambda units=units: rescaled(env_id, *units), output_dir=name)
     for name, array in weights("plain").items():
@@ -133,7 +133,7 @@ def test_units_do_not_change_what_is_learned(env_id):
 
 
 def test_overlap_repeats_and_lags_by_one_step():
-    overrides = {"max_env_step": 1120, "env.n_evaluator_episode": 2}
+    overrides = {"max_env_step": 1056, "env.n_evaluator_episode": 2}
     plain = ding_ext.train(overrides=overrides, env="Pendulum-v1")
     first, _ = (
         ding_ext.train(None, overrides | {"env_manager.overlap": True}, name, env="Pendulum-v1") for name in "ab"
@@ -143,7 +143,7 @@ def test_overlap_repeats_and_lags_by_one_step():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("env", "steps", "mark"), [("CartPole-v1", 30_000, 400), ("Pendulum-v1", 16_000, -300)])
+@pytest.mark.parametrize(("env", "steps", "mark"), [("CartPole-v1", 26_000, 400), ("Pendulum-v1", 8_000, -300)])
 def test_it_learns(env, steps, mark):
     assert ding_ext.train(env=env, overrides={"max_env_step": steps}).eval_return_mean > mark
 
