@@ -34,6 +34,18 @@ def shipped_configs() -> dict[str, Path]:
 def load_config(source: Source) -> dict[str, Any]:
     if isinstance(source, Mapping):
         return _merged(source)
+    path = _find(source)
+    tree = _run(path) if path.suffix.lower() == ".py" else _read(path)
+    return {"exp_name": path.stem} | _merged(tree)
+
+
+def check_file(source: str) -> None:
+    """Refuses a config that cannot be found or parsed, without running or importing anything."""
+    if (path := _find(source)).suffix.lower() != ".py":
+        _merged(_read(path))
+
+
+def _find(source: str | os.PathLike[str]) -> Path:
     path, shipped = Path(source).expanduser(), shipped_configs()
     if not path.is_file():
         if str(source) not in shipped:
@@ -43,8 +55,7 @@ def load_config(source: Source) -> dict[str, Any]:
         raise ConfigError(f"{path} must be a .py, .yaml or .json file.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MiB for a config.")
-    tree = _run(path) if path.suffix.lower() == ".py" else _read(path)
-    return {"exp_name": path.stem} | _merged(tree)
+    return path
 
 
 def read_tree(path: Path) -> dict[str, Any]:

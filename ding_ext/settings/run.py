@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.settings import Count, NonNegative, Positive, Settings
-from ding_ext.settings.overrides import differences
+from ding_ext.settings.overrides import assign, differences
 
 EnvCount = Annotated[int, Field(ge=1, le=16_384)]
 MAX_EPISODES = 1_000_000
@@ -76,6 +76,15 @@ RESUMABLE_CHANGES = (
     "exp_name", "max_env_step", "max_seconds", "eval_every", "eval_share", "checkpoint_seconds", "threads", "callbacks",
     "module_path", "env.stop_value", "env.stop_margin", "env.evaluator_env_num", *EVALUATION_SETTINGS, "policy.cuda",
 )  # fmt: skip
+
+
+def check_overrides(overrides: Mapping[str, Any]) -> None:
+    """Checks the values of those that set the run's own settings. The others need the env and the learner."""
+    own = set(RunSettings.dotted_keys()) - {"env", "env_manager", "policy"}
+    tree = {"env": {"type": ""}, "policy": {}}
+    for key in own & overrides.keys():
+        assign(tree, key, overrides[key])
+    RunSettings.parse(tree)
 
 
 def check_resumable(saved: Mapping[str, Any], config: Mapping[str, Any]) -> None:

@@ -76,6 +76,12 @@ def test_a_mistake_exits_2_with_one_message_and_no_folder(command, message, caps
     assert not list(Path().iterdir())
 
 
+@pytest.mark.parametrize("mistake", ["-c bitflp", "-c bitflip max_env_step=many"])
+def test_a_mistake_in_the_file_or_the_runs_settings_is_found_before_torch_is_imported(mistake):
+    status, _, err = finish(start("-X", "importtime", ROOT / "entry" / "serial_main.py", *mistake.split()))
+    assert (status, "error: " in err, "torch" in err) == (2, True, False)
+
+
 def test_overrides_stand_anywhere_among_the_flags(capsys):
     assert (
         main(["train", "env.n_bits=7", "-c", "bitflip", "max_env_step=1e3", "-s", "3", "--print-config", "threads=2"])
@@ -91,7 +97,7 @@ def test_a_resume_with_nothing_to_do_says_how_to_go_on(capsys):
     assert main(["train", "--resume", "-o", "r", "max_env_step=480"]) == 0
     assert "nothing was trained" not in capsys.readouterr().out
     assert main(["train", "--resume", "-o", "r"]) == 0
-    assert "nothing was trained. To go on, raise max_env_step." in capsys.readouterr().out
+    assert "nothing was trained. To go on, raise max_env_step" in capsys.readouterr().out
 
 
 def test_a_reader_that_leaves_costs_neither_the_run_nor_a_traceback():
