@@ -14,7 +14,7 @@ from ding_ext.envs.factory import EnvFactory, env_class
 from ding_ext.policies import Policy
 from ding_ext.resolve import Experiment, resolve
 from ding_ext.resolve.experiment import as_callback
-from ding_ext.resolve.resuming import read_progress, rescore_best
+from ding_ext.resolve.resuming import read_progress, rescore_best, restore_weights
 from ding_ext.runs.files import write_text
 from ding_ext.runs.folder import RunFolder, locked
 from ding_ext.runs.progress import say
@@ -74,6 +74,8 @@ def train(
         trainer = stack.enter_context(contextlib.closing(experiment.make_trainer(fresh=saved is None)))
         evaluator = stack.enter_context(contextlib.closing(experiment.make_evaluator(settings.env.n_evaluator_episode)))
         trainer.start(saved)
+        if saved is not None:
+            restore_weights(trainer.policy, history["weights"])
         del saved  # as large as the replay
         if history.get("best") is not None:
             rescore_best(history["best"], experiment, evaluator)

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from ding_ext.policies import Policy, PolicySettings
+from ding_ext.policies.dqn import DQNPolicy
 
 
 def normed(space, width=64, dropout=0.05):
@@ -53,7 +54,6 @@ class Climber(Policy):
     """Not a Learner, and it draws from the global generators."""
 
     settings_class = ClimberSettings
-    saved = ("level",)
 
     def __init__(self, task, settings, seed):
         self.settings, self.level = settings, torch.rand(1).numpy()
@@ -77,3 +77,17 @@ class Climber(Policy):
 
 def stop_at_200(row, policy):
     return row["env_steps"] >= 200
+
+
+class Listed(DQNPolicy):
+    """Keeps a network, its target and its optimiser in a list."""
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        network = self.new_network("extra", 1)
+        self.extra = [network, self.new_target(network), self.new_optimizer(network)]
+
+    def gradient_step(self, batch):
+        network, target, optimizer = self.extra
+        optimizer.minimize((network(batch["obs"]) - target(batch["obs"]).detach() - 1).square())
+        return super().gradient_step(batch)

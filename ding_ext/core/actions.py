@@ -4,7 +4,7 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.spaces import SlateSpace
+from ding_ext.core.spaces import LARGEST_REAL_BOUND, SlateSpace
 
 
 class ActionScale:
@@ -14,6 +14,8 @@ class ActionScale:
         self.space, self.size = space, space.low.size
         low, high = space.low.ravel().astype(np.float32), space.high.ravel().astype(np.float32)
         bounded = np.isfinite(low) & np.isfinite(high) & (low < high)
+        if is_integer_box(space):  # which has no infinity to say "no bound" with
+            bounded &= high - low < LARGEST_REAL_BOUND
         self.low, self.high = low, high
         low, high = np.where(bounded, low, np.float32(-1)), np.where(bounded, high, np.float32(1))
         self.centre, self.radius = high / 2 + low / 2, high / 2 - low / 2

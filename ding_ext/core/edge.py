@@ -41,17 +41,17 @@ def readable_part(space: Any) -> tuple[spaces.Space, list[str]]:
     return readable, left_out
 
 
-def without_huge_bounds(space: spaces.Space) -> spaces.Space:
+def without_huge_bounds(space: spaces.Space, limit: float = LARGEST_REAL_BOUND) -> spaces.Space:
     """An action space in which a bound that only stands for "none" is infinite."""
     if isinstance(space, spaces.Dict):
-        return ordered_dict_space({key: without_huge_bounds(part) for key, part in space.spaces.items()})
+        return ordered_dict_space({key: without_huge_bounds(part, limit) for key, part in space.spaces.items()})
     if isinstance(space, spaces.Tuple):
-        return spaces.Tuple([without_huge_bounds(part) for part in space.spaces])
+        return spaces.Tuple([without_huge_bounds(part, limit) for part in space.spaces])
     if not isinstance(space, spaces.Box) or space.dtype.kind != "f":
         return space
-    wide = space.high / 2 - space.low / 2 >= LARGEST_REAL_BOUND / 2
-    low = np.where(wide & (space.low <= -LARGEST_REAL_BOUND), -np.inf, space.low).astype(space.dtype)
-    high = np.where(wide & (space.high >= LARGEST_REAL_BOUND), np.inf, space.high).astype(space.dtype)
+    wide = space.high / 2 - space.low / 2 >= limit / 2
+    low = np.where(wide & (space.low <= -limit), -np.inf, space.low).astype(space.dtype)
+    high = np.where(wide & (space.high >= limit), np.inf, space.high).astype(space.dtype)
     return spaces.Box(low, high, space.shape, space.dtype)
 
 
@@ -103,10 +103,10 @@ def action_converter(space: Any, discrete_shape: tuple[int, ...] = ()) -> Callab
 
 def success_in(info: Mapping[str, Any]) -> float | None:
     """What Gymnasium's two conventional keys say, if anything."""
-    value = info.get("is_success")
-    if value is None:
-        value = info.get("success")
-    return None if value is None else float(np.mean(value))
+    for key in "is_success", "success":
+        if (value := info.get(key)) is not None and np.asarray(value).dtype.kind in "biuf":
+            return float(np.mean(value))
+    return None
 
 
 def _parts(space: spaces.Space, obs: Tree, path: Path) -> Any:

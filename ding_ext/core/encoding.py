@@ -124,6 +124,10 @@ class Encoder:
             if not isinstance(leaf, spaces.Box) and not Choices.describes(leaf):
                 raise ConfigError(f"Observations of the space {leaf} cannot be encoded.")
             if grid_codes is not None and is_grid(leaf):
+                if leaf.low.min() <= -grid_codes:
+                    raise ConfigError(
+                        f"policy.model.grid_codes counts from the low bound, and {leaf}'s is too low for that."
+                    )
                 segment = OneHots(path, leaf, self.size, grid_codes)
             elif is_image(leaf):
                 segment = Picture(path, leaf, self.size, channels_last=not verbatim)

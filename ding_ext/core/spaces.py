@@ -66,7 +66,7 @@ def describe_kind(space: spaces.Space) -> str:
         return type(space).__name__
     if space.dtype.kind != "f":
         return "whole numbers"
-    return "continuous" if space.is_bounded() else f"unbounded (a bound past {LARGEST_REAL_BOUND:g} counts as none)"
+    return "continuous" if space.is_bounded() else "unbounded (a bound past env.largest_bound counts as none)"
 
 
 def space_map(function: Callable[..., Any], space: spaces.Space, *values: Tree) -> Tree:

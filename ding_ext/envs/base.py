@@ -22,7 +22,7 @@ TRUNCATED = "TimeLimit.truncated"
 # DI-engine hands an env the whole `env` section of a config. These keys are addressed to its pipelines.
 PIPELINE_KEYS = frozenset(
     {"type", "import_names", "collector_env_num", "evaluator_env_num", "n_evaluator_episode", "stop_value", "manager"}
-    | {"cfg_type", "replay_path", "is_train", "max_eval_steps", "judged_by", "stop_margin"}
+    | {"cfg_type", "replay_path", "is_train", "max_eval_steps", "judged_by", "stop_margin", "largest_bound"}
 )
 
 

@@ -1,7 +1,9 @@
 """From a registry name and its settings to one env, or to many."""
 
+import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -65,7 +67,8 @@ class EnvFactory:
     cfg: Mapping[str, Any]
     subprocess: bool = False  # a process for each env
     overlap: bool = False  # the envs step outside this process, so that the learner can update meanwhile
-    seed: int = 0  # for a constructor that draws from the global generators. Every instance is then the same task
+    seed: int | None = None  # for what a constructor draws, so that every instance is the same task
+    largest_bound: float | None = None  # of an action, from which it counts as none
 
     def make(self) -> BaseEnv:
         return self._construct({**default_settings(self.cls), **self.cfg})
@@ -92,7 +95,7 @@ class EnvFactory:
                     env.seed(0, False)
                     env.reset()
                 observations, left_out = readable_part(env.observation_space)
-                actions = without_huge_bounds(to_gym(env.action_space))
+                actions = without_huge_bounds(to_gym(env.action_space), self.largest_bound or math.inf)
                 has_twin = hasattr(env, "make_twin") and env.make_twin(1) is not None
                 env.close()
         except ConfigError:
@@ -136,5 +139,5 @@ class EnvFactory:
         return ManagedEnvs(self.makers(task.num_envs, evaluation), task, processes)
 
     def _construct(self, cfg: Mapping[str, Any]) -> BaseEnv:
-        with PrivateGlobals(self.seed), quiet():
+        with contextlib.nullcontext() if self.seed is None else PrivateGlobals(self.seed), quiet():
             return self.cls(EasyDict(cfg))

@@ -22,7 +22,7 @@ from ding_ext.core.trees import Tree, leaves
 from ding_ext.envs.base import TRUNCATED, Env, EnvSettings
 from ding_ext.envs.cartpole import CartPoleArrays
 from ding_ext.envs.gymnasium_goals import goal_of
-from ding_ext.envs.gymnasium_loading import WrapperSettings, layers, load_env, wrapped
+from ding_ext.envs.gymnasium_loading import WrapperSettings, is_registered, layers, load_env, wrapped
 
 
 class GymnasiumSettings(EnvSettings):
@@ -31,7 +31,7 @@ class GymnasiumSettings(EnvSettings):
     wrappers: tuple[WrapperSettings, ...] = ()  # each module:Class or {path, kwargs}, innermost first
     max_episode_steps: Count | None = None  # None keeps the registered time limit
     terminate_on_goal: bool = False  # says at once that a goal env without compute_terminated ends at its goal
-    info_mask: bool = True  # moves an action_mask from `info` into the observation
+    info_mask: bool | None = None  # moves an action_mask from `info` into the observation. None: for our learners
 
     @field_validator("wrappers", mode="before")
     @classmethod
@@ -77,9 +77,9 @@ class GymnasiumEnv(Env):
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
         self.time_limit = min(limits, default=None)
         # A threshold is in the units of the env as it was registered.
-        if env.spec is not None and ":" not in self.settings.env_id and not self._is_altered():
+        if env.spec is not None and is_registered(self.settings.env_id) and not self._is_altered():
             self.reward_threshold = env.spec.reward_threshold
-        self._reads_mask = self.settings.info_mask and not self.settings.flatten_obs
+        self._reads_mask = bool(self.settings.info_mask) and not self.settings.flatten_obs
         self._reads_mask &= Choices.describes(actions) and not has_action_mask(space)
         self._mask_size, self._nested = self._size_of_first_mask(), isinstance(space, spaces.Dict)
         if self._mask_size:
@@ -100,7 +100,8 @@ class GymnasiumEnv(Env):
         """No space declares a mask in `info`, so it takes a reset to find one."""
         if self._reads_mask:
             with contextlib.suppress(Exception), PrivateGlobals(0), quiet():  # the first real reset reports a failure
-                return _joined(self._env.reset(seed=0)[1][ACTION_MASK]).size
+                mask = self._env.reset(seed=0)[1].get(ACTION_MASK)
+                return 0 if mask is None else _joined(mask).size
         return 0
 
     def _reseed(self) -> None:

@@ -64,9 +64,10 @@ def wrapped(env: gymnasium.Env, wrappers: Sequence[WrapperSettings]) -> gymnasiu
 def is_registered(env_id: str) -> bool:
     """Imports the module of a `module:Id`, or else whichever installed package has the id."""
     module, _, name = env_id.rpartition(":")
-    candidates = [module] if module else [plugin for plugin in _PLUGINS if importlib.util.find_spec(plugin)]
-    if module:
-        import_module(module, "env.env_id")
+    if module:  # a class of the user's may be called Pendulum too
+        has_attribute = hasattr(import_module(module, "env.env_id"), name)
+        return name in gymnasium.registry if has_attribute else _in_registry(name)
+    candidates = [plugin for plugin in _PLUGINS if importlib.util.find_spec(plugin)]
     while not _in_registry(name):
         if not candidates:
             return False

@@ -13,7 +13,12 @@ from ding_ext.envs.group import EnvGroup
 
 class LocalGroup:
     def __init__(self, build: Callable[[], EnvGroup]) -> None:
-        self._group = build()
+        try:
+            self._group = build()
+        except ConfigError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise EnvError(f"The env failed to start. {describe(error)}") from error
 
     def ask(self, method: str, *arguments: Any) -> None:
         self._method, self._arguments = method, arguments

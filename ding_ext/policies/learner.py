@@ -28,7 +28,7 @@ Batch = Mapping[str, Tensor]  # the same on the device, with observations and re
 
 
 class Learner(Policy):
-    """Networks and optimisers that are kept as attributes are saved for a resume. `saved` names any other state."""
+    """Its networks and optimisers are saved for a resume. `saved` names any other state."""
 
     name: ClassVar[str] = ""  # its policy.type, if it is one of ours
     settings_class: ClassVar[type[LearnerSettings]] = LearnerSettings
@@ -250,9 +250,29 @@ class Learner(Policy):
         return {f"{name}.{key}": np.array(array) for name, state in states.items() for key, array in state.items()}
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
-        check_weights(weights, self.get_weights())
+        own = self.get_weights()
+        if not self.settings.normalize_rewards:  # the scale of returns then only sizes a bonus, and can start afresh
+            returns = {name: array for name, array in own.items() if name.startswith("returns.")}
+            weights = {**returns, **weights}
+        check_weights(weights, own)
         for name, holder in self.weight_holders.items():
             holder.load_state_dict({key: np.array(weights[f"{name}.{key}"]) for key in holder.state_dict()})
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"nested": [part.state_dict() for part in self._nested_parts()]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        for part, saved in zip(self._nested_parts(), state.get("nested", []), strict=True):
+            part.load_state_dict(saved)
+
+    def _parts(self) -> list[Stateful]:
+        return [*self.weight_holders.values(), *self._optimizers]
+
+    def _nested_parts(self) -> list[Stateful]:
+        """Those that are no attribute of their own, as in a list of critics."""
+        named = {id(getattr(self, name)) for name in self._saved_names()}
+        return [part for part in self._parts() if id(part) not in named]
 
     def _saved_names(self) -> list[str]:
         kinds, first_names = Network | Adam | RunningMoments, dict[int, str]()

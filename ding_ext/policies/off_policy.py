@@ -8,6 +8,7 @@ from pydantic import Field
 
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.settings import Count, Search, Settings
+from ding_ext.core.state import Stateful
 from ding_ext.exploration import EGreedyParameters, ExplorationSetting, RunPhase
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner
@@ -98,7 +99,7 @@ class OffPolicyLearner(Learner):
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         super().set_weights(weights)
         for target, online in self._targets:
-            target.move_towards(online, 1.0)
+            target.load_state_dict(online.state_dict())  # with any frozen weights, which `move_towards` skips
 
     def end_episodes(self) -> None:
         super().end_episodes()
@@ -107,6 +108,9 @@ class OffPolicyLearner(Learner):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(dict(state))
         self._set_phase()
+
+    def _parts(self) -> list[Stateful]:
+        return [*super()._parts(), *(target for target, _ in self._targets)]
 
     def _set_phase(self) -> None:
         warming = self.env_steps < self.settings.random_collect_size

@@ -125,8 +125,6 @@ class Replay(Stateful):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes format 1 too, which had another name for DQN's mask, and held whole observations twice."""
         arrays = {"bootstrap_mask" if name == "weight" else name: x for name, x in state["ring"]["arrays"].items()}
-        if "next_mask" in self._names:  # the masks that envs give in `info` were not read then
-            arrays.setdefault("next_mask", np.ones(1, bool))
         old_next_pictures = self._split_pictures(arrays) if self._pixels and "pictures" not in arrays else None
         super().load_state_dict(state | {"ring": state["ring"] | {"arrays": arrays}})
         if self._next_pictures is not None and old_next_pictures is not None:

@@ -24,6 +24,7 @@ __all__ = ["Experiment", "resolve"]
 
 def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Experiment:
     tree, changes = load_config(source), as_changes(overrides or {})
+    _keep_format_1_meaning(tree)
     if callable(tree.get("env")):
         tree["env"] = as_name(tree["env"])
     beside = [] if isinstance(source, Mapping) else [Path(source).expanduser().resolve().parent]
@@ -51,3 +52,15 @@ def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Exper
         if get(tree, key):
             raise ConfigError(f"{key} works with our learners and your own, not in DI-engine's pipelines.")
     return stock_experiment(tree, overridden)
+
+
+def _keep_format_1_meaning(tree: dict[str, Any]) -> None:
+    """Such a config.yaml spells out every setting of its time. Its weights know neither masks in `info` nor a limit."""
+    if (
+        {"module_path", "checkpoint_seconds"} <= tree.keys()
+        and "eval_share" not in tree
+        and isinstance(tree.get("env"), dict)
+    ):
+        tree["env"].setdefault("largest_bound", None)
+        if tree["env"].get("type") == "gymnasium":
+            tree["env"].setdefault("info_mask", False)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from gym import spaces
 
 from ding_ext.core.encoding import is_grid, is_image
@@ -25,6 +24,7 @@ from ding_ext.settings.run import EVAL_SHARE
 
 Tree = dict[str, Any]
 _GRID_CODES = 16, 32  # the first that covers the codes that were seen, with room for some that were not
+_LONGEST_EPISODE = 2_000
 _NO_STEP_LIMIT = 10**9
 
 
@@ -32,7 +32,7 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
     """`tree` over a recipe, and any remark on the choice. `wishes` are the user's own settings of the policy."""
     settings, envs = run_and_envs(tree, overridden)
     task = envs.task(settings.env.collector_env_num)
-    grids = [path for path, leaf in leaf_spaces(task.observation_space) if is_grid(leaf)]
+    grids = {path: leaf for path, leaf in leaf_spaces(task.observation_space) if is_grid(leaf)}
     steps = probe(envs) if grids or task.goal else None
     codes = None if wishes.get("policy.model.encoder") else _grid_codes(grids, steps)
     recipe, aside = _learner_recipe(task, codes, bool(wishes.get("policy.model.recurrent"))), ""
@@ -41,7 +41,7 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
         if steps is None or goal_problem(task.goal, steps):
             aside = " Hindsight is off, since the goals do not explain the rewards."
         else:
-            recipe = recipes.with_goal(recipe, task, task.goal, steps)
+            recipe = recipes.with_goal(recipe, task, task.goal, steps, wishes)
     if any(is_image(leaf) for _, leaf in leaf_spaces(task.observation_space)) and not codes:
         recipe = recipes.with_images(recipe)
     elif "max_env_step" in tree and "nstep" in recipe["policy"]:
@@ -54,6 +54,10 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
         recipe["env"] |= {"stop_value": threshold, "stop_margin": 1.0}
     if tree["env"].get("stop_value") is not None:  # the user's own mark is met as it stands
         recipe["env"].pop("stop_margin", None)
+    if tree["env"].get("judged_by", judged_by := recipe["env"].get("judged_by", "return")) != judged_by:
+        recipe["env"].pop("stop_value", None)  # it is in the other figure's units
+    if task.time_limit is None:  # an untrained policy may never end an episode
+        recipe["env"]["max_eval_steps"] = _LONGEST_EPISODE
     if "eval_every" not in tree:
         recipe["eval_share"] = EVAL_SHARE
     return merge(recipe, tree | {"policy": {}}), aside
@@ -79,12 +83,13 @@ def _learner_recipe(task: Task, codes: int | None, recurrent: bool) -> Tree:
     return recipes.sac(task) if SACPolicy.accepts(space) else recipes.ppo(task)
 
 
-def _grid_codes(grids: list[Any], steps: Transitions | None) -> int | None:
+def _grid_codes(grids: Mapping[Any, spaces.Box], steps: Transitions | None) -> int | None:
     """A picture uses the range of a byte. A grid whose values all stay small holds codes."""
     if not grids or steps is None:
         return None
-    seen = np.concatenate([np.ravel(at_path(steps.next_obs, path)) for path in grids])
-    return next((codes for codes in _GRID_CODES if np.ptp(seen) > 0 and abs(seen).max() < codes - 4), None)
+    seen = [at_path(steps.next_obs, path).astype(float) - space.low for path, space in grids.items()]
+    highest = max(codes.max() for codes in seen)  # counted from the low bound, as the one-hots are
+    return next((codes for codes in _GRID_CODES if 0 < highest < codes - 4), None)
 
 
 def headline(experiment: Experiment) -> str:

@@ -31,4 +31,4 @@ def env_factory(section: Mapping[str, Any], settings: RunSettings) -> EnvFactory
         section = plain(both.parse(section, "env"))
     own = {key: value for key, value in plain({**default_settings(cls), **section}).items() if key not in loop_keys}
     manager, seed = settings.env_manager, derive_seed(settings.seed, "env construction") % 2**31
-    return EnvFactory(cls, own, "subprocess" in manager.type, manager.overlap, seed)
+    return EnvFactory(cls, own, "subprocess" in manager.type, manager.overlap, seed, settings.env.largest_bound)

@@ -1,6 +1,7 @@
 """A checked config, with all that is needed to run it."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,8 +32,15 @@ class Experiment:
         return policy_class(self.config["policy"]["type"]) is None
 
     def notices(self) -> list[str]:
-        left_out = self.envs.survey.left_out
-        return [f"No network can read {', '.join(left_out)}, so the policy does not see it."] if left_out else []
+        notices = []
+        if left_out := self.envs.survey.left_out:
+            notices.append(f"No network can read {', '.join(left_out)}, so the policy does not see it.")
+        if re.search(":Normalize(Observation|Reward)", str(self.envs.cfg.get("wrappers"))):
+            notices.append(
+                "A wrapper's running statistics are neither saved nor shared with evaluation, and they scale the "
+                "reported returns. policy.normalize_observations and policy.normalize_rewards do it right."
+            )
+        return notices
 
     def search_ranges(self) -> dict[str, str]:
         """The ranges that the learner declares beside its settings, by dotted key."""

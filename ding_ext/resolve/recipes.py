@@ -1,5 +1,6 @@
 """The settings that `auto` picks from. Each was tuned across tasks, never for one."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -132,7 +133,7 @@ def with_few_steps(recipe: Tree, steps: int) -> Tree:
     )
 
 
-def with_goal(recipe: Tree, task: Task, goal: Goal, steps: Transitions) -> Tree:
+def with_goal(recipe: Tree, task: Task, goal: Goal, steps: Transitions, wishes: Mapping[str, Any]) -> Tree:
     """`steps` are random ones. They tell whether the reward is sparse, and whether an episode can end in failure."""
     achieved, desired = goal.read(steps.next_obs)
     best = float(np.max(goal.score(desired, desired)[0]))
@@ -155,7 +156,8 @@ def with_goal(recipe: Tree, task: Task, goal: Goal, steps: Transitions) -> Tree:
         "reward_shift": shift + 0.0,
         "reward_scale": scale,
     }
-    policy["target_clip"] = [round(bound / (1 - gamma), 4) for bound in (low, high)]
+    if not wishes.keys() & {"policy.discount_factor", "policy.reward_shift", "policy.reward_scale"}:  # which move it
+        policy["target_clip"] = [round(bound / (1 - gamma), 4) for bound in (low, high)]
     env = {"judged_by": "success", "stop_value": 0.99, "n_evaluator_episode": 30, "evaluator_env_num": 10}
     if not isinstance(task.action_space, spaces.Box):
         env |= {"n_evaluator_episode": 200, "evaluator_env_num": None}

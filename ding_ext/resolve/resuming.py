@@ -1,9 +1,13 @@
 """What a resumed run takes from its folder, and the checks that it is still the same run."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.randomness import derive_seed
+from ding_ext.policies import Policy
 from ding_ext.resolve import Experiment, resolve
 from ding_ext.runs.checkpoints import load_checkpoint
 from ding_ext.runs.folder import RunFolder
@@ -39,6 +43,13 @@ def read_progress(folder: RunFolder, experiment: Experiment) -> tuple[dict[str, 
     if best is not None:
         best["config"] = text.dump(config_of(best, folder))
     return last.pop("trainer"), last | {"best": best}
+
+
+def restore_weights(policy: Policy, weights: Mapping[str, np.ndarray]) -> None:
+    """For a user's policy whose `saved` does not name its weights. The others have them back already."""
+    present = policy.get_weights()
+    if not all(np.array_equal(present.get(name, ()), array) for name, array in weights.items()):
+        policy.set_weights(weights)
 
 
 def rescore_best(best: dict[str, Any], experiment: Experiment, evaluator: Evaluator) -> None:

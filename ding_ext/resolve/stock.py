@@ -35,8 +35,6 @@ def stock_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> Exper
     envs = env_factory(keep_only(tree["env"], set(tree["env"]) - set(for_stock)), settings)
     if "rescale_actions" in envs.cfg:  # DI-engine's continuous policies act in [-1, 1], and leave the rest to the env
         envs = dataclasses.replace(envs, cfg={**envs.cfg, "rescale_actions": True})
-    if "info_mask" in envs.cfg:  # its models have no input for a mask
-        envs = dataclasses.replace(envs, cfg={**envs.cfg, "info_mask": False})
     if "eval_every" in overridden:
         get(tree, "policy.eval.evaluator", {}).pop("eval_freq", None)
     task = envs.task(settings.env.collector_env_num)

@@ -15,7 +15,7 @@ from ding_ext.settings.overrides import flatten
 
 # A change of these can leave every shape as it was, and still give the weights another meaning.
 _MEANING = "policy.model.", "env.flatten_obs", "env.rescale_actions"
-_HARMLESS = "policy.model.init_scale"
+_HARMLESS, _ENCODER = "policy.model.init_scale", "policy.model.encoder"
 
 
 class StoredWeights(NamedTuple):
@@ -24,10 +24,17 @@ class StoredWeights(NamedTuple):
 
     def check_meaning(self, config: Mapping[str, Any]) -> None:
         """Raises a ValueError if `config` would read the weights in another way than they were trained."""
-        given = flatten(config)
-        for key, trained in flatten(self.config).items():
-            if key.startswith(_MEANING) and key != _HARMLESS and given.get(key, trained) != trained:
+        given = _meaning(config)
+        for key, trained in _meaning(self.config).items():
+            if given.get(key, trained) != trained:
                 raise ValueError(f"The weights were trained with {key}={trained!r}, and this has {given[key]!r}.")
+
+
+def _meaning(config: Mapping[str, Any]) -> dict[str, Any]:
+    flat = flatten(config, is_leaf=lambda key: key.endswith("_kwargs"))
+    if isinstance(flat.get(_ENCODER), str):  # it may have moved to another module
+        flat[_ENCODER] = flat[_ENCODER].rpartition(":")[2]
+    return {key: value for key, value in flat.items() if key.startswith(_MEANING) and key != _HARMLESS}
 
 
 def locate(run: str | Path) -> tuple[Path, Path]:

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.settings import Count, NonNegative, Positive, Settings
+from ding_ext.core.spaces import LARGEST_REAL_BOUND
 from ding_ext.settings.overrides import assign, differences
 
 EnvCount = Annotated[int, Field(ge=1, le=16_384)]
@@ -24,9 +25,14 @@ class EnvSection(Settings):
     evaluator_env_num: EnvCount | None = None  # None: one for each episode, as far as that is cheap
     n_evaluator_episode: Annotated[int, Field(ge=1, le=MAX_EPISODES)] = 20  # distinct episodes in each evaluation
     max_eval_steps: Count = 100_000  # cuts an evaluation episode that does not end by itself
+    largest_bound: Positive | None = LARGEST_REAL_BOUND  # an action's bound of this size or more counts as none
     judged_by: Literal["return", "success"] = "return"  # the figure that picks the best weights and stops the run
     stop_value: Annotated[float, Field(allow_inf_nan=True, le=float("inf"))] | None = None  # that figure's pass mark
     stop_margin: NonNegative = 0.0  # standard errors by which an evaluation must pass it
+
+    def model_post_init(self, context: Any) -> None:
+        if self.judged_by == "success" and self.stop_value is not None and self.stop_value < 0:
+            raise ValueError(f"stop_value={self.stop_value} is no success rate. For a return, set env.judged_by=return")
 
     @field_validator("import_names", mode="before")
     @classmethod

@@ -15,7 +15,7 @@ _COMPONENTS = ".type", ".path"  # the keys that name one
 # How many envs play, when a run ends, and in what form a learner sees the env. None of these changes a return.
 _SAME_PROBLEM = {
     "import_names", "collector_env_num", "evaluator_env_num", "n_evaluator_episode", "manager", "replay_path",
-    "stop_value", "stop_margin", "judged_by",
+    "stop_value", "stop_margin", "largest_bound", "judged_by",
     "flatten_obs", "rescale_actions", "info_mask", "convert_to_discrete_action_space", "terminate_on_goal",
 }  # fmt: skip
 

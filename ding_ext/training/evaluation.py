@@ -70,6 +70,8 @@ class EpisodeEvaluator:
                 if not playing.any():
                     break
                 envs.rest(~playing)
+        if playing.any():
+            figures["cut"] = playing.astype(float)
         return {name: values[:episodes] for name, values in figures.items()}
 
     def _episode_figures(self, step: Transitions) -> dict[str, np.ndarray]:
@@ -96,6 +98,8 @@ def _summary(episodes: dict[str, np.ndarray]) -> Figures:
         given = np.isfinite(values)
         if name in ("success", "is_success"):  # an episode that claims none had none
             summary["eval_success"] = float(values[given].sum() / len(values))
+        elif name == "cut":  # at max_steps, and so with only a part of its return
+            summary["eval_cut_share"] = float(values[given].sum() / len(values))
         elif given.all():
             summary[f"eval_{name}"] = float(values.mean())
         elif given.any():

@@ -95,11 +95,13 @@ def _encode(segment: Segment, leaf: Tensor) -> Tensor:
 
 
 def _input_names(paths: list[Any], space: spaces.Space, has_memory: bool) -> list[str]:
-    """A Dict's own keys, with dots where they nest. `obs` leads any other, and any key whose name is taken."""
+    """A Dict's own keys, with dots where they nest. `obs` leads any other, and a key that is taken or a number."""
     taken = {"action", "state", "next_state"} if has_memory else {"action"}
     names = [".".join(map(str, path)) for path in paths]
     plain = isinstance(space, spaces.Dict)
-    names = [name if plain and name not in taken else f"obs.{name}".rstrip(".") for name in names]
+    names = [
+        name if plain and name not in taken and not name.isdigit() else f"obs.{name}".rstrip(".") for name in names
+    ]
     return [*names, "state"] if has_memory else names
 
 

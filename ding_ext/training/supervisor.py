@@ -153,6 +153,10 @@ class Supervisor:
         policy, env, figures = self._trainer.policy, self._settings.env, self._evaluate("evaluation")
         row = self._counters() | figures | self._trainer.take_figures() | policy.metrics()
         self._log.add(row)
+        if env.judged_by == "success" and "eval_success" not in figures and len(self._log.rows) == 1:
+            warnings.warn(
+                "env.judged_by=success, but no episode has reported is_success or success.", Notice, stacklevel=1
+            )
         best = self._best
         if best is None or best["eval_return_mean"] is None or rank(figures, env) >= rank(best, env):
             self._best = self._checkpoint() | figures

@@ -140,9 +140,26 @@ def test_a_value_slightly_outside_a_box_passes():
         assert envs.step(np.zeros(4, int)).next_obs[0] == 1.25
 
 
+class Pendulum(Strict):
+    pass
+
+
+def test_a_users_class_wins_over_a_registered_env_of_its_name():
+    assert resolve(config_of(Pendulum)).task.action_space == gym_spaces.Discrete(2)
+
+
+def test_a_format_1_config_keeps_its_meaning():
+    config = resolve(toy_config({"type": "gymnasium", "env_id": "Taxi-v4"}, {"type": "random"}, 1)).config
+    del config["eval_share"], config["env"]["info_mask"]
+    assert resolve(config).task.observation_space == gym_spaces.Discrete(500)
+
+
 def test_a_huge_bound_is_no_bound():
     config = config_of(lambda: Strict(actions=spaces.Box(-1e10, 1e10, (1,))), {"type": "batched_ppo"})
     assert abs(resolve(config).make_policy().compute_actions(np.zeros(99, int))[0]).max() < 6
+    whole = config_of(lambda: Strict(actions=spaces.Box(-1e10, 1e10, (1,), np.int64)), {"type": "batched_ppo"})
+    assert abs(resolve(whole).make_policy().compute_actions(np.zeros(99, int))[0]).max() < 6
+    assert resolve(config, {"env.largest_bound": None}).task.action_space.high == np.float32(1e10)
     with pytest.raises(ConfigError, match="with bounds, but this env's are unbounded"):
         resolve(config, {"policy.type": "batched_td3"}).make_policy()
 
@@ -204,6 +221,9 @@ def test_success_covers_every_episode(info, success, capsys):
     assert f"success {success}" in capsys.readouterr().out
 
 
+IN_THE_MODULE = np.random.default_rng()
+
+
 class Dice:
     def __init__(self):
         self.generator = np.random.default_rng()
@@ -211,12 +231,14 @@ class Dice:
 
 class Gambler(Strict):
     def __init__(self):
-        super().__init__(spaces.Box(-9, 9, (9,)), observe=Gambler.draws)
+        super().__init__(spaces.Box(-9, 9, (12,)), observe=Gambler.draws)
         self.dice, self.legacy, self.python = Dice(), np.random.RandomState(), random.Random()
-        self.layout, self.spare = np.random.rand(), spaces.Box(0, 1, ())
+        self.layout, self.spare = np.random.rand() + self.np_random.random(), spaces.Box(0, 1, ())
+        self.listed, self.space = [np.random.default_rng()], type("Space", (), {})()
 
     def draws(self):
         own = [self.dice.generator, self.legacy, self.python, self.np_random, np.random, random]
+        own += [*self.listed, IN_THE_MODULE, np.random.default_rng()]
         return [*(source.random() for source in own), torch.rand(()).item(), self.spare.sample(), self.layout]
 
 
@@ -232,7 +254,7 @@ def test_whatever_an_env_draws_from_follows_the_runs_seed(manager):
     first, again, other = first_draws(1), first_draws(1), first_draws(2)
     assert (first == again).all()
     assert (first != other).all()
-    assert (first[0] != first[1]).tolist() == [True] * 8 + [False]  # all instances are one task
+    assert (first[0] != first[1]).tolist() == [True] * 11 + [False]  # all instances are one task
 
 
 class Contract(ToyEnv):

@@ -89,6 +89,13 @@ def test_only_a_first_visit_within_the_episode_is_novel():
     assert found == [1, 0, 0, 1, 1]
 
 
+def test_neighbouring_whole_numbers_are_different_observations():
+    space = spaces.Box(0, 255, (1,), np.uint8)
+    rows = Encoder(space)(np.arange(256)[:, None])
+    bonus = bonus_named("episodic", space)
+    assert all(bonus.novelty(rows[:1], row[None], np.zeros(1, bool)) for row in rows[1:])
+
+
 def test_rnd_tires_of_what_it_sees_and_its_bonus_averages_its_weight():
     bonus = bonus_named("rnd", spaces.Discrete(3), batch_size=1, weight=0.25)
     rows, done = np.eye(3, dtype=np.float32)[:, None], np.zeros(1, bool)

@@ -30,6 +30,7 @@ def test_an_encoder_with_layer_norm_and_dropout_learns_8_bits():
         NORMED | {"policy.exploration": "ucb"},
         NORMED | {"policy.exploration": "parameter_noise"},
         {"policy.model.encoder": "tests.own:batch_normed"},
+        NORMED | {"policy.type": "tests.own:Listed"},
         {"policy.type": "tests.own:Climber", "policy.step_size": 2},
     ],
 )
@@ -46,6 +47,12 @@ def test_what_is_the_users_follows_the_seed_and_resumes_bit_for_bit(overrides):
     assert not same_weights(halfway, weights("halves"))
     first, other = (resolve("bitflip", overrides | {"seed": seed}).make_policy().get_weights() for seed in (0, 1))
     assert not all(np.array_equal(first[name], other[name]) for name in first if "module" in name or name == "level")
+
+
+def test_other_arguments_for_the_encoder_are_refused_on_loading():
+    ding_ext.train("bitflip", TINY | NORMED | {"max_env_step": 8}, "r")
+    with pytest.raises(ConfigError, match="trained with policy.model.encoder_kwargs={}"):
+        ding_ext.load_policy("r", {"policy.model.encoder_kwargs.dropout": 0.9})
 
 
 def test_dropout_is_on_in_an_update():

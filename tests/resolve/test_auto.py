@@ -10,6 +10,7 @@ from ding_ext import ConfigError
 from ding_ext.cli import main
 from ding_ext.resolve import resolve
 from ding_ext.settings.overrides import get
+from tests.envs.test_edge import Strict
 from tests.toys import Reach, ToyEnv, metrics, same_weights, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
@@ -55,6 +56,20 @@ def test_it_says_what_it_picked_and_its_config_repeats_the_run(capsys):
     assert capsys.readouterr().out.startswith("auto picked batched_sac with e_greedy, for a budget of 1,056 steps.\n")
     assert ding_ext.train("r/config.yaml", output_dir="again").updates > 0
     assert same_weights(weights("r"), weights("again"))
+
+
+@pytest.mark.parametrize(("low", "dtype", "codes"), [(-1, np.int8, 16), (-128, np.int8, None), (0, bool, 16)])
+def test_a_board_is_read_as_codes_only_where_they_stay_apart(low, dtype, codes):
+    board = np.array([[max(low, -1), 0], [1, 1]], dtype)
+    config = resolve({"env": lambda: Strict(spaces.Box(low, 1, (2, 2), dtype), observe=lambda _: board)}).config
+    assert config["policy"]["model"]["grid_codes"] == codes
+
+
+def test_a_goal_recipe_keeps_nothing_that_an_override_makes_wrong():
+    config = resolve({"env": "bitflip"}, {"env.judged_by": "return", "policy.discount_factor": 0.999}).config
+    assert (config["env"]["stop_value"], config["policy"]["target_clip"]) == (None, None)
+    with pytest.raises(ConfigError, match="no success rate"):
+        resolve({"env": "bitflip"}, {"env.stop_value": -5})
 
 
 def test_a_budget_of_the_users_is_spent_whole():

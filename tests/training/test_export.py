@@ -62,7 +62,7 @@ def test_masks_nesting_and_normalisation_are_in_the_file(env, policy, inputs):
     )
     assert set(ding_ext.export("r", "p.onnx")["inputs"]) == inputs
     greedy = ding_ext.load_policy("r").without_evaluation_noise()
-    made = ding_ext.make_env("gymnasium", **env)
+    made = ding_ext.make_env("gymnasium", **env, info_mask=True)
     made.seed(1)
     obs = stack([made.reset() for _ in range(20)])
     feed = (

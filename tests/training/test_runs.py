@@ -62,7 +62,8 @@ def test_evaluation_plays_the_asked_episodes_without_favouring_short_ones():
 
 def test_an_endless_episode_is_cut():
     config = toy_config({"type": "toy", "length": -1, "constant": True, "max_eval_steps": 7}, {"type": "random"}, 8)
-    assert ding_ext.train(config).eval_return_mean == 7
+    result = ding_ext.train(config)
+    assert (result.eval_return_mean, result.eval_cut_share) == (7, 1)
 
 
 def test_a_run_is_never_overwritten(tiny_run):

@@ -31,12 +31,12 @@ class Curiosity(Stateful, ABC):
     params: Any  # of its parameters_class, which a subclass says in an annotation
 
     def __init__(self, params: CuriosityParameters, encoder: Encoder, num_envs: int, rng: np.random.Generator) -> None:
-        self.params, self.size, self.num_envs, self.rng = params, encoder.size, num_envs, rng
+        self.params, self.encoder, self.size, self.num_envs, self.rng = params, encoder, encoder.size, num_envs, rng
         self.real = np.zeros(encoder.size, bool)  # the columns that hold real numbers, not one-hots, bits or pixels
         for segment in encoder.segments:
             self.real[segment.columns] = isinstance(segment, Numbers) and segment.space.dtype.kind == "f"
         self._scale = ObservationNormalizer(np.flatnonzero(self.real), encoder.size, torch.device("cpu"))
-        self._pixels, self.steps, self.typical = encoder.pixels, 0, 0.0
+        self.steps, self.typical = 0, 0.0
 
     @abstractmethod
     def novelty(self, obs: np.ndarray, next_obs: np.ndarray, done: np.ndarray) -> np.ndarray:
@@ -57,5 +57,5 @@ class Curiosity(Stateful, ABC):
 
     def _standardised(self, rows: np.ndarray) -> np.ndarray:
         rows = rows.astype(np.float32)
-        rows[:, : self._pixels] /= 255
+        rows[:, : self.encoder.pixels] /= 255
         return self._scale(torch.from_numpy(rows)).numpy() if self.real.any() else rows

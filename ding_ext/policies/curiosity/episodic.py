@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ding_ext.core.encoding import Numbers
 from ding_ext.core.settings import Positive
 from ding_ext.policies.curiosity.base import Curiosity, CuriosityParameters
 
@@ -25,7 +26,11 @@ class EpisodicNovelty(Curiosity):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._cells = np.where(self.real, 1 / self.params.resolution, 1).astype(np.float32)
-        self._cells[: self._pixels] = 8  # shades of a pixel
+        self._cells[: self.encoder.pixels] = 8  # shades of a pixel
+        self._origin = np.zeros(self.size, np.float32)
+        for part in self.encoder.segments:
+            if isinstance(part, Numbers) and part.space.dtype.kind != "f":  # each whole number is a cell of its own
+                self._origin[part.columns], self._cells[part.columns] = part.shift, 1 / part.scale
         # Whole numbers, so that the sums in `_hashes` are exact in whatever order they are taken.
         self._factors = self.rng.integers(2**32, size=self.size).astype(np.float64)
         self.end_episodes()
@@ -42,4 +47,4 @@ class EpisodicNovelty(Curiosity):
         self._seen: list[dict[float, None]] = [{} for _ in range(self.num_envs)]  # as a checkpoint holds no sets
 
     def _hashes(self, rows: np.ndarray) -> list[float]:
-        return (np.rint(rows * self._cells) @ self._factors).tolist()
+        return (np.rint((rows - self._origin) * self._cells) @ self._factors).tolist()

@@ -15,6 +15,7 @@ from ding_ext.core.errors import ConfigError, describe
 from ding_ext.core.imports import import_object
 from ding_ext.core.randomness import PrivateGlobals, draw_seed
 from ding_ext.core.spaces import paths, space_map
+from ding_ext.core.trees import stack
 from ding_ext.policies.networks.layers import Convolution
 
 
@@ -59,7 +60,8 @@ class UserEncoder(nn.Module):
                 if not isinstance(module, nn.Module):
                     raise TypeError(f"it must return a torch.nn.Module, and gave {type(module).__name__}")
                 self.module = module.float().eval()
-                features = self(torch.zeros(rows, encoder.size))  # which also gives a lazy module its shapes
+                examples = encoder(stack([copy.deepcopy(encoder.space).sample()] * rows))
+                features = self(torch.from_numpy(examples).float())  # which also gives a lazy module its shapes
             self.module = copy.deepcopy(self.module)  # a factory may hand out the same one every time
         except Exception as error:
             raise ConfigError(f"policy.model.encoder={path} failed. {describe(error)}") from error
