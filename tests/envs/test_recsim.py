@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import gym
 import numpy as np
 import pytest
 from gym import spaces
 from scipy import stats
 
+import ding_ext
 from ding_ext import make_env
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.trees import leaves, stack
@@ -14,12 +17,29 @@ from ding_ext.envs import (
     make_recsim_env,
 )
 from ding_ext.envs.factory import EnvFactory, our_envs
-from ding_ext.envs.recsim.google import import_scenario
+from ding_ext.envs.recsim.google_scenarios import google_scenario, import_recsim
 from ding_ext.envs.recsim.scenarios import SCENARIOS
+from ding_ext.envs.recsim.settings import RecSimSettings
 from ding_ext.policies import RandomPolicy
 from ding_ext.training.evaluation import evaluate_policy
 
 each_scenario = pytest.mark.parametrize("scenario", SCENARIOS)
+CHANGED = {
+    "interest_evolution": {
+        "time_budget": 30, "num_topics": 7, "no_click_mass": 3, "step_penalty": 2, "video_length": 5,
+        "min_utility": -1, "max_utility": 2, "document_quality_factor": 0.5, "alpha_y_intercept": 0.6,
+    },
+    "interest_exploration": {
+        "no_click_mass": 3, "user_type_distribution": [0.6, 0.4], "topic_distribution": [0.5, 0.2, 0.3],
+        "user_document_mean_affinity_matrix": [[0, 0.5, 1], [1, 0, 0]], "topic_quality_mean": [0, 1, -1],
+        "user_document_stddev_affinity_matrix": [[0.3, 0.1, 0], [0.2, 0, 0]], "topic_quality_stddev": [0.4, 0.1, 0.2],
+    },
+    "long_term_satisfaction": {
+        "time_budget": 9, "sensitivity": 0.4, "memory_discount": 0.9, "innovation_stddev": 0.3,
+        "choc_mean": 3, "choc_stddev": 0.2, "kale_mean": 1, "kale_stddev": 0.7,
+    },
+}  # fmt: skip
+with_and_without_parameters = pytest.mark.parametrize("changed", [False, True])
 # Our name for each of Google's hidden fields.
 USER_FIELDS = {"interests": "user_interests", "budget": "time_budget", "affinity": "topic_affinity"}
 USER_FIELDS |= {"exposure": "net_positive_exposure"}
@@ -28,7 +48,13 @@ DOCUMENT_FIELDS = {"topic": "cluster_id", "quality": "quality", "clickbait": "cl
 
 def raw_env(scenario="interest_evolution", **config):
     defaults = {"num_candidates": 10, "slate_size": 3, "resample_documents": True, "seed": 0}
-    return import_scenario(scenario).create_environment(defaults | config)
+    return import_recsim(f"environments.{scenario}").create_environment(defaults | config)
+
+
+def both(scenario, changed):
+    """Google's env and our rules. Without parameters the env is Google's own, untouched."""
+    settings = RecSimSettings(scenario=scenario, slate_size=3, parameters=CHANGED[scenario] if changed else {})
+    return google_scenario(settings) if changed else raw_env(scenario), settings.make_scenario()
 
 
 def read(objects, fields):
@@ -39,9 +65,11 @@ def read(objects, fields):
     }
 
 
+@pytest.mark.slow
 @each_scenario
-def test_the_rules_match_googles_exactly_on_the_same_draws(scenario):
-    google, rules, rng, done = raw_env(scenario), SCENARIOS[scenario], np.random.default_rng(0), True
+@with_and_without_parameters
+def test_the_rules_match_googles_exactly_on_the_same_draws(scenario, changed):
+    (google, rules), rng, done = both(scenario, changed), np.random.default_rng(0), True
     for step in range(600):
         if done:
             google.reset()
@@ -58,9 +86,12 @@ def test_the_rules_match_googles_exactly_on_the_same_draws(scenario):
             np.testing.assert_allclose(users[name], values, atol=1e-9)
 
 
+@pytest.mark.slow
 @each_scenario
-def test_users_and_documents_are_drawn_like_googles(scenario):
-    google, rules, rng = raw_env(scenario).environment, SCENARIOS[scenario], np.random.default_rng(0)
+@with_and_without_parameters
+def test_users_and_documents_are_drawn_like_googles(scenario, changed):
+    env, rules = both(scenario, changed)
+    google, rng = env.environment, np.random.default_rng(0)
     users = read([google.user_model._user_sampler.sample_user() for _ in range(3000)], USER_FIELDS)
     documents = read([google._document_sampler.sample_document() for _ in range(3000)], DOCUMENT_FIELDS)
     ours = rules.new_users(3000, rng) | rules.new_documents((3000, 1), rng)
@@ -69,6 +100,7 @@ def test_users_and_documents_are_drawn_like_googles(scenario):
         assert stats.ks_2samp(theirs.reshape(3000, -1)[:, 0], ours[name].reshape(3000, -1)[:, 0]).pvalue > 0.001
 
 
+@pytest.mark.slow
 @each_scenario
 def test_returns_lengths_and_click_rates_match_googles(scenario):
     def figures(name, count, episodes, seed):
@@ -83,10 +115,73 @@ def test_returns_lengths_and_click_rates_match_googles(scenario):
         assert abs(theirs[f"eval_{name}"] - np.mean(values)) <= 4 * np.std(values), name
 
 
+@pytest.mark.slow
 @each_scenario
-def test_both_simulators_declare_the_same_spaces(scenario):
-    ours, google = make_env("recsim", scenario=scenario), make_recsim_env({"scenario": scenario})
+@with_and_without_parameters
+def test_both_simulators_declare_the_same_spaces(scenario, changed):
+    settings = {"scenario": scenario, "parameters": CHANGED[scenario] if changed else {}}
+    ours, google = make_env("recsim", **settings), make_recsim_env(settings)
     assert (ours.observation_space, ours.action_space) == (google.observation_space, google.action_space)
+    assert ours.time_limit == make_env("RecSim-v1", **settings).time_limit
+
+
+@each_scenario
+def test_every_parameter_is_compared_with_googles(scenario):
+    assert set(CHANGED[scenario]) == set(SCENARIOS[scenario].parameters_class.model_fields)
+
+
+def test_parameters_are_obeyed_and_recorded():
+    config = {"env": {"type": "recsim", "scenario": "long_term_satisfaction"}, "policy": {"type": "random"}}
+    result = ding_ext.train(config, {"env.parameters.time_budget": 7, "max_env_step": 1}, "run")
+    assert result.eval_episode_length == 7
+    assert "parameters:\n    time_budget: 7\n" in Path("run/config.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"parameters": {"time_budgt": 1}}, "env.parameters: time_budgt is not a setting. Did you mean time_budget"),
+        ({"parameters": {"sensitivity": 1}}, "sensitivity is not a setting"),
+        ({"parameters": {"time_budget": 0}}, "time_budget=0: should be greater than 0"),
+        ({"parameters": {"max_utility": 4}}, "need never end"),
+        ({"scenario": "interest_exploration", "parameters": {"topic_distribution": [1]}}, "each of the 1 topics"),
+        ({"factory": "a:b", "parameters": {"time_budget": 1}}, "go in kwargs"),
+        ({"kwargs": {"time_budget": 1}}, "go in parameters"),
+    ],
+)
+def test_settings_that_cannot_be_obeyed_are_refused(settings, message):
+    with pytest.raises(ConfigError, match=message):
+        make_env("RecSim-v1", **settings)
+
+
+def own_env(slate_size=4):
+    """Its users are seen through noise from the global generator, as in Google's tutorial."""
+    env = raw_env(num_candidates=5, slate_size=slate_size)
+    env.environment.user_model.create_observation = lambda: np.random.rand(20)
+    return env
+
+
+@pytest.mark.slow
+def test_a_factory_keeps_its_own_sizes_unless_a_setting_reaches_it():
+    def actions(factory, **settings):
+        return repr(make_env("RecSim-v1", factory=factory, **settings).action_space)
+
+    assert actions(f"{__name__}:own_env") == repr(make_recsim_env(own_env()).action_space) == "SlateSpace(5, 4)"
+    assert actions(f"{__name__}:own_env", slate_size=3) == "SlateSpace(5, 3)"
+    assert actions(f"{__name__}:own_env", kwargs={"slate_size": 1}) == "SlateSpace(5, 1)"
+    assert actions("recsim.environments.interest_evolution:create_environment", num_candidates=7) == "SlateSpace(7, 2)"
+    with pytest.raises(ConfigError, match="env.num_candidates=7, but the env .* has 5"):
+        actions(f"{__name__}:own_env", num_candidates=7)
+    with pytest.raises(ConfigError, match="returned a PosixPath, where a RecSimGymEnv is needed"):
+        actions("pathlib:Path.cwd")
+
+
+@pytest.mark.slow
+def test_the_seed_reaches_a_factorys_first_observation():
+    def first_user(seed):
+        return make_recsim_env({"factory": f"{__name__}:own_env", "seed": seed}).reset()["user"].tolist()
+
+    assert first_user(1) == first_user(1) != first_user(2)
 
 
 def test_the_figures_of_an_episode():
@@ -108,7 +203,7 @@ def test_a_new_user_starts_with_no_response_and_the_last_one_is_kept():
     assert not any(leaf.any() for leaf in leaves(envs.obs["response"]))
 
 
-@pytest.mark.parametrize("name", ["recsim", "RecSim-v1"])
+@pytest.mark.parametrize("name", ["recsim", pytest.param("RecSim-v1", marks=pytest.mark.slow)])
 def test_fixed_candidates_depend_on_the_configs_seed_alone(name):
     def candidates(config_seed, run_seed):
         env = make_env(name, scenario="long_term_satisfaction", resample_documents=False, seed=config_seed)
@@ -119,7 +214,7 @@ def test_fixed_candidates_depend_on_the_configs_seed_alone(name):
     assert candidates(1, 0) == candidates(1, 5) != candidates(2, 0)
 
 
-@pytest.mark.parametrize("name", ["recsim", "RecSim-v1"])
+@pytest.mark.parametrize("name", ["recsim", pytest.param("RecSim-v1", marks=pytest.mark.slow)])
 def test_the_mask_bars_repeats_and_bad_slates_are_refused(name):
     env = make_env(name, num_candidates=3, convert_to_discrete_action_space=True)
     assert env.reset()["action_mask"].tolist() == [0, 1, 1, 1, 0, 1, 1, 1, 0]
@@ -131,6 +226,7 @@ def test_the_mask_bars_repeats_and_bad_slates_are_refused(name):
             env.step(slate)
 
 
+@pytest.mark.slow
 @each_scenario
 def test_the_configs_seed_controls_everything(scenario):
     def rewards(seed):
@@ -141,6 +237,7 @@ def test_the_configs_seed_controls_everything(scenario):
     assert rewards(1) == rewards(1) != rewards(2)
 
 
+@pytest.mark.slow
 def test_wrappers_order_copy_and_type_the_observations():
     env = RecSimObservationSpaceWrapper(RecSimResetWrapper(raw_env(num_candidates=12, slate_size=1)))
     obs = env.reset()

@@ -6,16 +6,17 @@ import numpy as np
 from ding.utils import ENV_REGISTRY
 from gym import spaces
 
+from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import VectorEnv
 from ding_ext.core.randomness import draw_seed
-from ding_ext.core.spaces import ACTION_MASK, SlateSpace, cast
-from ding_ext.core.trees import Tree, stack, take, tree_map
+from ding_ext.core.spaces import ACTION_MASK, cast, with_float32
+from ding_ext.core.trees import Tree, stack, take
 from ding_ext.envs.base import TRUNCATED, Env
-from ding_ext.envs.recsim.google import make_recsim_env
-from ding_ext.envs.recsim.scenarios import SCENARIOS
-from ding_ext.envs.recsim.settings import RecSimSettings
+from ding_ext.envs.recsim.google import Simulation
+from ding_ext.envs.recsim.settings import GoogleRecSimSettings, RecSimSettings
 from ding_ext.envs.recsim.simulator import RecSimArrays, recsim_spaces
 from ding_ext.envs.recsim.slates import EpisodeFigures, SlateNumbering
+from ding_ext.envs.recsim.wrappers import MultiDiscreteToDiscreteActionWrapper
 
 
 def _episode_info(figures: dict[str, np.ndarray]) -> dict[str, float]:
@@ -33,6 +34,7 @@ class RecSimEnv(Env):
 
     def _build(self) -> tuple[spaces.Space, spaces.Space]:
         self._arrays, self.rng = self.make_twin(1), np.random.default_rng(self.settings.seed)
+        self.time_limit = self.settings.time_limit
         return self._arrays.task.observation_space, self._arrays.task.action_space
 
     def _reset(self) -> Tree:
@@ -52,25 +54,33 @@ class RecSimEnv(Env):
 
 @ENV_REGISTRY.register("RecSim-v1")
 class GoogleRecSimEnv(Env):
-    settings_class = RecSimSettings
+    """One user of Google's simulator."""
+
+    settings_class = GoogleRecSimSettings
 
     def _build(self) -> tuple[spaces.Space, spaces.Space]:
-        s = self.settings
-        self._env, self._mask = make_recsim_env(s.model_dump()), {}
-        if s.convert_to_discrete_action_space:
-            self._mask[ACTION_MASK] = SlateNumbering(SlateSpace(s.num_candidates, s.slate_size)).distinct()
-        return recsim_spaces(s)
+        self._env, self.time_limit = Simulation(self.settings), self.settings.time_limit
+        parts, slates = with_float32(self._env.observation_space), self._env.action_space
+        self._response, numbered = parts["response"][0], self.settings.convert_to_discrete_action_space
+        if not isinstance(self._response, spaces.Dict) or "click" not in self._response.spaces:
+            raise ConfigError(f"A response must be a Dict with the key `click`, but this env's is {self._response}.")
+        self._space, actions = recsim_spaces(parts["user"], parts["doc"]["0"], self._response, slates, numbered)
+        self._mask = {}
+        if numbered:
+            self._env = MultiDiscreteToDiscreteActionWrapper(self._env)
+            self._mask[ACTION_MASK] = SlateNumbering(slates).distinct()
+        return self._space, actions
 
     def _reseed(self) -> None:
         self._env.seed(draw_seed(self.rng))
 
     def _reset(self) -> Tree:
-        self._figures = EpisodeFigures(1, SCENARIOS[self.settings.scenario].topics)
-        return self._env.reset() | tree_map(np.copy, self._mask)
+        self._figures = EpisodeFigures(1, getattr(self._response.spaces.get("cluster_id"), "n", 1))
+        return cast(self._space, self._env.reset() | self._mask)
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
         obs, reward, done, info = self._env.step(action)
         self._figures.add(take(stack(obs["response"]), None), np.array([reward]))
         if done:
             info["episode_info"] = _episode_info(self._figures.finish(np.ones(1, bool)))
-        return obs | tree_map(np.copy, self._mask), reward, done, info
+        return cast(self._space, obs | self._mask), reward, done, info

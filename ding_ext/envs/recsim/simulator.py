@@ -7,46 +7,48 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.spaces import ACTION_MASK, SlateSpace, ordered_dict_space
 from ding_ext.core.trees import Tree, take
-from ding_ext.envs.recsim.scenarios import SCENARIOS, Arrays
+from ding_ext.envs.recsim.scenarios import Arrays
 from ding_ext.envs.recsim.settings import RecSimSettings
 from ding_ext.envs.recsim.slates import EpisodeFigures, SlateNumbering, check_slates
 
 MAX_DOCUMENTS = 10_000_000  # users times candidates
 
 
-def recsim_spaces(settings: RecSimSettings) -> tuple[spaces.Dict, spaces.Space]:
-    """The observation and action spaces of both registered envs."""
-    user, document, response = SCENARIOS[settings.scenario].parts()
+def recsim_spaces(
+    user: spaces.Space, document: spaces.Space, response: spaces.Dict, slates: SlateSpace, numbered: bool = False
+) -> tuple[spaces.Dict, spaces.Space]:
+    """The observation and action spaces of a slate env. If `numbered`, each slate is one Discrete action."""
     parts = {
-        "doc": ordered_dict_space({str(index): document for index in range(settings.num_candidates)}),
-        "response": spaces.Tuple([response] * settings.slate_size),
+        "doc": ordered_dict_space({str(index): document for index in range(slates.num_candidates)}),
+        "response": spaces.Tuple([response] * slates.slate_size),
         "user": user,
     }
-    actions: spaces.Space = SlateSpace(settings.num_candidates, settings.slate_size)
-    if settings.convert_to_discrete_action_space:
-        actions = SlateNumbering(actions).space
-        parts[ACTION_MASK] = spaces.Box(0, 1, (actions.n,), np.int8)
-    return ordered_dict_space(parts), actions
+    if not numbered:
+        return ordered_dict_space(parts), slates
+    actions = SlateNumbering(slates).space
+    return ordered_dict_space(parts | {ACTION_MASK: spaces.Box(0, 1, (actions.n,), np.int8)}), actions
 
 
 class RecSimArrays(VectorEnv):
     saved = ("obs", "_users", "_documents", "_figures", "_rng")
 
     def __init__(self, settings: RecSimSettings, num_envs: int) -> None:
-        self._settings, self._scenario = settings, SCENARIOS[settings.scenario]
+        self._settings, self._scenario = settings, settings.make_scenario()
         self._shape = num_envs, settings.num_candidates
         if num_envs * settings.num_candidates > MAX_DOCUMENTS:
             raise ConfigError(
                 f"{num_envs} envs of num_candidates={settings.num_candidates} exceed the limit of "
                 f"{MAX_DOCUMENTS:,} documents at a time. Use fewer envs."
             )
-        self.task = Task(*recsim_spaces(settings), num_envs)
+        slates = SlateSpace(settings.num_candidates, settings.slate_size)
+        numbered = settings.convert_to_discrete_action_space
+        self.task = Task(*recsim_spaces(*self._scenario.parts(), slates, numbered), num_envs)
         self._fields = self.task.observation_space["response"][0].spaces
         self._row_starts = np.arange(num_envs)[:, None] * settings.num_candidates
         self._numbering: SlateNumbering | None = None
         self._mask: Arrays = {}
-        if settings.convert_to_discrete_action_space:
-            self._numbering = SlateNumbering(SlateSpace(settings.num_candidates, settings.slate_size))
+        if numbered:
+            self._numbering = SlateNumbering(slates)
             distinct = self._numbering.distinct()
             self._mask[ACTION_MASK] = np.broadcast_to(distinct, (num_envs, len(distinct)))
 
@@ -73,7 +75,7 @@ class RecSimArrays(VectorEnv):
             self._documents = scenario.new_documents(self._shape, self._rng)
         self.obs = next_obs = self._observe(self._observe_documents(), response)
 
-        done, episode = terminated | (self._figures.steps >= settings.time_limit), {}
+        done, episode = terminated | (self._figures.steps >= (settings.time_limit or np.inf)), {}
         if finished := np.count_nonzero(done):
             episode = self._figures.finish(done)
             for name, array in scenario.new_users(finished, self._rng).items():

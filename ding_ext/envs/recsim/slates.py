@@ -59,7 +59,7 @@ class EpisodeFigures(Stateful):
         self._clicks[user] += 1
         if (time := response.get("watch_time", response.get("engagement"))) is not None:
             self._watched[user] += time[user, slot]
-        if "cluster_id" in response:
+        if "cluster_id" in response and response["cluster_id"].dtype.kind == "i":
             self._topics[user, response["cluster_id"][user, slot]] = True
 
     def finish(self, done: np.ndarray) -> dict[str, np.ndarray]:
