@@ -15,6 +15,11 @@ def slate_value(weight: Array, gain: Array, slate: Array) -> Array:
     return (shown * gain[rows, slate]).sum(1) / (1 + shown.sum(1))
 
 
+def without_absent(weight: Array, gain: Array, offered: Array | None) -> tuple[Array, Array]:
+    """Makes the documents that are not on offer the worst in any slate. With no weight they would be harmless."""
+    return (weight, gain) if offered is None else (np.where(offered, weight, 1), np.where(offered, gain, -1e30))
+
+
 def top_k(weight: Array, gain: Array, size: int) -> Array:
     """The documents with the highest weight * gain, in no particular order."""
     return np.argpartition(-weight * gain, size - 1, axis=1)[:, :size]
