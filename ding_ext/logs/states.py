@@ -1,0 +1,87 @@
+"""The few numbers that describe a step's situation to the estimators.
+
+A policy takes sessions where the log has not been, so a value that is free in every sum over the history would be
+extrapolated wildly. The history is therefore read twice, and only the two readings go on: how near the session is to
+its end, and how much it earns.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from gym import spaces
+from scipy.signal import lfilter
+from scipy.special import expit
+
+from ding_ext.core.encoding import Encoder
+from ding_ext.core.trees import Tree, batch_size, take
+from ding_ext.logs.log import Log
+
+_MAX_WIDTH = 128  # wider features are projected onto this many
+_RIDGE = 1e-6
+_FADING = 0.8  # what a step leaves of the recent history
+_NEWTON_STEPS, _ENDING_ROWS = 15, 40_000
+
+
+def states(log: Log, clicked: np.ndarray) -> np.ndarray:
+    """[S, size]: 1, the user and the reading of earnings; each of those times the reading of the end; its square.
+
+    clicked: [S, width], whether there was a click and the features of the clicked item.
+    """
+    present = np.c_[np.ones(len(clicked)), encoding(log.schema.parts["user"].space, log.user)(log.user)]
+    if log.lengths.max() == 1:
+        return present.astype(np.float32)
+    events = np.c_[np.ones(len(clicked)), log.reward, clicked]
+    whole, recent = _history(log, events, 1.0), _history(log, events, _FADING)
+
+    known = np.c_[whole, present, _standardized(clicked)]
+    ending = _standardized(whole @ _fit_ending(known, log.is_last)[: whole.shape[1]])
+    known = np.c_[present, clicked, whole, recent]
+    earning = np.c_[whole, recent] @ least_squares(known.T @ known, known.T @ log.reward)[-2 * whole.shape[1] :]
+    present = np.c_[present, _standardized(earning)]
+    return np.concatenate([present, present * ending[:, None], ending[:, None] ** 2], 1, dtype=np.float32)
+
+
+def encoding(space: spaces.Space, values: Tree) -> Callable[[Tree], np.ndarray]:
+    """To rows of at most _MAX_WIDTH numbers. One-hots and flags stay as they are, and the rest is standardised."""
+    encoder, rng = Encoder(space, rescale=False), np.random.default_rng(0)
+    sample = encoder(take(values, rng.permutation(batch_size(values))[:20_000])).astype(np.float64)
+    is_flag = np.isin(sample, (0, 1)).all(0)
+    mean, spread = np.where(is_flag, 0, sample.mean(0)), np.where(is_flag | (sample.std(0) == 0), 1, sample.std(0))
+    projection = None
+    if encoder.size > _MAX_WIDTH:
+        projection = rng.standard_normal((encoder.size, _MAX_WIDTH)) / _MAX_WIDTH**0.5
+
+    def encode(tree: Tree) -> np.ndarray:
+        rows = (encoder(tree) - mean) / spread
+        return (rows if projection is None else rows @ projection).astype(np.float32)
+
+    return encode
+
+
+def least_squares(square: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """With a slight ridge, as one-hots are collinear and some features never vary. The first feature sets its scale."""
+    return np.linalg.solve(square + _RIDGE * abs(square[0, 0]) * np.eye(len(square)), right)
+
+
+def _history(log: Log, events: np.ndarray, fading: float) -> np.ndarray:
+    """The fading sum of the events before each step in its session, standardised."""
+    sums = lfilter([0, 1], [1, -fading], events, axis=0)  # runs on from one session into the next
+    sums -= sums[log.starts[log.session]] * fading ** log.elapsed[:, None]
+    return _standardized(sums)
+
+
+def _fit_ending(known: np.ndarray, is_last: np.ndarray) -> np.ndarray:
+    """Logistic regression by Newton's method. Ends are rare, so a large log is sampled to hold as many of each kind."""
+    rng = np.random.default_rng(0)
+    rows = np.concatenate([rng.permutation(np.flatnonzero(kind))[:_ENDING_ROWS] for kind in (is_last, ~is_last)])
+    known, ends, coefficients = known[rows], is_last[rows], np.zeros(known.shape[1])
+    prior = 0.01 * np.eye(len(coefficients))  # a time limit is foreseen perfectly, which would have no finite fit
+    for _ in range(_NEWTON_STEPS):
+        chance = expit(known @ coefficients)
+        curvature = (known.T * (chance * (1 - chance))) @ known + prior
+        coefficients += np.linalg.solve(curvature, known.T @ (ends - chance) - prior @ coefficients)
+    return coefficients
+
+
+def _standardized(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(0)) / np.maximum(values.std(0), 1e-6)
