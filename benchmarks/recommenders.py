@@ -133,7 +133,7 @@ def estimates(shop: Workshop) -> None:
                 yield [scenario, policy, name, f"{truth:.4g}", estimate, *errors, f"{covered} of {logs}"]
 
     header = ["Scenario", "Policy", "Figure", "Truth", "Median estimate", "Median error", "Worst", "Covered"]
-    counts = zip(SCENARIOS, (6, 1, 1), strict=True)
+    counts = zip(SCENARIOS, (3, 1, 1), strict=True)
     print_table(header, (row for scenario, logs in counts for row in rows(scenario, logs)))
 
 

@@ -12,6 +12,7 @@ import pyarrow.parquet
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Transitions, VectorEnv
 from ding_ext.core.randomness import derive_seed
+from ding_ext.core.spaces import action_mask
 from ding_ext.core.trees import Tree, clear_rows, tree_map
 from ding_ext.logs.choices import Choice, Chooser
 from ding_ext.logs.schema import CLICK, Schema
@@ -44,7 +45,8 @@ def _rounds(policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps
     choose = Chooser(policy.for_evaluation(derive_seed(seed, "policy")), envs.task)
     for played in range(0, episodes, count):
         checked_reset(envs, derive_seed(seed, "envs", played))
-        playing, memory, steps = np.arange(count) < episodes - played, None, []
+        playing, memory = np.arange(count) < episodes - played, None
+        steps: list[dict[str, np.ndarray]] = []
         while playing.any() and len(steps) < max_steps:
             choice = choose(envs.obs, memory)
             step = checked_step(envs, choice.action)
@@ -76,7 +78,9 @@ def _columns(schema: Schema, choice: Choice, step: Transitions) -> dict[str, np.
     outcomes = {"position": np.arange(1, slots + 1), "click": clicks, "reward": earner * step.reward[:, None]}
     if choice.chances is not None:
         outcomes["propensity"] = choice.chances[rows, np.arange(slots), choice.slate]
+    offered = action_mask(step.obs) if choice.action.ndim == 2 else None  # numbered slates have a mask of their own
     return {
+        "offered": np.ones((envs, len(documents)), bool) if offered is None else offered,
         "item": np.tile(np.arange(len(documents)), (envs, 1)),
         **tree_map(by_candidate, outcomes),
         **side_by_side("user", [step.obs["user"]]),
@@ -88,8 +92,8 @@ def _columns(schema: Schema, choice: Choice, step: Transitions) -> dict[str, np.
 def _table(columns: dict[str, np.ndarray]) -> pa.Table:
     order = columns["session"][:, 0].argsort(kind="stable")
     unshown = columns["position"][order] == 0
-    arrays = {}
+    kept, arrays = columns.pop("offered")[order] | ~unshown, {}
     for name, values in columns.items():
-        mask = unshown.ravel() if name.startswith(_ON_SHOWN_ROWS) else None
-        arrays[name] = pa.array(np.broadcast_to(values[order], unshown.shape).ravel(), mask=mask)
+        mask = unshown[kept] if name.startswith(_ON_SHOWN_ROWS) else None
+        arrays[name] = pa.array(np.broadcast_to(values[order], unshown.shape)[kept], mask=mask)
     return pa.table(arrays)

@@ -47,7 +47,7 @@ def offline_experiment(tree: Tree, changes: Tree, build: Callable[[Tree, Tree], 
     if experiment.is_stock:
         raise ConfigError("DI-engine's pipelines cannot learn from a log. Use policy.type=slateq or auto.")
 
-    suggested = {}
+    suggested: Tree = {}
     if not given("env.factory"):  # which has sizes of its own
         open_sizes = [key for key in _SIZES if key in experiment.envs.cfg and given(f"env.{key}") is None]
         suggested |= {f"env.{key}": getattr(data.read(experiment.envs).slates, key) for key in open_sizes}

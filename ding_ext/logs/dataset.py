@@ -37,7 +37,7 @@ class Dataset:
             require_extra()
             from ding_ext.logs.reading import read_log
 
-            self._log = read_log(self.settings, envs and _schema(envs))
+            self._log = read_log(self.settings, None if envs is None else _schema(envs))
             for note in self._log.notes:
                 warnings.warn(note, Notice, stacklevel=1)
         return self._log

@@ -1,16 +1,16 @@
 """A log in the place of an env: its spaces, and its sessions played back."""
 
 import hashlib
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from gym import spaces
-from pydantic import Field
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.spaces import ACTION_MASK, SlateSpace, ordered_dict_space
 from ding_ext.envs.base import Env, EnvSettings
+from ding_ext.envs.recsim.settings import Candidates, Slots
 from ding_ext.envs.recsim.simulator import recsim_spaces
 from ding_ext.logs.log import Log
 from ding_ext.logs.schema import PARTS, Feature, Part, Schema
@@ -19,8 +19,8 @@ from ding_ext.logs.schema import PARTS, Feature, Part, Schema
 class LogSpacesSettings(EnvSettings):
     """`train --data` writes these from the log, so that the policy loads without it."""
 
-    num_candidates: Annotated[int, Field(ge=1, le=10_000)]  # the most that a step offers
-    slate_size: Annotated[int, Field(ge=1, le=100)]  # the items that each step shows
+    num_candidates: Candidates  # the most that a step offers
+    slate_size: Slots  # the items that each step shows
     ragged: bool = False  # some steps offer fewer, and an action mask says which are there
     user: tuple[Feature, ...] = ()  # the user's features
     item: tuple[Feature, ...] = ()  # an item's features

@@ -48,12 +48,14 @@ class Estimator:
         self._encode_items = encoding(log.schema.parts["item"].space, log.items)
         clicks, shown = log.response[CLICK] != 0, self._documents(log.slate, np.s_[:])
         clicked = np.where(clicks.any(1), clicks.argmax(1), clicks.shape[1])
-        self._outcome = _outcome(shown, clicked[:, None] == np.arange(clicks.shape[1]))
-        self._state = states(log, self._outcome[:, : 1 + shown.shape[2]])
+        self._attention = (clicks.sum(0) + 1) / (clicks.sum(0) + 1).mean()  # each slot's share of the clicks
+        self._outcome = self._outcome_of(shown, clicked[:, None] == np.arange(clicks.shape[1]))
 
         # Each half of the sessions gets the model of the other half, so that residuals are honest.
         group = np.random.default_rng(seed).permutation(len(log.lengths))[log.session] % _GROUPS
+        width = shown.shape[2]
         self._groups = [np.flatnonzero(group == index) for index in range(group.max() + 1)]
+        self._state = states(log, self._outcome[:, :-width], self._outcome[:, -width:], group % 2 == 0)
         self._models = [fit_clicks(self._state, shown, clicked, group % 2 != half, seed) for half in (0, 1)]
         self._logged = self._expected(log.slate)
 
@@ -71,11 +73,16 @@ class Estimator:
         items = self._log.first_item[steps, None] + slate[steps]
         return self._encode_items(take(self._log.items, items.ravel())).reshape(*items.shape, -1)
 
+    def _outcome_of(self, shown: np.ndarray, click: np.ndarray) -> np.ndarray:
+        """Whether there was a click, the clicked item, and all the shown. click: [B, slots], 0 or 1 or a chance."""
+        clicked, exposure = np.einsum("bk,bkw->bw", click, shown), np.einsum("k,bkw->bw", self._attention, shown)
+        return np.c_[click.sum(1), clicked, exposure].astype(np.float32)
+
     def _expected(self, slate: np.ndarray) -> np.ndarray:
         expected = np.empty_like(self._outcome)
         for index, steps in enumerate(self._groups):
             shown = self._documents(slate, steps)
-            expected[steps] = _outcome(shown, self._models[index % 2].chances(self._state[steps], shown))
+            expected[steps] = self._outcome_of(shown, self._models[index % 2].chances(self._state[steps], shown))
         return expected
 
     def _sums(self, steps: np.ndarray, expected: np.ndarray, weights: Sums) -> Sums:
@@ -119,7 +126,7 @@ def _solve(sums: Sums) -> dict[str, float]:
 
 def _jackknife(solve: Callable[[Sums], dict[str, float]], groups: list[Sums]) -> dict[str, Estimate]:
     """Leaves out one group of sessions at a time."""
-    total = {name: sum(group[name] for group in groups) for name in groups[0]}
+    total = {name: np.sum([group[name] for group in groups], 0) for name in groups[0]}
     without = [solve({name: total[name] - group[name] for name in total}) for group in groups]
     estimates, quantile = {}, stdtrit(len(groups) - 1, 0.975)
     for name, value in solve(total).items():
@@ -132,8 +139,3 @@ def _balancing_weights(logged: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """[S]: the smallest weights under which the log's expected outcomes average the policy's."""
     features = np.c_[np.ones(len(logged)), logged]
     return features @ least_squares(features.T @ features, np.r_[len(logged), expected.sum(0, dtype=np.float64)])
-
-
-def _outcome(shown: np.ndarray, click: np.ndarray) -> np.ndarray:
-    """Whether there was a click, the clicked item, and the sum of the shown. click: [B, slots], 0 or 1 or a chance."""
-    return np.c_[click.sum(1), np.einsum("bk,bkw->bw", click, shown), shown.sum(1)].astype(np.float32)

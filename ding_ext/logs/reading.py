@@ -147,13 +147,13 @@ class _Reader:
             table.require(roles["click"], shown, np.isin(found["click"], (0, 1)), "not 0 or 1.")
         else:
             self._notes.append("No clicks: a reward other than 0 counts as one.")
-        reward, propensity = found.get("reward", found.get("click")), None
+        reward, propensity = found["reward" if "reward" in found else "click"], None
         if "propensity" in roles:
             propensity = table.numbers(roles["propensity"], shown, np.float64)
             table.require(roles["propensity"], shown, (propensity > 0) & (propensity <= 1), "outside (0, 1].")
         else:
             self._notes.append("No propensities: estimates rest on a fitted model, whose bias the intervals leave out.")
-        return found.get("click", reward) != 0, np.asarray(reward), propensity
+        return found.get("click", reward) != 0, reward, propensity
 
     def _catalogue(self, item: np.ndarray, features: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """A row of each distinct item, and each row's index among those. An id whose features vary counts anew."""

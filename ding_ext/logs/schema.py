@@ -97,7 +97,7 @@ class Schema:
 
     def columns(self, part: str, tree: Tree, rows: int) -> dict[str, np.ndarray]:
         """A batch of `rows` values as a flat array for each feature."""
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for path, _, features in self.leaves(part):
             leaf: Any = tree
             for key in path:

@@ -19,25 +19,27 @@ from ding_ext.logs.log import Log
 _MAX_WIDTH = 128  # wider features are projected onto this many
 _RIDGE = 1e-6
 _FADING = 0.8  # what a step leaves of the recent history
-_NEWTON_STEPS, _ENDING_ROWS = 15, 40_000
+_NEWTON_STEPS, _ENDING_ROWS = 15, 20_000
+Fit = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def states(log: Log, clicked: np.ndarray) -> np.ndarray:
+def states(log: Log, clicked: np.ndarray, exposure: np.ndarray, half: np.ndarray) -> np.ndarray:
     """[S, size]: 1, the user and the reading of earnings; each of those times the reading of the end; its square.
 
-    clicked: [S, width], whether there was a click and the features of the clicked item.
+    clicked: [S, 1 + width], whether there was a click and the clicked item. exposure: [S, width], the shown items.
+    half: [S] bool. Each half of the sessions is read with the other's fit, or noise would pass for a pattern.
     """
     present = np.c_[np.ones(len(clicked)), encoding(log.schema.parts["user"].space, log.user)(log.user)]
     if log.lengths.max() == 1:
         return present.astype(np.float32)
-    events = np.c_[np.ones(len(clicked)), log.reward, clicked]
-    whole, recent = _history(log, events, 1.0), _history(log, events, _FADING)
+    history = _history(log, np.c_[np.ones(len(clicked)), log.reward, clicked], 1.0)
+    known = np.c_[history, present, _standardized(clicked)]
+    ending = _reading(history, known, log.is_last, _fit_ending, half)
 
-    known = np.c_[whole, present, _standardized(clicked)]
-    ending = _standardized(whole @ _fit_ending(known, log.is_last)[: whole.shape[1]])
-    known = np.c_[present, clicked, whole, recent]
-    earning = np.c_[whole, recent] @ least_squares(known.T @ known, known.T @ log.reward)[-2 * whole.shape[1] :]
-    present = np.c_[present, _standardized(earning)]
+    # Not from past clicks. They foretell rewards by revealing a keen user, but winning more makes no one keener.
+    history = np.c_[_history(log, exposure, 1.0), _history(log, exposure, _FADING)]
+    known = np.c_[history, present, log.elapsed / log.lengths.max(), exposure]
+    present = np.c_[present, _reading(history, known, log.reward, _fit_earning, half)]
     return np.concatenate([present, present * ending[:, None], ending[:, None] ** 2], 1, dtype=np.float32)
 
 
@@ -68,6 +70,17 @@ def _history(log: Log, events: np.ndarray, fading: float) -> np.ndarray:
     sums = lfilter([0, 1], [1, -fading], events, axis=0)  # runs on from one session into the next
     sums -= sums[log.starts[log.session]] * fading ** log.elapsed[:, None]
     return _standardized(sums)
+
+
+def _reading(history: np.ndarray, known: np.ndarray, target: np.ndarray, fit: Fit, half: np.ndarray) -> np.ndarray:
+    """[S]: the history's part in a fit of the target to `known`, which starts with the history."""
+    fits = (fit(known[rows], target[rows])[: history.shape[1]] for rows in (~half, half))
+    first, second = (_standardized(history @ coefficients) for coefficients in fits)
+    return np.where(half, first, second)
+
+
+def _fit_earning(known: np.ndarray, reward: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(known.T @ known + _RIDGE * len(known) * np.eye(known.shape[1]), known.T @ reward)
 
 
 def _fit_ending(known: np.ndarray, is_last: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import fnmatch
 import io
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -30,7 +31,9 @@ class Table:
             is_parquet = self.path.suffix.lower() in (".parquet", ".pq")
             table, self._first_row = (_read_parquet(self.path), 1) if is_parquet else _read_csv(self.path, settings)
         except OSError as error:
-            raise ConfigError(f"Cannot read {self.path}: {error.strerror or error}.") from None
+            raise ConfigError(
+                f"Cannot read {self.path}: {os.strerror(error.errno) if error.errno else error}."
+            ) from None
         except (pa.ArrowException, UnicodeError, LookupError) as error:
             hint = " Save it as UTF-8, or set data.encoding." if "utf" in str(error).lower() else ""
             raise ConfigError(f"Cannot read {self.path}: {error}.{hint}") from None
@@ -143,7 +146,7 @@ class Table:
 
 
 def fold(name: str) -> str:
-    return name.strip().lower()
+    return "_".join(name.lower().split())
 
 
 def natural(text: str) -> tuple[int, str]:
@@ -159,7 +162,7 @@ def _are_numbers(texts: pa.ChunkedArray) -> bool:
 
 def _read_csv(path: Path, settings: DataSettings) -> tuple[pa.Table, int]:
     """Every cell as text, and the number of the row below the header."""
-    with path.open(encoding=settings.encoding) as file:
+    with io.TextIOWrapper(pa.input_stream(path), settings.encoding) as file:
         filled = ((number, line) for number, line in enumerate(file) if line.strip("\ufeff,;| \t\n"))
         above, header = next(filled, (0, "\n"))
     parsing: Any = pa.csv.ParseOptions(delimiter=max(",;\t|", key=header.count), newlines_in_values=True)

@@ -146,6 +146,7 @@ def test_parameters_are_obeyed_and_recorded():
         ({"parameters": {"max_utility": 4}}, "need never end"),
         ({"scenario": "interest_exploration", "parameters": {"topic_distribution": [1]}}, "each of the 1 topics"),
         ({"factory": "a:b", "parameters": {"time_budget": 1}}, "go in kwargs"),
+        ({"slate_size": None}, "only beside a factory"),
         ({"kwargs": {"time_budget": 1}}, "go in parameters"),
     ],
 )
@@ -167,7 +168,7 @@ def test_a_factory_keeps_its_own_sizes_unless_a_setting_reaches_it():
         return repr(make_env("RecSim-v1", factory=factory, **settings).action_space)
 
     assert actions(f"{__name__}:own_env") == repr(make_recsim_env(own_env()).action_space) == "SlateSpace(5, 4)"
-    assert actions(f"{__name__}:own_env", slate_size=3) == "SlateSpace(5, 3)"
+    assert actions(f"{__name__}:own_env", slate_size=2) == "SlateSpace(5, 2)"
     assert actions(f"{__name__}:own_env", kwargs={"slate_size": 1}) == "SlateSpace(5, 1)"
     assert actions("recsim.environments.interest_evolution:create_environment", num_candidates=7) == "SlateSpace(7, 2)"
     with pytest.raises(ConfigError, match="env.num_candidates=7, but the env .* has 5"):

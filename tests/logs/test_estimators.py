@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ding_ext.core.protocols import Task
@@ -42,6 +43,7 @@ def test_the_jackknife_of_a_mean_is_students_interval():
     assert found == pytest.approx((3, 3 - 4.303 * error, 3 + 4.303 * error, error), abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dropped", [[], ["propensity"]])
 def test_every_estimate_finds_the_truth(dropped):
     # Users click 0.6 of the time. A session lasts 1 / 0.2, 1 / 0.5, and under the uniform policy 1 / 0.3 steps.
@@ -84,3 +86,11 @@ def test_a_log_that_hardly_covers_the_policy_gets_a_warning(dropped):
 
 def test_propensities_that_are_too_small_get_a_warning():
     assert "weights average" in estimates(shop(600).assign(propensity=0.1), Always(0))[0].warnings[0]
+
+
+def test_clicks_that_reveal_a_keen_user_are_not_taken_to_make_one():
+    rng, (session, step) = np.random.default_rng(0), np.divmod(np.arange(30_000), 20)
+    item, keenness = rng.integers(2, size=len(step)), rng.choice([0.1, 0.4], 1500)[session]
+    click = rng.random(len(step)) < keenness * (1 + item)
+    table = pd.DataFrame({"session": session, "step": step, "item": item, "click": click, "propensity": 0.5})
+    assert estimates(table, Always(1))[0].by_name["return"].value == pytest.approx(20 * 0.25 * 2, rel=0.06)

@@ -53,7 +53,7 @@ def test_rows_become_steps():
         (SMALL.replace(",", ";").replace(".", ","), {"decimal": ","}),
         ("\ufeff" + SMALL.replace("\n", "\r\n"), {}),
         (SMALL.encode("utf-16"), {"encoding": "utf-16"}),
-        ("\n".join([HEADER.title(), *ROWS]), {}),
+        ("\n".join([HEADER.title().replace("_", " "), *ROWS]), {}),
         ("\n".join(["", HEADER, *ROWS[:3], "", ",,,,,,,,,", *ROWS[3:], ""]), {}),
         ("\n".join([HEADER, *ROWS[::-2], *ROWS[1::2]]), {}),
         (SMALL.replace(",,,,,", ",NULL,0,0,NULL,"), {}),
@@ -67,7 +67,9 @@ def test_files_as_people_save_them_give_the_same_log(text, settings):
     np.testing.assert_equal(arrays(of_text(text, **settings)), arrays(of_text(SMALL)))
 
 
-def test_parquet_gives_the_same_log():
+def test_parquet_and_gzip_give_the_same_log():
+    frame().to_csv("log.csv.gz", index=False)
+    np.testing.assert_equal(arrays(read("log.csv.gz")), arrays(of_text(SMALL)))
     frame().astype({"item": "category", "click": "boolean"}).to_parquet("log.parquet")
     np.testing.assert_equal(arrays(read("log.parquet")), arrays(of_text(SMALL)))
 

@@ -1,4 +1,5 @@
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -6,8 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ding_ext
+from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.policies.slateq.features import SlateFeatures, Standardizer
-from ding_ext.policies.slateq.selection import SELECTIONS, document_scores, exact, greedy, slate_value, top_k
+from ding_ext.policies.slateq.selection import (
+    SELECTIONS,
+    document_scores,
+    exact,
+    greedy,
+    slate_value,
+    top_k,
+    without_absent,
+)
 from ding_ext.resolve import resolve
 from ding_ext.training.loop import Loop
 
@@ -101,6 +111,7 @@ def test_no_slate_repeats_a_document(overrides):
         policy.update()
 
 
+@pytest.mark.slow
 def test_it_learns_the_choice_model_and_beats_the_myopic_baseline():
     budget = {"max_env_step": 120_000, "env.n_evaluator_episode": 128}
     far = ding_ext.train("recsim_slateq", budget)
@@ -113,3 +124,87 @@ def test_it_learns_the_choice_model_and_beats_the_myopic_baseline():
     odds = policy._assess(policy._q, extras["user"], extras["documents"])[0]
     true_odds = (np.einsum("bnt,bt->bn", extras["documents"], envs.obs["user"]) + 1) / 2
     assert np.corrcoef(odds.ravel(), true_odds.ravel())[0, 1] > 0.7
+
+
+def auto(scenario, overrides):
+    return resolve({"env": f"recsim/{scenario}"}, SMALL | {"policy.learn.batch_size": 32} | overrides)
+
+
+def play(experiment, steps):
+    loop = experiment.make_trainer()
+    loop.start(None)
+    loop.run(lambda: loop.env_steps < steps, None)
+    return loop.policy
+
+
+def test_the_click_history_sums_the_clicked_documents():
+    envs = ding_ext.make_env("recsim", scenario="long_term_satisfaction").make_twin(1)
+    envs.reset(0)
+    features, memory = SlateFeatures(envs.task.observation_space, False, clicks=True), None
+    for first in 3.0, 5.0:  # the first slot is always clicked, and the second is a decoy
+        memory = features.memory(features.summary(envs.obs, memory), np.float32([[[first], [99]]]))
+        envs.step(np.array([[0, 1]]))
+    assert features.summary(envs.obs, memory)[0, -2:] == pytest.approx([3 + 5, 0.8 * 3 + 5])
+    overruled = envs.obs | {"shown": (np.float32([[7]]), np.float32([[99]]))}
+    assert features.summary(overruled, memory)[0, -2:] == pytest.approx([3 + 7, 0.8 * 3 + 7])
+    with pytest.raises(ConfigError, match="needs click_history=False"):
+        auto("interest_evolution", {"policy.history": False})
+
+
+def test_replay_agrees_with_the_memory_of_clicks():
+    states = play(auto("long_term_satisfaction", {}), 16 * 6).replay.ring.columns
+    np.testing.assert_array_equal(states["next_state"][: 16 * 4], states["state"][16 : 16 * 5])
+    np.testing.assert_array_equal(states["next_state"][:16, -1], states["shown"][:16, 0, 0])
+
+
+@pytest.mark.parametrize("select", SELECTIONS.values())
+def test_an_absent_document_is_worse_than_any_harmful_one(select):
+    weight, gain = without_absent(np.array([[1e9, 2, 1e-9, 1]]), np.array([[-1e6, 9, 9, -5]]), np.array([[1, 0, 0, 1]]))
+    assert set(select(weight, gain, 2)[0]) == {0, 3}
+
+
+def test_the_units_of_rewards_make_no_difference():
+    def weights(unit):
+        experiment = auto("interest_exploration", {})
+        envs, policy = experiment.envs.batch(experiment.task), experiment.make_policy()
+        envs.reset(0)
+        for _ in range(20):
+            slates, extras = policy.compute_actions(envs.obs)
+            step = envs.step(slates)
+            policy.observe(step._replace(reward=step.reward * unit), extras)
+            policy.update()
+        return policy.get_weights()["q.0.weight"]
+
+    np.testing.assert_allclose(weights(1), weights(1024), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "discount"), [("interest_evolution", 1), ("interest_exploration", pytest.approx(100 / 102))]
+)
+def test_auto_discounts_a_task_that_has_a_time_limit(scenario, discount):
+    assert auto(scenario, {}).config["policy"]["discount_factor"] == discount
+
+
+def test_no_discount_on_a_task_that_never_ends_gets_a_warning():
+    short = {"policy.discount_factor": 1, "env.max_episode_steps": 2}
+    with pytest.warns(Notice, match="cut by a time limit"):
+        play(auto("interest_exploration", short), 256)
+    with warnings.catch_warnings(action="error", category=Notice):
+        play(auto("long_term_satisfaction", short | {"env.parameters.time_budget": 2}), 256)
+
+
+@pytest.mark.slow
+def test_document_layers_learn_odds_that_peak_in_the_middle():
+    def loss(layers):
+        overrides = {"policy.document_hidden_size_list": layers, "env.slate_size": 1, "policy.discount_factor": 0}
+        policy, rng = auto("long_term_satisfaction", overrides).make_policy(), np.random.default_rng(0)
+        for _ in range(400):
+            documents = rng.uniform(-1, 1, (10, 64, 1)).astype(np.float32)
+            click = abs(documents[0, :, 0]) < 0.5
+            obs = {"user": np.zeros((64, 0)), "doc": {str(index): row for index, row in enumerate(documents)}}
+            before, after = (obs | {"response": ({"click": x, "engagement": 0 * x},)} for x in (0 * click, 1 * click))
+            batch = {"obs": before, "next_obs": after, "action": np.zeros((64, 1), int), "reward": click * 1.0}
+            losses = policy.learn_on_batch(batch | {"discount": np.zeros(64)})
+        return losses["choice_loss"]
+
+    assert loss([16]) < 0.2 < 0.6 < loss([])  # a line can do no better than log 2

@@ -13,7 +13,7 @@ from ding_ext.core.randomness import PrivateGlobals, draw_seed
 from ding_ext.core.spaces import SlateSpace
 from ding_ext.envs.base import TRUNCATED
 from ding_ext.envs.recsim.google_scenarios import google_scenario, import_recsim
-from ding_ext.envs.recsim.settings import GoogleRecSimSettings
+from ding_ext.envs.recsim.settings import SIMULATOR_KEYS, GoogleRecSimSettings, RecSimSettings
 from ding_ext.envs.recsim.slates import check_slates
 from ding_ext.envs.recsim.wrappers import (
     FourValueWrapper,
@@ -21,8 +21,6 @@ from ding_ext.envs.recsim.wrappers import (
     RecSimObservationSpaceWrapper,
     RecSimResetWrapper,
 )
-
-_SIMULATOR_KEYS = "num_candidates", "slate_size", "resample_documents"
 
 
 def make_recsim_env(config: Mapping[str, Any] | gym.Env | None = None) -> gym.Env:
@@ -46,28 +44,24 @@ def _from_factory(settings: GoogleRecSimSettings) -> Any:
     """The factory gets our sizes and seed by name, or as Google's `env_config`, where it has such a parameter."""
     import_recsim("environments.interest_evolution")  # before the user's module does, to keep TensorFlow quiet
     factory = import_object(str(settings.factory), "env.factory")
-    offered = settings.model_dump(include={*_SIMULATOR_KEYS, "seed"})
+    asked = {key: value for key in SIMULATOR_KEYS if (value := getattr(settings, key)) is not None}
+    config = RecSimSettings().model_dump(include=set(SIMULATOR_KEYS)) | asked | {"seed": settings.seed}
     try:
         parameters = inspect.signature(factory).parameters
         needed = {name for name, parameter in parameters.items() if parameter.default is parameter.empty}
-        wanted = needed | (_changed(settings) & set(parameters))
-        ours = {name: value for name, value in (offered | {"env_config": offered}).items() if name in wanted}
+        wanted = needed | (asked.keys() & parameters.keys())
+        ours = {name: value for name, value in (config | {"env_config": config}).items() if name in wanted}
         env = factory(**ours | settings.kwargs)
     except Exception as error:
         raise ConfigError(f"env.factory={settings.factory} failed. {describe(error)}") from error
     simulator = _checked(env, f"env.factory={settings.factory} returned").environment
-    for key in _changed(settings) - {"seed"}:
-        if (own := getattr(simulator, f"_{key}")) != offered[key]:
+    for key, value in asked.items():
+        if (own := getattr(simulator, f"_{key}")) != value:
             raise ConfigError(
-                f"env.{key}={offered[key]}, but the env of env.factory={settings.factory} has {own}. "
-                f"Set env.{key}={own}, or give the factory a parameter of that name."
+                f"env.{key}={value}, but the env of env.factory={settings.factory} has {own}. "
+                f"Set env.{key}=None, or give the factory a parameter of that name."
             )
     return env
-
-
-def _changed(settings: GoogleRecSimSettings) -> set[str]:
-    """A setting at its default leaves the choice to the factory."""
-    return set(settings.model_dump(include={*_SIMULATOR_KEYS, "seed"}, exclude_defaults=True))
 
 
 class Simulation(FourValueWrapper):

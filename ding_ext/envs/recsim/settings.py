@@ -1,21 +1,25 @@
 """The settings of the two simulators."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ding_ext.core.settings import Count
 from ding_ext.envs.base import EnvSettings
 from ding_ext.envs.recsim.scenarios import SCENARIOS, Scenario
 
 ScenarioName = Literal["interest_evolution", "interest_exploration", "long_term_satisfaction"]
+Candidates = Annotated[int, Field(ge=1, le=10_000)]
+Slots = Annotated[int, Field(ge=1, le=100)]
+SIMULATOR_KEYS = "num_candidates", "slate_size", "resample_documents"
 
 
 class RecSimSettings(EnvSettings):
     scenario: ScenarioName = "interest_evolution"  # the users, the documents and their rules
     parameters: dict[str, Any] = {}  # those of the scenario's own numbers that differ from Google's
-    num_candidates: Annotated[int, Field(ge=1, le=10_000)] = 10  # the documents on offer at each step
-    slate_size: Annotated[int, Field(ge=1, le=100)] = 2  # the documents shown at each step
+    num_candidates: Candidates = 10  # the documents on offer at each step
+    slate_size: Slots = 2  # the documents shown at each step
     resample_documents: bool = True  # False keeps one set of candidates, which `seed` picks
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0  # picks fixed candidates, and seeds an env outside a run
     convert_to_discrete_action_space: bool = False  # one action for each slate, with a mask against repeats
@@ -45,9 +49,24 @@ class GoogleRecSimSettings(RecSimSettings):
     factory: str | None = None  # "module:function" that returns your own RecSimGymEnv, in place of a scenario
     kwargs: dict[str, Any] = {}  # for the factory
 
+    @field_validator(*SIMULATOR_KEYS, mode="wrap")
+    @classmethod
+    def _may_be_left_open(cls, value: Any, check: Callable[[Any], Any]) -> Any:
+        return None if value is None else check(value)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_factory_has_its_own_sizes(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """They become None, so that a stored config tells them from sizes that the user asked for."""
+        return dict.fromkeys(SIMULATOR_KEYS) | values if values.get("factory") else values
+
     def model_post_init(self, context: Any) -> None:
-        super().model_post_init(context)
-        if self.factory is None and self.kwargs:
+        if self.factory:
+            if self.parameters or self.scenario != RecSimSettings.model_fields["scenario"].default:
+                raise ValueError("a factory takes the place of scenario and parameters. Its own numbers go in kwargs")
+            return
+        if self.kwargs:
             raise ValueError("kwargs are for a factory. A scenario's numbers go in parameters")
-        if self.factory and (self.parameters or self.scenario != RecSimSettings.model_fields["scenario"].default):
-            raise ValueError("a factory takes the place of scenario and parameters. Its own numbers go in kwargs")
+        if left_open := [key for key in SIMULATOR_KEYS if getattr(self, key) is None]:
+            raise ValueError(f"{left_open[0]} may be None only beside a factory")
+        super().model_post_init(context)

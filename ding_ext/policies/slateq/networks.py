@@ -2,13 +2,13 @@
 
 from torch import Tensor, cat, nn
 
-from ding_ext.policies.networks import MLP, Network
+from ding_ext.policies.networks import Network
 
 
 class TwoTowers(nn.Module):
     """A second network adds features of its own to each document's, so that a score need not be linear in those."""
 
-    def __init__(self, user: MLP, document: MLP) -> None:
+    def __init__(self, user: nn.Module, document: nn.Module) -> None:
         super().__init__()
         self.document, self.user = document, user
 
