@@ -13,7 +13,9 @@ import ding_ext
 from ding_ext.core.settings import Search, Settings
 from ding_ext.envs.base import EnvSettings
 from ding_ext.envs.factory import our_envs
+from ding_ext.envs.recsim.scenarios import SCENARIOS
 from ding_ext.exploration.catalog import CATALOG as STRATEGIES
+from ding_ext.logs.settings import DataSettings
 from ding_ext.policies import POLICIES
 from ding_ext.policies.curiosity import CATALOG as BONUSES
 from ding_ext.settings.loading import plain
@@ -59,7 +61,7 @@ def rows(cls: type[Settings], prefix: str) -> Iterator[Row]:
         sections = [
             kind for kind in sections if not {"path", "initial_value"} & set(kind.model_fields) and kind.model_fields
         ]
-        if name != "path" and name != "policy" and (not sections or field.default is None):
+        if (name != "path" or prefix == "data.") and name != "policy" and (not sections or field.default is None):
             if not (about := description(cls, name)):
                 raise ValueError(f"{cls.__name__}.{name} needs a comment that describes it.")
             yield f"`{prefix}{name}`", _default(field), allowed(field), about
@@ -113,6 +115,9 @@ def page() -> str:
     parts = ["# Reference\n\nGenerated from the declarations by `python -m docs.make_reference`.\n"]
     parts += ["## Functions\n", *functions(), "## A run\n", table("Any config", list(rows(RunSettings, "")))]
     parts += ["## Envs\n", *tables(envs, "env.")]
+    parameters = {name: scenario.parameters_class for name, scenario in SCENARIOS.items()}
+    parts += ["## RecSim's parameters\n", *tables(parameters, "env.parameters.")]
+    parts += ["## Logs\n", table("With `--data`", list(rows(DataSettings, "data.")))]
     parts += ["## Learners\n", *tables({name: cls.settings_class for name, cls in POLICIES.items()}, "policy.")]
     for title, catalog in ("Strategies", STRATEGIES), ("Curiosity", BONUSES):
         classes = {name: catalog.find(name).parameters_class for name in catalog.names}

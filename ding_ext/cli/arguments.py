@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from types import ModuleType
 
-COMMANDS = "train", "eval", "export", "sweep", "search", "report", "list"
+COMMANDS = "train", "eval", "export", "collect", "estimate", "sweep", "search", "report", "list"
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:

@@ -20,6 +20,8 @@ def add_source(parser: ArgumentParser) -> None:
 def source(arguments: Namespace) -> str | dict[str, Any]:
     """The config that -c or --env gives."""
     if not arguments.config and not arguments.env:
+        if getattr(arguments, "data", None):
+            return {}
         raise ConfigError("Name a config with -c, or an env with --env. `ding-ext list` shows the choices.")
     return arguments.config or {"env": arguments.env}
 
@@ -45,6 +47,8 @@ def describe_figures(figures: Mapping[str, Any]) -> str:
     mean, sem = own.pop("return_mean"), own.pop("return_sem")
     others = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in own.items())
     sample = f"+/- {sem:.2g} on {figures['episodes']:,} fresh episodes" if figures["episodes"] > 1 else "on one episode"
+    if figures.get("estimated"):
+        return f"Estimated return {mean:.4g} +/- {sem:.2g}, from {figures['episodes']:,} held-out sessions ({others})."
     return f"Return {mean:.4g} {sample} ({others})."
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ding_ext.core.errors import ConfigError
+from ding_ext.logs.configs import has_data, offline_experiment
 from ding_ext.policies import policy_class
 from ding_ext.resolve.arrays import array_experiment
 from ding_ext.resolve.auto import choose, headline
@@ -30,6 +31,10 @@ def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Exper
     beside = [] if isinstance(source, Mapping) else [Path(source).expanduser().resolve().parent]
     find_modules(tree, changes, [*beside, Path.cwd()])
     expand_env_names(tree, changes)
+    return offline_experiment(tree, changes, _experiment) if has_data(tree, changes) else _experiment(tree, changes)
+
+
+def _experiment(tree: dict[str, Any], changes: dict[str, Any]) -> Experiment:
     if changes.get("policy.type") == "batched_dqn" and has_hindsight(tree):
         del changes["policy.type"]  # it is translated to that anyway, and keeps its hindsight
     # Those for `auto` wait until it has picked a learner.

@@ -9,6 +9,7 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.envs.factory import EnvFactory
+from ding_ext.logs.dataset import Dataset
 from ding_ext.policies import Policy, policy_class
 from ding_ext.resolve.probe import check_goal
 from ding_ext.runs.weights import StoredWeights, read_weights
@@ -26,6 +27,7 @@ class Experiment:
     task: Task
     make_policy: Callable[[], Policy]
     headline: str = ""  # what was picked for the user, if anything
+    data: Dataset | None = None  # a log that takes the env's place in training
 
     @property
     def is_stock(self) -> bool:
@@ -74,9 +76,12 @@ class Experiment:
             )
         if self.task.goal is not None and self.config["policy"].get("her") is not None and not self.envs.uses_twin:
             check_goal(self.envs, self.task.goal)
-        return Loop(self.envs.batch(self.task), policy, self.settings.seed, self.envs.overlap)
+        envs = self.data.playback(self.envs, self.task, self.settings.seed) if self.data else self.envs.batch(self.task)
+        return Loop(envs, policy, self.settings.seed, self.envs.overlap)
 
     def make_evaluator(self, episodes: int) -> Evaluator:
+        if self.data and (estimates := self.data.evaluator(self.envs, self.settings.seed)):
+            return estimates
         env = self.settings.env
         goal = self.task.goal if env.judged_by == "success" else None
         return EpisodeEvaluator(self.evaluation_envs(episodes), episodes, env.max_eval_steps, goal)
