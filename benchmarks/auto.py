@@ -49,7 +49,7 @@ GROUPS = {
         Task("MountainCarContinuous-v0", 90, 30),
         Task("Taxi-v4", 7, 40, 500),
         Task("LunarLander-v3", 200, 70, 50),
-        Task("Hopper-v5", 2500, 160, 10),
+        Task("Hopper-v5", 2500, 240, 10),
         Task("HalfCheetah-v5", 4000, 120, 10),
         Task("dm_control/walker-walk", 700, 110, 5),
     ],

@@ -33,7 +33,7 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
     settings, envs = run_and_envs(tree, overridden)
     task = envs.task(settings.env.collector_env_num)
     grids = {path: leaf for path, leaf in leaf_spaces(task.observation_space) if is_grid(leaf)}
-    steps = probe(envs) if grids or task.goal else None
+    steps = probe(envs) if grids or task.goal or SACPolicy.accepts(task.action_space) else None
     codes = None if wishes.get("policy.model.encoder") else _grid_codes(grids, steps)
     recipe, aside = _learner_recipe(task, codes, bool(wishes.get("policy.model.recurrent"))), ""
 
@@ -42,6 +42,8 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
             aside = " Hindsight is off, since the goals do not explain the rewards."
         else:
             recipe = recipes.with_goal(recipe, task, task.goal, steps, wishes)
+    elif recipe["policy"]["type"] == "batched_sac" and steps is not None and not steps.discount.all():
+        recipe = recipes.with_falls(recipe)
     if any(is_image(leaf) for _, leaf in leaf_spaces(task.observation_space)) and not codes:
         recipe = recipes.with_images(recipe)
     elif "max_env_step" in tree and "nstep" in recipe["policy"]:

@@ -84,6 +84,14 @@ def sac(task: Task) -> Tree:
     return merge(_replaying(task), {"policy": policy | {"model": {"layer_norm": True}}})
 
 
+def with_falls(recipe: Tree) -> Tree:
+    """For SAC where a wrong action ends the episode. Optimism, fast targets and lasting noise all cause falls."""
+    exploration = {"continuous_exploration_policy_parameters": {"noise_timescales": PINK[:2]}}
+    learn = {"learning_rate": 4e-3, "target_theta": 0.05, "update_per_collect": 3}
+    policy = {"twin_minimum": True, "exploration": exploration, "learn": learn}
+    return merge(recipe, {"env": {"n_evaluator_episode": 5}, "policy": policy})
+
+
 def ppo(task: Task) -> Tree:
     return {
         "max_env_step": 2_000_000,

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
     [
         ("CartPole-v1", {"policy.type": "batched_dqn", "env.stop_value": 475, "policy.her": None}),
         ("gymnasium.envs:Pendulum-v1", {"policy.type": "batched_sac", "env.stop_value": None}),
+        (lambda: Match(spaces.Box(0, 1, (1,)), 0), {"policy.type": "batched_sac", "policy.twin_minimum": True}),
         ("tests.toys:Cue", {"policy.type": "batched_dqn", "policy.model.grid_codes": None}),
         ("bitflip", {"policy.her.strategy": "future", "env.judged_by": "success", "policy.reward_shift": -1}),
         (lambda: gymnasium.wrappers.TimeLimit(Reach(), 50), {"policy.target_clip": [-50, 0]}),
