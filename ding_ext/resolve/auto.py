@@ -24,6 +24,7 @@ from ding_ext.settings.run import EVAL_SHARE
 
 Tree = dict[str, Any]
 _GRID_CODES = 16, 32  # the first that covers the codes that were seen, with room for some that were not
+_FEW_JOINTS = 2
 _LONGEST_EPISODE = 2_000
 _NO_STEP_LIMIT = 10**9
 
@@ -42,8 +43,11 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
             aside = " Hindsight is off, since the goals do not explain the rewards."
         else:
             recipe = recipes.with_goal(recipe, task, task.goal, steps, wishes)
-    elif recipe["policy"]["type"] == "batched_sac" and steps is not None and not steps.discount.all():
-        recipe = recipes.with_falls(recipe)
+    elif recipe["policy"]["type"] == "batched_sac" and steps is not None:
+        if not steps.discount.all():
+            recipe = recipes.with_falls(recipe)
+        elif task.action_space.low.size > _FEW_JOINTS:
+            recipe = recipes.with_many_joints(recipe)
     if any(is_image(leaf) for _, leaf in leaf_spaces(task.observation_space)) and not codes:
         recipe = recipes.with_images(recipe)
     elif "max_env_step" in tree and "nstep" in recipe["policy"]:

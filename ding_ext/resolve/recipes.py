@@ -92,6 +92,17 @@ def with_falls(recipe: Tree) -> Tree:
     return merge(recipe, {"env": {"n_evaluator_episode": 5}, "policy": policy})
 
 
+def with_many_joints(recipe: Tree) -> Tree:
+    """For SAC where nothing ends an episode. Held actions topple a body, which then learns to get along on its back."""
+    policy = {
+        "exploration": {"path": "continuous_entropy"},
+        "random_collect_size": 5_000,
+        "learn": {"initial_temperature": 0.1},
+    }
+    recipe = merge(recipe, {"policy": {"exploration": None}})
+    return merge(recipe, {"env": {"collector_env_num": 8, "n_evaluator_episode": 5}, "policy": policy})
+
+
 def ppo(task: Task) -> Tree:
     return {
         "max_env_step": 2_000_000,

@@ -15,6 +15,7 @@ from ding_ext.settings import text
 from tests.toys import ROOT, TINY, arguments, finish, start
 
 
+@pytest.mark.slow
 def test_the_main_job_prints_plain_lines_and_no_noise():
     status, out, err = finish(start(ROOT / "entry" / "serial_main.py", "-c", ROOT / "config" / "bitflip.py"))
     assert (status, err) == (0, "")
@@ -27,6 +28,7 @@ def test_the_main_job_prints_plain_lines_and_no_noise():
     assert json.loads(out)["eval_return_mean"] >= 0.95
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar():
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
@@ -100,6 +102,7 @@ def test_a_resume_with_nothing_to_do_says_how_to_go_on(capsys):
     assert "nothing was trained. To go on, raise max_env_step" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_costs_neither_the_run_nor_a_traceback():
     process = start(ROOT / "entry" / "serial_main.py", "-c", "bitflip", "-o", "r", *arguments(TINY))
     process.stdout.close()

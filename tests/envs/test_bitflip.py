@@ -71,6 +71,7 @@ def test_the_twins_rows_end_on_their_own():
 
 
 @pytest.mark.parametrize("order", ["dizoo.bitflip.envs, ding_ext.envs", "ding_ext.envs, dizoo.bitflip.envs"])
+@pytest.mark.slow
 def test_it_coexists_with_dizoos(order):
     code = f"import {order}, ding.utils; print(ding.utils.ENV_REGISTRY['bitflip'].__module__)"
     assert finish(start("-c", code))[:2] == (0, "ding_ext.envs.bitflip\n")

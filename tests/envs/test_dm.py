@@ -176,10 +176,12 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
         make_env("dm_bsuite", bsuite_id="catch/0")
 
 
+@pytest.mark.slow
 def test_catch_is_learned():
     assert ding_ext.train("bsuite_catch").eval_return_mean >= 0.95
 
 
+@pytest.mark.slow
 def test_deep_sea_needs_deep_exploration():
     task = {"env.bsuite_id": "deep_sea/2", "max_env_step": 14_000}
     assert ding_ext.train("bsuite_deep_sea", task).status == "solved"
@@ -197,6 +199,7 @@ ding_ext.evaluate("run", video="film.gif")
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="needs libegl1, which .ci/run installs")
+@pytest.mark.slow
 def test_pixels_and_video_work_through_egl_and_adam_may_come_after(tmp_path):
     status, out, err = finish(start("-c", PIXELS, env={"MUJOCO_GL": "egl"}))
     assert (status, out) == (0, "True\n"), err

@@ -149,6 +149,7 @@ def test_soft_and_hard_target_updates():
 
 
 @pytest.mark.parametrize("strategy", ["e_greedy", "boltzmann", "bootstrapped", "ucb", "parameter_noise"])
+@pytest.mark.slow
 def test_each_value_strategy_learns_bitflip(strategy):
     overrides = {"env.n_bits": 6, "policy.exploration": strategy, "policy.model.encoder_hidden_size_list": [64]}
     result = ding_ext.train("bitflip", overrides | {"max_env_step": 60_000})
@@ -181,6 +182,7 @@ def test_noisy_layers_draw_for_each_env_and_not_in_test():
 
 
 @pytest.mark.parametrize("learner", ["batched_dqn", "batched_ppo"])
+@pytest.mark.slow
 def test_pictures_masks_and_offset_actions(learner):
     policy = {"type": learner, "learn": {"learning_rate": 0.003, "batch_size": 32}, "collect": {"n_sample": 64}}
     config = toy_config({"type": "gymnasium", "env_id": "Cue-v0", "n_evaluator_episode": 30}, policy, 400)
@@ -217,6 +219,7 @@ def test_learn_on_batch_takes_what_the_env_gives(config):
     assert same_weights(before, policy.get_weights())
 
 
+@pytest.mark.slow
 def test_td3_reaches_gymnasium_goals_by_hindsight():
     env = {"type": "gymnasium", "env_id": "Reach-v0", "terminate_on_goal": True, "n_evaluator_episode": 50}
     learn = {"learning_rate": 0.003, "target_theta": 0.1, "update_per_collect": 8, "action_penalty": 1.0}

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
         ("CartPole-v1", {"policy.type": "batched_dqn", "env.stop_value": 475, "policy.her": None}),
         ("gymnasium.envs:Pendulum-v1", {"policy.type": "batched_sac", "env.stop_value": None}),
         (lambda: Match(spaces.Box(0, 1, (1,)), 0), {"policy.type": "batched_sac", "policy.twin_minimum": True}),
+        (lambda: Strict(actions=spaces.Box(0, 1, (3,))), {"policy.random_collect_size": 5000}),
         ("tests.toys:Cue", {"policy.type": "batched_dqn", "policy.model.grid_codes": None}),
         ("bitflip", {"policy.her.strategy": "future", "env.judged_by": "success", "policy.reward_shift": -1}),
         (lambda: gymnasium.wrappers.TimeLimit(Reach(), 50), {"policy.target_clip": [-50, 0]}),
@@ -124,6 +125,7 @@ class Match(gymnasium.Env):
         (spaces.Box(-np.inf, np.inf, (1,)), [0.7], None, 0, 0.2),
     ],
 )
+@pytest.mark.slow
 def test_every_ordinary_action_space_is_learned(space, target, mask, best, tolerance):
     result = ding_ext.train(
         overrides={"max_env_step": 3000, "policy.collect.n_sample": 256}, env=lambda: Match(space, target, mask)
@@ -139,6 +141,7 @@ def rescaled(env_id, observations=1.0, rewards=1.0):
 
 
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "CartPole-v1"])
+@pytest.mark.slow
 def test_units_do_not_change_what_is_learned(env_id):
     overrides = {"max_env_step": 1056, "env.n_evaluator_episode": 1, "policy.learn.update_per_collect": 2}
     for name, units in ("plain", (1, 1)), ("other", (1024, 2**-10)):
@@ -148,6 +151,7 @@ def test_units_do_not_change_what_is_learned(env_id):
             np.testing.assert_allclose(weights("other")[name], array, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_overlap_repeats_and_lags_by_one_step():
     overrides = {"max_env_step": 1056, "env.n_evaluator_episode": 2}
     plain = ding_ext.train(overrides=overrides, env="Pendulum-v1")

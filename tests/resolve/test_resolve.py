@@ -104,7 +104,7 @@ def test_a_new_type_keeps_only_the_shared_settings():
         assert get(new, key) == get(old, key)
     assert [get(new, key) for key in ("policy.her", "env.n_bits", "env.stop_value")] == [None] * 3
     google = resolve("recsim_slateq", {"env.type": "RecSim-v1"}).config["env"]
-    assert google == resolve("recsim_slateq").config["env"] | {"type": "RecSim-v1"}
+    assert google == resolve("recsim_slateq").config["env"] | {"type": "RecSim-v1", "factory": None, "kwargs": {}}
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ def test_the_shipped_policies_act_the_same_without_torch():
     ],
 )
 @pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
+@pytest.mark.slow
 def test_masks_nesting_and_normalisation_are_in_the_file(env, policy, inputs):
     ding_ext.train(
         toy_config({"type": "gymnasium", "n_evaluator_episode": 1, **env}, SMALL | policy, 32), output_dir="r"

@@ -97,6 +97,7 @@ def running(*more):
     return process
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused_and_a_killed_run_resumes_exactly():
     process = running()
     try:
@@ -115,6 +116,7 @@ def test_a_second_process_is_refused_and_a_killed_run_resumes_exactly():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.slow
 def test_a_signal_saves_says_how_to_resume_and_leaves_no_worker(number):
     process = running("env_manager.type=subprocess", "env.collector_env_num=2", "env.n_evaluator_episode=2")
     os.killpg(process.pid, number)  # as a terminal does, to the workers too

@@ -106,6 +106,7 @@ def test_a_failure_names_its_cause_and_keeps_what_was_good(fault, message, saved
 
 
 @pytest.mark.parametrize("name", ["film.gif", "my films/é.mp4"])
+@pytest.mark.slow
 def test_video(name):
     ding_ext.train("cartpole_ppo", {"max_env_step": 16, "env.n_evaluator_episode": 1}, "r")
     ding_ext.evaluate("r", video=name)
@@ -126,6 +127,7 @@ def test_video_of_an_env_without_pictures_is_refused(tiny_run):
     assert not Path("film.gif").exists()
 
 
+@pytest.mark.slow
 def test_a_policy_from_the_built_in_simulator_evaluates_on_googles():
     ding_ext.train("recsim_slateq", {"max_env_step": 1024, "env.n_evaluator_episode": 2}, "r")
     figures = ding_ext.evaluate("r", {"env.type": "RecSim-v1"})
