@@ -51,7 +51,7 @@ GROUPS = {
         Task("LunarLander-v3", 200, 70, 50),
         Task("Hopper-v5", 2500, 200, 10),
         Task("HalfCheetah-v5", 4000, 110, 5),
-        Task("dm_control/walker-walk", 700, 110, 5),
+        Task("dm_control/walker-walk", 700, 190, 5),
     ],
     "units": [*_units(PENDULUM), *_units(ACROBOT)],
     # No setting was chosen with these in view. The marks are Gymnasium's own thresholds.

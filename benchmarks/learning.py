@@ -48,6 +48,8 @@ CLAIMS = [
     Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/15 max_env_step=4e5", 5),
     Claim("bsuite_deep_sea", "policy.exploration=e_greedy max_env_step=2e5", 5),
     Claim("bsuite_deep_sea", "policy.exploration=e_greedy env.bsuite_id=deep_sea/10", 5),
+    Claim("popgym_memory", episodes=100),
+    Claim("minigrid_curiosity", episodes=100),
     Claim("stock_bitflip_dqn"),
     Claim("stock_bitflip_dqn", "policy.type=explore_dqn policy.exploration=boltzmann"),
     Claim("stock_dmc_sac", episodes=10),

@@ -9,7 +9,9 @@ from ding_ext.training.process import torch_threads
 
 
 def main(task: str, seed: int, limit: float, config: str) -> None:
-    source = {"env": task} if config == "auto" else config
+    # The referee gives no side a mask, so ours learns without one.
+    source = {"env": {"type": "gymnasium", "env_id": task, "info_mask": False}, "policy": {"type": "auto"}}
+    source = source if config == "auto" else config
     trainer = resolve(source, {"seed": seed} | ({"env.n_bits": int(task)} if task.isdigit() else {})).make_trainer()
     referee, greedy = Referee(task, seed, limit), trainer.policy.for_evaluation(0)
 

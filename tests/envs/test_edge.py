@@ -194,9 +194,10 @@ def test_a_mask_in_info_is_obeyed(learner):
 
     config = config_of(lambda: Picky(info=lambda env: {"action_mask": np.arange(2) == env.steps % 2}))
     ding_ext.train(config | {"policy": {"type": learner} | ({} if learner == "random" else SMALL)}, output_dir="r")
-    assert ding_ext.load_policy("r").compute_actions(np.array([1]))[0].shape == (
-        1,
-    )  # the env's own observation will do
+    warned = contextlib.nullcontext() if learner == "random" else pytest.warns(Notice, match="action mask")
+    with warned:
+        actions = ding_ext.load_policy("r").compute_actions(np.array([1]))[0]
+    assert actions.shape == (1,)  # the env's own observation will do
 
 
 @pytest.mark.parametrize(
