@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.trees import take
@@ -126,6 +125,8 @@ def _solve(sums: Sums) -> dict[str, float]:
 
 def _jackknife(solve: Callable[[Sums], dict[str, float]], groups: list[Sums]) -> dict[str, Estimate]:
     """Leaves out one group of sessions at a time."""
+    from scipy.special import stdtrit  # slow to import
+
     total = {name: np.sum([group[name] for group in groups], 0) for name in groups[0]}
     without = [solve({name: total[name] - group[name] for name in total}) for group in groups]
     estimates, quantile = {}, stdtrit(len(groups) - 1, 0.975)

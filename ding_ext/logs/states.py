@@ -9,8 +9,6 @@ from collections.abc import Callable
 
 import numpy as np
 from gym import spaces
-from scipy.signal import lfilter
-from scipy.special import expit
 
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.trees import Tree, batch_size, take
@@ -67,6 +65,8 @@ def least_squares(square: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _history(log: Log, events: np.ndarray, fading: float) -> np.ndarray:
     """The fading sum of the events before each step in its session, standardised."""
+    from scipy.signal import lfilter  # slow to import
+
     sums = lfilter([0, 1], [1, -fading], events, axis=0)  # runs on from one session into the next
     sums -= sums[log.starts[log.session]] * fading ** log.elapsed[:, None]
     return _standardized(sums)
@@ -85,6 +85,8 @@ def _fit_earning(known: np.ndarray, reward: np.ndarray) -> np.ndarray:
 
 def _fit_ending(known: np.ndarray, is_last: np.ndarray) -> np.ndarray:
     """Logistic regression by Newton's method. Ends are rare, so a large log is sampled to hold as many of each kind."""
+    from scipy.special import expit  # slow to import
+
     rng = np.random.default_rng(0)
     rows = np.concatenate([rng.permutation(np.flatnonzero(kind))[:_ENDING_ROWS] for kind in (is_last, ~is_last)])
     known, ends, coefficients = known[rows], is_last[rows], np.zeros(known.shape[1])

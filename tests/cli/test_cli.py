@@ -113,3 +113,10 @@ def test_a_reader_that_leaves_costs_neither_the_run_nor_a_traceback():
 def test_list(capsys):
     assert main(["list"]) == 0
     assert {"RecSim-v1", "batched_dqn,", "ou_process", "bitflip_50"} <= set(capsys.readouterr().out.split())
+
+
+@pytest.mark.slow
+def test_a_plain_run_imports_none_of_the_slow_libraries_that_it_does_not_use():
+    slow = "{'scipy.signal', 'scipy.stats', 'optuna', 'onnx', 'torch._dynamo'}"
+    status, out, err = finish(start("-c", f"import sys, ding_ext.api; print({slow} & set(sys.modules))"))
+    assert (status, out) == (0, "set()\n"), err

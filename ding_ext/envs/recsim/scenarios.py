@@ -9,7 +9,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gym import spaces
-from scipy.special import expit
 
 from ding_ext.core.settings import Settings
 from ding_ext.core.trees import Tree
@@ -181,6 +180,8 @@ class LongTermSatisfaction(Scenario):
         return {"clickbait": rng.random(shape, np.float32)}
 
     def respond(self, users: Arrays, shown: Arrays, rng: np.random.Generator) -> Outcome:
+        from scipy.special import expit  # slow to import
+
         p, clickbait, exposure = self.parameters, shown["clickbait"][:, 0], users["exposure"]
         mean = (p.kale_mean + (p.choc_mean - p.kale_mean) * clickbait) * expit(p.sensitivity * exposure)
         deviation = p.kale_stddev + (p.choc_stddev - p.kale_stddev) * clickbait
