@@ -6,7 +6,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import gym
 import numpy as np
@@ -83,9 +83,10 @@ class PrivateGlobals(Stateful):
         self._torch: Any = sys.modules.get("torch")
         # These hold the stream that is not in use: ours outside `with`, and the caller's inside.
         self._python_state = random.Random(seed).getstate()
-        self._own_bits: Any = np.random.MT19937(0)
-        self._numpy_bits = self._own_bits
-        self._own_bits.state = np.random.RandomState(seed).get_state(legacy=False)  # as np.random.seed would leave it
+        bits = cast(Any, np.random.MT19937(0))
+        bits.state = np.random.RandomState(seed).get_state(legacy=False)  # as np.random.seed would leave it
+        self._own_bits: Any = bits
+        self._numpy_bits: Any = bits
         self._entropy: Any = random.getrandbits
         self._torch_state: Any = self._torch and self._torch.Generator().manual_seed(seed).get_state()
 
