@@ -45,6 +45,7 @@ def test_every_env_is_covered():
 
 @each_env
 @pytest.mark.parametrize("flatten", [False, True])
+@pytest.mark.slow
 def test_an_episode_keeps_di_engines_contract(name, settings, flatten):
     env = make_env(name, **settings, flatten_obs=flatten)
     env.seed(0)
@@ -60,6 +61,7 @@ def test_an_episode_keeps_di_engines_contract(name, settings, flatten):
 
 
 @each_env
+@pytest.mark.slow
 def test_a_seed_gives_its_own_stream_of_distinct_episodes(name, settings):
     np.random.seed(5)
     streams = []

@@ -25,6 +25,7 @@ LEARN = {"learning_rate": 0.02, "batch_size": 16}
     [({}, 1), ({"truncate": True}, 2), ({"discount": 0.5}, 4 / 3)],
 )
 @pytest.mark.parametrize("learner", ["batched_dqn", "batched_ppo", "batched_td3"])
+@pytest.mark.slow
 def test_values_bootstrap_through_a_time_limit_and_honour_the_discount(learner, ending, value):
     env = {"type": "toy", "length": 1, "constant": True, "noise": 0, "continuous": learner == "batched_td3", **ending}
     learn = LEARN if learner == "batched_ppo" else LEARN | {"target_theta": 0.3, "update_per_collect": 12}

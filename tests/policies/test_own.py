@@ -34,6 +34,7 @@ def test_an_encoder_with_layer_norm_and_dropout_learns_8_bits():
         {"policy.type": "tests.own:Climber", "policy.step_size": 2},
     ],
 )
+@pytest.mark.slow
 def test_what_is_the_users_follows_the_seed_and_resumes_bit_for_bit(overrides):
     overrides = (
         TINY if "policy.step_size" not in overrides else {k: v for k, v in TINY.items() if "policy" not in k}

@@ -21,6 +21,7 @@ def test_a_shipped_config_survives_yaml_and_takes_the_random_policy(name):
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.slow
 def test_every_strategy_trains_by_one_override(name):
     continuous = name in ("additive_noise", "truncated_normal", "ou_process")
     config = {"categorical": "cartpole_ppo", "continuous_entropy": "pendulum_ppo"}.get(name, "cartpole_dqn")

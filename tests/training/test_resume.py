@@ -40,6 +40,7 @@ def resume(folder, **overrides):
         (DRIFT, SMALL | {"policy.type": "batched_ppo"}),
     ],
 )
+@pytest.mark.slow
 def test_two_halves_give_the_weights_of_the_whole(config, overrides):
     ding_ext.train(config, overrides | {"max_env_step": 400}, "whole")
     ding_ext.train(config, overrides | {"max_env_step": 200}, "halves")
