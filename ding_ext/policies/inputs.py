@@ -47,7 +47,12 @@ class Inputs:
     def read(self, rows: np.ndarray | Tensor) -> Tensor:
         """[B, size] float32 on the device, normalised."""
         tensor = to_tensor(rows, self._device).float()
-        return tensor if self.normalizer is None else self.normalizer(tensor)
+        return tensor if self.normalizer is None else self.normalizer(tensor.to_dense())
+
+    def sparse(self, places: np.ndarray, values: np.ndarray, count: int) -> Tensor:
+        """`count` rows that are zero but for `values`, whose `places` [2, values] are in reading order."""
+        parts = torch.from_numpy(places), torch.from_numpy(values), (count, self.encoder.size)
+        return torch.sparse_coo_tensor(*parts, device=self._device, is_coalesced=True, check_invariants=False)
 
     def first_layer(self) -> Callable[[np.random.Generator], ImageEncoder | UserEncoder] | None:
         """What builds the module, if any, that reads the rows before a network's hidden layers."""

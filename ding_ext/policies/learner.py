@@ -23,7 +23,7 @@ from ding_ext.policies.networks import MLP, OPTIMIZERS, Adam, Architecture, Netw
 from ding_ext.policies.normalization import ReturnNormalizer, RunningMoments
 from ding_ext.policies.settings import LearnerSettings
 
-Rows = Mapping[str, np.ndarray]  # an encoded batch, as replay and rollouts hold it
+Rows = Mapping[str, Any]  # an encoded batch, as replay and rollouts hold it
 Batch = Mapping[str, Tensor]  # the same on the device, with observations and rewards normalised
 
 

@@ -1,6 +1,6 @@
 """What the learners with replay share: the warm-up, the cadence of updates and the target networks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from ding_ext.core.settings import Count, Search, Settings
 from ding_ext.core.state import Stateful
 from ding_ext.exploration import EGreedyParameters, ExplorationSetting, RunPhase
 from ding_ext.policies.base import Extras
-from ding_ext.policies.learner import Learner
+from ding_ext.policies.learner import Learner, Rows
 from ding_ext.policies.networks import Network
 from ding_ext.policies.settings import LearnerSettings, LearnSettings, Share
 from ding_ext.replay import Replay
@@ -87,8 +87,10 @@ class OffPolicyLearner(Learner):
         rounds = self.env_steps // self.settings.collect.n_sample
         due, self._rounds = rounds - self._rounds, rounds
         if due and self.exploration.phase is RunPhase.TRAIN and self.replay.can_sample():
-            learn = self.settings.learn
-            self.run_updates(self.replay.batches(due * learn.update_per_collect, learn.batch_size))
+            self.run_updates(self.sample_batches(due * self.settings.learn.update_per_collect))
+
+    def sample_batches(self, count: int) -> Iterator[Rows]:
+        return self.replay.batches(count, self.settings.learn.batch_size)
 
     def update_targets(self, updates: int) -> None:
         theta, every = self.settings.learn.target_theta, self.settings.learn.target_update_freq

@@ -1,6 +1,6 @@
 """Learning from replayed transitions, with n-step returns and hindsight."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -9,8 +9,9 @@ from pydantic import Field, field_validator
 from torch import Tensor
 
 from ding_ext.core.actions import ActionScale
+from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task, Transitions
-from ding_ext.core.settings import Positive, Search
+from ding_ext.core.settings import Count, Positive, Search
 from ding_ext.core.spaces import action_mask, has_action_mask
 from ding_ext.core.trees import Tree
 from ding_ext.policies.base import Extras
@@ -20,16 +21,18 @@ from ding_ext.policies.off_policy import OffPolicyLearner, OffPolicySettings
 from ding_ext.policies.settings import LearnerSettings
 from ding_ext.replay import Hindsight, HindsightSettings
 from ding_ext.replay.ring import Layout
+from ding_ext.replay.sparse import pack, unpack
 
 
 class ReturnSettings(OffPolicySettings):
-    """How a sampled transition's return is formed."""
+    """How transitions are kept, and how a sampled one's return is formed."""
 
     nstep: Annotated[int, Field(ge=1, le=1000), Search("1,3,5")] = 1  # steps in a return
     reward_shift: float = 0.0  # added to every reward, inside the learner only
     reward_scale: Positive = 1.0  # multiplies every shifted reward, inside the learner only
     target_clip: tuple[float, float] | None = None  # the range that values can have, after the shift and the scale
     her: HindsightSettings | None = None  # hindsight replay, for an env with goals
+    max_nonzeros: Count | None = None  # replay keeps only an observation's non-zero numbers: 1 for a one-hot
 
     @field_validator("target_clip")
     @classmethod
@@ -42,6 +45,7 @@ class ReturnSettings(OffPolicySettings):
 class TransitionLearner(OffPolicyLearner):
     """A batch has `obs`, `action`, `reward`, `next_obs` and `discount`, and `next_mask` if the env gives masks.
 
+    With `max_nonzeros`, the observations of a batch from replay may be sparse tensors, which `new_network`'s read.
     A Discrete action is an index from 0, and one of a Box is a flat row in [-1, 1]. `compute_actions` must return
     the encoded observations as `extras["features"]`.
     """
@@ -56,7 +60,11 @@ class TransitionLearner(OffPolicyLearner):
         if isinstance(task.action_space, spaces.Box):
             self.action_scale = ActionScale(task.action_space)
         self._hindsight = None if settings.her is None else Hindsight(settings.her, task.goal, encoder)
-        row = (encoder.size,), encoder.dtype
+        row: tuple[tuple[int, ...], Any] = (encoder.size,), encoder.dtype
+        if settings.max_nonzeros is not None:
+            if settings.her is not None or encoder.images:
+                raise ConfigError("policy.max_nonzeros goes with neither hindsight nor images. Set it to None.")
+            row = (2, settings.max_nonzeros), np.float32
         bonus = {} if self.curiosity is None else {"bonus": ((), np.float32)}
         self.replay = self.new_replay(
             {"obs": row, "next_obs": row, **bonus, **self.replay_layout()},
@@ -95,14 +103,21 @@ class TransitionLearner(OffPolicyLearner):
         if self._hindsight is not None:
             self._hindsight.check(step)
         encoded = {"obs": extras["features"], "next_obs": self.inputs.encode_next(step.next_obs)}
-        encoded |= self.bonus_columns(step, encoded["obs"], encoded["next_obs"])
-        self.replay.add(step, encoded | self.replay_columns(step.obs, step.action, step.next_obs))
+        bonus = self.bonus_columns(step, encoded["obs"], encoded["next_obs"])
+        if self.settings.max_nonzeros is not None:
+            encoded = {name: pack(rows, self.settings.max_nonzeros) for name, rows in encoded.items()}
+        self.replay.add(step, encoded | bonus | self.replay_columns(step.obs, step.action, step.next_obs))
         if self._hindsight is not None and self.inputs.normalizer is not None:
             # Most goals that the networks see are achieved ones, so the statistics must cover those.
             relabelled = extras["features"].copy()
             self._hindsight.write(self._hindsight.goal.read(step.next_obs)[0], slice(None), relabelled)
             self.inputs.normalizer.add(relabelled)
         super().observe(step, extras)
+
+    def sample_batches(self, count: int) -> Iterator[Rows]:
+        for rows in super().sample_batches(count):
+            packed = () if self.settings.max_nonzeros is None else ("obs", "next_obs")
+            yield {**rows, **{name: self.inputs.sparse(*unpack(rows[name]), len(rows[name])) for name in packed}}
 
     def metrics(self) -> dict[str, float]:
         return super().metrics() | ({} if self._hindsight is None else self._hindsight.metrics())

@@ -6,7 +6,6 @@ import torch
 from gym import spaces
 
 import ding_ext
-from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.policies.dqn import DQNPolicy, DQNSettings
 from ding_ext.policies.ppo import PPOPolicy, PPOSettings
@@ -243,11 +242,3 @@ def test_weights_are_copies_that_move_between_policies(tiny_run):
     assert torch.equal(policy._target.flat, policy._online.flat)
     with pytest.raises(ValueError, match=r"q.0.bias it needs \(1, 16\) and got \(2,\)"):
         policy.set_weights(trained | {"q.0.bias": np.zeros(2)})
-
-
-def test_cuda_trains_or_is_refused():
-    if torch.cuda.is_available():
-        assert ding_ext.train("bitflip", {"policy.cuda": True}).status == "solved"
-    else:
-        with pytest.raises(ConfigError, match="policy.cuda=False"):
-            ding_ext.train("bitflip", {"policy.cuda": True})

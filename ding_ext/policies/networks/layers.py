@@ -35,6 +35,10 @@ class WideLinear(Linear):
     """A first layer with many inputs. It skips those that are zero in the whole batch, as most of a one-hot are."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_sparse:
+            row, column = x.indices()
+            terms = self.weight.index_select(-2, column) * x.values()[:, None]
+            return self.bias.expand(*self.bias.shape[:-2], len(x), -1).index_add(-2, row, terms)
         # One dense row settles it cheaply. A skipped input would get no gradient, and an export needs them all.
         if torch.jit.is_tracing() or x.requires_grad or x[0].count_nonzero() > x.shape[1] / 8:
             return super().forward(x)

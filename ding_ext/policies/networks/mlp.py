@@ -62,6 +62,8 @@ class MLP(nn.Sequential):
     def forward(self, x: Tensor, action: Tensor | None = None, noise: np.random.Generator | None = None) -> Tensor:
         """[B, inputs] to [B, outputs]. Noisy layers draw from `noise`, and use their means without it."""
         layers = iter(self)
+        if x.is_sparse and (action is not None or not isinstance(self[0], WideLinear)):
+            x = x.to_dense()
         if self.architecture.encoder is not None:
             x = next(layers)(x)
         if action is not None:
