@@ -34,7 +34,7 @@ def import_module(name: str, setting: str) -> ModuleType:
     try:
         with quiet():
             return importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConfigError(f"{setting}: cannot import {name!r} ({describe(error)}).") from error
 
 

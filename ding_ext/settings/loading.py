@@ -83,7 +83,7 @@ def _run(path: Path) -> dict[str, Any]:
             names = runpy.run_path(str(path))
     except SyntaxError as error:
         raise ConfigError(f"{error.filename or path}, line {error.lineno}: {error.msg}.") from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         cause = explain_construction(error) if isinstance(error, ValidationError) else describe(error)
         raise ConfigError(f"{path}{f', line {lines[-1]}' if lines else ''}: {cause}") from error

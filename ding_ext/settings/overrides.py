@@ -55,8 +55,9 @@ def combine(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, A
 
 
 def _setting(key: str) -> str:
-    """`policy.exploration=ucb` is short for `policy.exploration.path=ucb`."""
-    return key.removesuffix(".path")
+    """`policy.exploration=ucb` is short for `policy.exploration.path=ucb`. The user's own `path` names a file."""
+    is_file = key.startswith(("env.", "data.")) or "kwargs." in key
+    return key if is_file else key.removesuffix(".path")
 
 
 def _joined(earlier: Any, later: Any) -> Any:

@@ -101,6 +101,8 @@ def parse(text: str | bytes, source: str) -> Any:
         raise ConfigError(f"{source}: {error.reason} at byte {error.position}. Save it as UTF-8.") from None
     except ValueError as error:
         raise ConfigError(f"{source}: {error}.") from None
+    except (LookupError, AttributeError, TypeError):  # as PyYAML's constructors fail
+        raise ConfigError(f"{source}: a value does not fit its tag, such as !!bool.") from None
 
 
 def _check_nesting(text: str | bytes, source: str) -> None:

@@ -40,6 +40,9 @@ def test_files_as_people_save_them(name, content, encoding, newline):
             "line 2: .*Did you mean UCBParameters.lamb",
         ),
         ("c.py", b"a = 1\n", "defines no main_config"),
+        ("c.py", b"import sys\nsys.exit(0)\n", r"c.py, line 2: It called sys.exit\(0\)"),
+        ("c.yaml", b"a: !!bool maybe\n", "c.yaml: a value does not fit its tag"),
+        ("c.yaml", b"a: !!timestamp noon\n", "c.yaml: a value does not fit its tag"),
         ("c.yaml", b"a: 1\nb: 2\na: 3\n", "c.yaml, line 3: the key a appears twice"),
         ("c.yaml", b"a: !!python/object/apply:os.getcwd []\n", "could not determine a constructor"),
         ("c.yaml", "a: café\n".encode("cp1252"), "Save it as UTF-8"),
@@ -53,6 +56,13 @@ def test_a_bad_file_names_its_cause(name, content, message):
     Path(name).write_bytes(content)
     with pytest.raises(ConfigError, match=message):
         load_config(name)
+
+
+def test_a_module_that_exits_on_import_does_not_pass_for_a_success(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("a_script.py").write_text("raise SystemExit(0)")
+    with pytest.raises(ConfigError, match="cannot import 'a_script' .It called sys.exit"):
+        resolve("bitflip", {"env.import_names": "a_script"})
 
 
 def test_json_with_escaped_text():
@@ -117,6 +127,11 @@ def test_a_runs_name_in_a_file_is_text_and_a_command_line_has_no_comments():
         (["e=ucb", "e={lamb: 1}"], {"e": {"path": "ucb", "lamb": 1}}),
         (["e.lamb=1", "e=ucb"], {"e.lamb": 1, "e": "ucb"}),
         (["her.probability=0.5", "her=None"], {"her": None}),
+        # These paths name a file, not a component.
+        (["env=maze:Maze", "env.path=a"], {"env": "maze:Maze", "env.path": "a"}),
+        (["m.kwargs={size: 3}", "m.kwargs.path=a"], {"m.kwargs": {"size": 3}, "m.kwargs.path": "a"}),
+        (["env.kwargs.size=3", "env.kwargs.path=None"], {"env.kwargs.size": 3, "env.kwargs.path": None}),
+        (["data={propensity: marginal}", "data.path=a"], {"data": {"propensity": "marginal"}, "data.path": "a"}),
     ],
 )
 def test_every_override_applies_and_the_later_wins(typed, expected):
