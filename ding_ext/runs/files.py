@@ -42,7 +42,8 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
             partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # it is in place by now, or could not even be made
+            partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

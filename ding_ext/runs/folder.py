@@ -38,10 +38,13 @@ class RunFolder:
     def fresh(cls, name: str, seed: int) -> "RunFolder":
         """A new, empty folder under runs/."""
         stem = "{}_seed{}_{}".format(re.sub(r"[^\w-]+", "_", name)[:60], seed, time.strftime("%Y%m%d_%H%M%S"))
+        parent = Path("runs")
+        with _naming_folder_errors(parent):
+            parent.mkdir(exist_ok=True)
         for attempt in itertools.count(1):
-            path = Path("runs", stem if attempt == 1 else f"{stem}_{attempt}")
+            path = parent / (stem if attempt == 1 else f"{stem}_{attempt}")
             with _naming_folder_errors(path), contextlib.suppress(FileExistsError):
-                path.mkdir(parents=True)
+                path.mkdir()
                 break
         return cls(path)
 
