@@ -73,7 +73,7 @@ def _take_settings(tree: Tree, changes: Tree) -> DataSettings:
         return value if isinstance(value, dict) else {"path": value}
 
     own = {"data": section(tree.pop("data", {}))}
-    for key in sorted(filter(_is_data, changes)):
+    for key in list(filter(_is_data, changes)):
         assign(own, "data.path" if key == "data" else key, changes.pop(key))
     settings = DataSettings.parse(own["data"], "data")
     return settings.model_copy(update={"path": str(Path(settings.path).expanduser().absolute())})

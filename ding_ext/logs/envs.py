@@ -9,6 +9,7 @@ from gym import spaces
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.spaces import ACTION_MASK, SlateSpace, ordered_dict_space
+from ding_ext.core.trees import leaves
 from ding_ext.envs.base import Env, EnvSettings
 from ding_ext.envs.recsim.settings import Candidates, Slots
 from ding_ext.envs.recsim.simulator import recsim_spaces
@@ -65,7 +66,10 @@ class Playback(VectorEnv):
         self._returns = np.bincount(log.session, log.reward)[log.session]
         # A session that was cut at the simulator's time limit had a future. Any other end is taken as the user's own.
         self._discount = (~log.is_last | (log.elapsed + 1 == task.time_limit)).astype(np.float32)
-        self._digest = hashlib.sha256(b"".join(x.tobytes() for x in (log.lengths, log.slate, log.reward))).hexdigest()
+        digest = hashlib.sha256()
+        for array in leaves((log.lengths, log.user, log.items, log.candidates, log.slate, log.response, log.reward)):
+            digest.update(array.tobytes())
+        self._digest = digest.hexdigest()
 
     def reset(self, seed: int) -> None:
         self._rng = np.random.default_rng(seed)

@@ -7,7 +7,7 @@ from ding_ext.core.errors import ConfigError, suggest
 from ding_ext.core.spaces import Path
 from ding_ext.logs.schema import PARTS, Feature, Part, Schema
 from ding_ext.logs.settings import Columns
-from ding_ext.logs.table import Table, fold
+from ding_ext.logs.table import Table, fold, matches
 
 MAX_CATEGORIES = 1000
 _ROLES = "session", "step", "item", "position", "click", "reward", "propensity"
@@ -25,7 +25,11 @@ class Features:
                 + suggest("item_id", table.names)
             )
         self._check_found("categorical")
-        self.notes: list[str] = []
+        self.notes = self._not_found("ignore")  # no error, as a later log need not have what a run left out
+        if nested := [name for name in table.nested if not matches(name, columns.ignore)]:
+            self.notes.append(
+                f"Columns of lists or records are not used: {', '.join(nested)}. Give each number a column of its own."
+            )
 
     def infer(self, rows: dict[str, np.ndarray]) -> Schema:
         """The spaces that the columns suggest. `rows` are those on which each part is given."""
@@ -37,19 +41,11 @@ class Features:
         return Schema(parts)
 
     def bind(self, schema: Schema) -> Schema:
-        """The schema with this log's columns: those of the same names, or else those in the settings, in order."""
-        parts = dict(schema.parts)
+        """The schema with this log's columns."""
+        parts = {}
         for part, (space, features) in schema.parts.items():
-            missing = [feature.column for feature in features if feature.column not in self._table.names]
-            if not missing:
-                continue
-            listed = self._named(part) if getattr(self._columns, f"{part}_features") else []
-            if len(listed) != len(features):
-                raise ConfigError(
-                    f"{self._table.path} has no column {missing[0]}, which the env observes. List your own columns for "
-                    f"these in data.columns.{part}_features: {', '.join(feature.column for feature in features)}."
-                )
-            renamed = [old.model_copy(update={"column": new}) for old, new in zip(features, listed, strict=True)]
+            names = self._standing_for(part, [feature.column for feature in features])
+            renamed = [old.model_copy(update={"column": new}) for old, new in zip(features, names, strict=True)]
             parts[part] = Part(space, renamed)
         return Schema(parts)
 
@@ -73,6 +69,25 @@ class Features:
                 array[index] = values if same is None else values[kept]
             arrays[path] = np.ascontiguousarray(array.T).reshape(len(kept), *leaf.shape)
         return arrays
+
+    def _standing_for(self, part: str, observed: list[str]) -> list[str]:
+        """The columns that the settings list in place of the `observed` ones, in order, or else those themselves."""
+        setting = f"{part}_features"
+        patterns = getattr(self._columns, setting) or ()
+        missing = [name for name in observed if name not in self._table.names]
+        if not missing and self._not_found(setting):  # a run's list, for a log that had other names than this one
+            return observed
+        listed = self._named(part) if patterns else []
+        if not missing and (not listed or set(observed) <= set(listed)):
+            return observed
+        # A pattern that would have matched a missing column offers no substitute for it.
+        if len(listed) == len(observed) and not any(matches(name, patterns) for name in missing):
+            return listed
+        problem = f"{self._table.path} has no column {missing[0]}" if missing else f"You list {', '.join(listed)}"
+        raise ConfigError(
+            f"{problem}, and the env observes {', '.join(observed)}. "
+            f"List your own column for each in data.columns.{setting}."
+        )
 
     def _values(self, feature: Feature, leaf: spaces.Space, rows: np.ndarray) -> np.ndarray:
         table, name = self._table, feature.column
@@ -115,9 +130,16 @@ class Features:
         return [name for name in found if name not in left_out]
 
     def _check_found(self, setting: str) -> tuple[str, ...] | None:
-        patterns = getattr(self._columns, setting)
-        for pattern in patterns or ():
-            if not self._table.matching([pattern]):
-                hint = suggest(pattern, self._table.names)
-                raise ConfigError(f"data.columns.{setting}: {self._table.path} has no column {pattern}. {hint}")
-        return patterns
+        if complaints := self._not_found(setting):
+            raise ConfigError(complaints[0])
+        return getattr(self._columns, setting)
+
+    def _not_found(self, setting: str) -> list[str]:
+        """A complaint for each of the setting's patterns that matches no column."""
+        table = self._table
+        names = table.names + table.nested if setting == "ignore" else table.names
+        return [
+            f"data.columns.{setting}: {table.path} has no column {pattern}. {suggest(pattern, names)}"
+            for pattern in getattr(self._columns, setting) or ()
+            if not any(matches(name, [pattern]) for name in names)
+        ]

@@ -37,7 +37,8 @@ class Table:
         except (pa.ArrowException, UnicodeError, LookupError) as error:
             hint = " Save it as UTF-8, or set data.encoding." if "utf" in str(error).lower() else ""
             raise ConfigError(f"Cannot read {self.path}: {error}.{hint}") from None
-        self.names = [name for name in map(fold, table.column_names) if name]
+        self.nested = [fold(field.name) for field in table.schema if pa.types.is_nested(field.type)]  # not readable
+        self.names = [name for name in map(fold, table.column_names) if name and name not in self.nested]
         if twice := [name for name in self.names if self.names.count(name) > 1]:
             raise ConfigError(f"{self.path} has two columns named {twice[0]}.")
         self._columns = dict(zip(map(fold, table.column_names), table.columns, strict=True))
@@ -51,7 +52,7 @@ class Table:
     def matching(self, patterns: Iterable[str]) -> list[str]:
         """In the order of the patterns, and within one as people sort: user_2 before user_10."""
         names = sorted(self.names, key=natural)
-        found = [name for p in map(fold, patterns) for name in names if name == p or fnmatch.fnmatchcase(name, p)]
+        found = [name for pattern in patterns for name in names if matches(name, [pattern])]
         return list(dict.fromkeys(found))
 
     def refuse(self, row: int, problem: str) -> NoReturn:
@@ -149,6 +150,10 @@ def fold(name: str) -> str:
     return "_".join(name.lower().split())
 
 
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in map(fold, patterns))
+
+
 def natural(text: str) -> tuple[int, str]:
     return len(text), text
 
@@ -177,11 +182,6 @@ def _read_csv(path: Path, settings: DataSettings) -> tuple[pa.Table, int]:
 def _read_parquet(path: Path) -> pa.Table:
     """Numbers stay numbers, and what has a text becomes that."""
     table = pa.parquet.read_table(path)
-    numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
-    columns = {}
-    for field, column in zip(table.schema, table.columns, strict=True):
-        if any(check(field.type) for check in numeric):
-            columns[field.name] = column
-        elif not pa.types.is_nested(field.type):
-            columns[field.name] = column.cast(pa.string())
-    return pa.table(columns)
+    kept = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_nested
+    columns = [each if any(check(each.type) for check in kept) else each.cast(pa.string()) for each in table.columns]
+    return pa.table(columns, table.column_names)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import leaf_spaces
 from ding_ext.core.trees import take
 from ding_ext.logs.choices import Chooser
@@ -38,6 +39,11 @@ def answer(log: Log, choose: Chooser, seed: int, poll: Callable[[], None]) -> An
                 of_logged = np.ones((len(at), slots, slots)) / log.candidates[at, None, None]
             else:
                 _, slate, chances, memory = choose(log.before(at), memory)
+                if (slate >= log.candidates[at, None]).any():
+                    raise ConfigError(
+                        "This policy picks candidates that a step did not offer. The log's steps vary in their number "
+                        "of candidates, so it needs a policy that obeys their action_mask, such as slateq."
+                    )
                 chances = slate[..., None] == places if chances is None else chances
                 of_logged = np.take_along_axis(chances, log.slate[at, None], 2)  # [B, its slot, the logged slot]
             answers.slate[at], answers.agrees[at] = slate, of_logged.diagonal(0, 1, 2)

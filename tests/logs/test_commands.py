@@ -126,11 +126,19 @@ def test_a_run_resumes_exactly_on_the_same_log_and_loads_without_it():
     for name, steps in ("whole", 1024), ("halves", 512):
         ding_ext.train({"data": "log.csv"}, whole | {"max_env_step": steps}, name)
     ding_ext.train(None, {"max_env_step": 1024}, "halves", resume=True)
-    shop(100, seed=1).to_csv("log.csv", index=False)
-    with pytest.raises(ConfigError, match="log has changed"):
-        ding_ext.train(None, {"max_env_step": 2048}, "halves", resume=True)
+    for changed in shop(100, seed=1), shop(100).assign(user_fan=0):
+        changed.to_csv("log.csv", index=False)
+        with pytest.raises(ConfigError, match="log has changed"):
+            ding_ext.train(None, {"max_env_step": 2048}, "halves", resume=True)
     Path("log.csv").unlink()
     np.testing.assert_equal(*(ding_ext.load_policy(f"{run}/ckpt/last.pt").get_weights() for run in ("whole", "halves")))
+
+
+@pytest.mark.parametrize("keys", [("data", "data.path"), ("data.path", "data")])
+def test_the_later_of_two_logs_wins(keys):
+    shop(100).to_csv("later.csv", index=False)
+    experiment = resolve({}, dict(zip(keys, ["earlier.csv", "later.csv"], strict=True)))
+    assert Path(experiment.data.settings.path).name == "later.csv"
 
 
 def test_too_few_sessions_to_hold_out_are_refused_before_there_is_a_folder():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.logs import LogSpaces, clicks
 from ding_ext.logs.choices import Chooser
@@ -82,6 +83,14 @@ def test_a_log_that_hardly_covers_the_policy_gets_a_warning(dropped):
     rare, common = estimates(shop(600, chances=(0.6, 0.39, 0.01)).drop(columns=dropped), Always(2), Always(0))
     assert "hardly covers" in rare.warnings[0]
     assert common.warnings == []
+
+
+def test_a_policy_that_picks_an_absent_candidate_is_not_valued_with_another_steps():
+    rows = [(session, item) for session in range(20) for item in range(3 if session else 2)]
+    table = pd.DataFrame(rows, columns=["session", "item"])
+    table = table.assign(position=np.where(table.item == 0, 1, np.nan), click=0)
+    with pytest.raises(ConfigError, match="picks candidates that a step did not offer"):
+        estimates(table, Always(2))
 
 
 def test_propensities_that_are_too_small_get_a_warning():

@@ -154,3 +154,31 @@ def test_a_second_log_is_read_with_the_first_ones_codes():
     assert later.user["country"].tolist() == [1, 2, 2]
     assert later.items["price"][:3].tolist() == [1.5, 2, 3]
     assert later.notes == ("user_country has categories that the policy never saw, such as 'FR'.",)
+
+
+def test_listed_columns_are_read_even_beside_those_of_the_policys_own_names():
+    schema = of_text(SMALL).schema
+    frame().assign(cost=lambda rows: 10 * rows.item_price).to_csv("later.csv", index=False)
+    later = read_log(DataSettings(path="later.csv", columns={"item_features": ["cost"]}), schema)
+    assert later.items["price"][:3].tolist() == [15, 20, 30]
+    assert later.notes == ("Columns not used: item_price.",)
+
+
+def test_a_runs_own_pattern_puts_no_other_column_in_a_missing_ones_place():
+    columns = {"item_features": "item_*"}
+    schema = of_text(SMALL, columns=columns).schema
+    Path("later.csv").write_text(SMALL.replace("item_price", "item_weight"))
+    with pytest.raises(ConfigError, match="no column item_price"):
+        read_log(DataSettings(path="later.csv", columns=columns), schema)
+
+
+def test_a_parquet_column_of_lists_is_not_dropped_in_silence():
+    frame().assign(user_embedding=[[0.5, 2]] * 9).to_parquet("log.parquet")
+    (note,) = read("log.parquet").notes
+    assert note.startswith("Columns of lists or records are not used: user_embedding.")
+
+
+def test_a_misspelt_column_to_ignore_gets_a_note():
+    assert of_text(SMALL, columns={"ignore": "user_agee"}).notes == (
+        "data.columns.ignore: log.csv has no column user_agee. Did you mean user_age?",
+    )
