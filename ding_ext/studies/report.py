@@ -1,6 +1,7 @@
 """The page, the tables and the figures for a folder of runs."""
 
 import base64
+import warnings
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from ding_ext.core.errors import ConfigError, suggest
+from ding_ext.core.errors import ConfigError, Notice, suggest
 from ding_ext.runs.files import atomic, write_text
 from ding_ext.studies.contrast import in_short
 from ding_ext.studies.curves import make_panel
@@ -17,7 +18,7 @@ from ding_ext.studies.reading import RETURN, Run, read_runs
 from ding_ext.studies.record import FINAL, Record
 from ding_ext.studies.summary import Summary, aggregate, final_estimate, ranked, summarise
 from ding_ext.studies.tables import as_csv, as_latex, number
-from ding_ext.studies.variants import find_variants
+from ding_ext.studies.variants import Variant, find_variants
 
 AXES = {"steps": "env_steps", "seconds": "train_seconds"}
 _TITLES = {"env_steps": "env steps", "train_seconds": "training seconds", RETURN: "evaluation return"}
@@ -40,6 +41,7 @@ def write_report(
 
     problems = ranked(find_variants(runs, {setting: name for setting, name in labels.items() if "=" in setting}))
     variants = [variant for ranking in problems.values() for variant in ranking]
+    _warn_of_repeats(variants)
     rows = [summarise(variant, problems[variant.problem]) for variant in variants]
     finals = [None if y == RETURN else final_estimate(variant, y) for variant in variants]
     figures = {titles[y]: finals} if any(finals) else {}
@@ -70,6 +72,17 @@ def write_report(
     )
     write_text(root / "report.html", page)
     return rows
+
+
+def _warn_of_repeats(variants: Sequence[Variant]) -> None:
+    if repeats := [runs for variant in variants for runs in variant.repeats()]:
+        others = f", as do {len(repeats) - 1} more groups of runs" if repeats[1:] else ""
+        warnings.warn(
+            f"{' and '.join(run.name for run in repeats[0])} have the same settings and seed{others}. "
+            "They are counted as independent, which makes intervals too narrow. Keep one run of each seed.",
+            Notice,
+            stacklevel=3,
+        )
 
 
 def _logged_figure(name: str, runs: Sequence[Run], flag: str) -> str:

@@ -101,16 +101,18 @@ def _open_record(root: Path, start: Experiment, ranges: Mapping[str, str]) -> Re
 
 def _final_cells(start: Experiment, trials: Trials, effort: Effort) -> list[Cell]:
     """The starting config and the best trials that differ from it and from each other, all on the same seeds."""
-    ranked = {number: trials.record.trials[number] for number in trials.ranking()}
-    if all(trial.score is None for trial in ranked.values()):
+    ranked = [trials.record.trials[number] for number in trials.ranking()]
+    if all(trial.score is None for trial in ranked):
         raise RunError(f"Every trial failed. The first: {trials.record.trials[0].error}")
     finalists = {"start": start}
-    for number, trial in ranked.items():
+    for trial in ranked:
         if len(finalists) > effort.finalists or trial.score is None:
             break
         experiment = check_variant(start.config, {}, trial.settings)
         if all(experiment.config != other.config for other in finalists.values()):
-            finalists[f"trial_{number}"] = experiment
+            # By the first trial of these settings, so that an extended search finds the runs that it has.
+            first = [other.settings for other in trials.record.trials].index(trial.settings)
+            finalists[f"trial_{first}"] = experiment
     seeds = [offset_seed(start, MAX_TRIALS + index) for index in range(effort.repeats)]
     return [
         Cell(f"{FINAL}/{name}/seed_{seed}", each.config | {"exp_name": name, "seed": seed}, not each.is_stock)

@@ -24,6 +24,11 @@ class Variant:
     label: str  # short, and unique in the problem
     runs: list[Run]
 
+    def repeats(self) -> list[list[Run]]:
+        """Each group of its runs that share a seed."""
+        by_seed = _grouped(self.runs, lambda run: run.config.get("seed"))
+        return [runs for seed, runs in by_seed.items() if seed is not None and len(runs) > 1]
+
 
 class Labels:
     """The user's names for whatever has a setting: {"policy.exploration=ucb": "UCB"}."""
@@ -89,7 +94,10 @@ def _method(run: Run) -> Config:
 
 
 def _task(run: Run) -> str:
-    return " ".join(str(run.config.get(key, "unreadable")) for key in ("env.type", *task_names(run.config)))
+    names = {key: run.config[key] for key in task_names(run.config) if run.config[key] is not None}
+    if "env.factory" in names:  # which takes the scenario's place
+        names.pop("env.scenario", None)
+    return " ".join(map(str, [run.config.get("env.type", "unreadable"), *names.values()]))
 
 
 def _told_apart(names: Sequence[str], configs: Sequence[Config]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ding_ext.cli import main
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings import text
 from ding_ext.studies.curves import aligned_curves
@@ -72,6 +72,21 @@ def test_failed_and_unsolved_runs_count():
     assert all(word in page for word in ("deep/er/1", "failed", "unfinished", "3 of 4", "data:image/svg+xml"))
     assert [Path(f"curves.{kind}").read_bytes()[1:4] for kind in ("png", "pdf")] == [b"PNG", b"PDF"]
     assert "{ucb} & 4 & $5$ [$0$, $100$] & 3/4 & $50$" in Path("summary.tex").read_text()
+
+
+def test_runs_that_repeat_a_seed_get_a_warning(monkeypatch):
+    monkeypatch.setattr("ding_ext.studies.report.render", lambda *_: b"")
+    for name, seed, steps in ("a", 0, 100), ("b", 1, 100), ("c", 0, 200), ("d", 0, 100):
+        store(name, {"seed": seed, "max_env_step": steps}, score=1)
+    with pytest.warns(Notice, match="^a and d have the same settings and seed") as caught:
+        write_report(Path(), x="steps")
+    assert [warning.category for warning in caught].count(Notice) == 1
+
+
+@pytest.mark.parametrize(("factory", "title"), [(None, "interest_evolution"), ("shop:make", "shop:make")])
+def test_a_problem_is_named_by_what_picks_its_task(factory, title):
+    store("run", {"env": {"type": "RecSim-v1", "scenario": "interest_evolution", "factory": factory}}, score=1)
+    assert summaries()[0].problem == f"RecSim-v1 {title}"
 
 
 def test_a_stopped_run_keeps_its_last_value():

@@ -90,6 +90,13 @@ def test_fresh_seeds_pick_the_winner_and_failures_do_not_end_the_search(in_proce
     assert len(list(Path("s/final").iterdir())) == 3  # the start, and each working choice once
 
 
+def test_an_extended_search_does_not_run_one_finalist_under_two_names(in_process, monkeypatch):
+    scripted(monkeypatch, lambda config: config["seed"])  # each trial beats those before it
+    for trials in 1, 2:
+        search(resolve("bitflip", TINY), {"policy.nstep": "2"}, Path("s"), Effort(trials, finalists=1, repeats=1))
+    assert sorted(path.name for path in Path("s/final").iterdir()) == ["start", "trial_0"]
+
+
 def test_a_search_goes_by_success_where_the_config_does(in_process, monkeypatch):
     scripted(monkeypatch, lambda config: 5 - config["policy"]["nstep"])  # success rises as the return falls
     begin = resolve("bitflip", TINY | {"env.judged_by": "success"})
