@@ -81,12 +81,8 @@ def space_map(function: Callable[..., Any], space: spaces.Space, *values: Tree) 
 
 
 def cast(space: spaces.Space, value: Tree) -> Tree:
-    """A copy of one value, with the space's nesting, dtypes and shapes."""
-    return space_map(_cast_leaf, space, value)
-
-
-def _cast_leaf(space: spaces.Space, value: Any) -> np.ndarray:
-    return np.array(value, space.dtype).reshape(space.shape)
+    """A copy of one value, with the space's nesting, dtypes and shapes. Kept for callers: we use `edge.fit`."""
+    return space_map(lambda leaf, part: np.array(part, leaf.dtype).reshape(leaf.shape), space, value)
 
 
 def action_mask(obs: Tree) -> np.ndarray | None:

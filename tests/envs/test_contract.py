@@ -10,6 +10,7 @@ from ding_ext import make_env
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.trees import leaves, take
 from ding_ext.envs.factory import EnvFactory, our_envs
+from ding_ext.settings.run import task_names
 from tests import toys
 
 RECSIM = [{"scenario": name} for name in ("interest_evolution", "interest_exploration", "long_term_satisfaction")]
@@ -41,6 +42,12 @@ def trace(env):
 
 def test_every_env_is_covered():
     assert {name for name, _ in CASES} == set(our_envs())
+
+
+def test_a_setting_that_an_env_requires_counts_as_naming_its_task():
+    fields = [pair for cls in our_envs().values() for pair in cls.settings_class.model_fields.items()]
+    required = {f"env.{name}" for name, field in fields if field.is_required()}
+    assert required | {"env.scenario"} == set(task_names({f"env.{name}": "" for name, _ in fields}))
 
 
 @each_env

@@ -8,7 +8,7 @@ from scipy import stats
 
 import ding_ext
 from ding_ext import make_env
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, EnvError
 from ding_ext.core.trees import leaves, stack
 from ding_ext.envs import (
     MultiDiscreteToDiscreteActionWrapper,
@@ -20,7 +20,9 @@ from ding_ext.envs.factory import EnvFactory, our_envs
 from ding_ext.envs.recsim.google_scenarios import google_scenario, import_recsim
 from ding_ext.envs.recsim.scenarios import SCENARIOS
 from ding_ext.envs.recsim.settings import RecSimSettings
+from ding_ext.envs.recsim.slates import EpisodeFigures
 from ding_ext.policies import RandomPolicy
+from ding_ext.policies.slateq.features import SlateFeatures
 from ding_ext.training.evaluation import evaluate_policy
 
 each_scenario = pytest.mark.parametrize("scenario", SCENARIOS)
@@ -197,6 +199,14 @@ def test_the_figures_of_an_episode():
     assert info["episode_info"] == pytest.approx(expected)
 
 
+def test_every_click_of_a_slate_adds_its_watch_time():
+    figures = EpisodeFigures(users=2, topics=1)
+    clicks, times = np.array([[1, 0, 1], [0, 0, 0]]), np.array([[2.0, 99, 3], [99, 99, 99]])
+    figures.add({"click": clicks, "watch_time": times}, np.zeros(2))
+    found = figures.finish(np.ones(2, bool))
+    assert (found["watch_time"].tolist(), found["click_rate"].tolist()) == ([2 + 3, 0], [1, 0])
+
+
 def test_a_new_user_starts_with_no_response_and_the_last_one_is_kept():
     envs = make_env("recsim", scenario="long_term_satisfaction", max_episode_steps=1).make_twin(3)
     envs.reset(0)
@@ -251,6 +261,26 @@ def test_wrappers_order_copy_and_type_the_observations():
         assert obs["response"][0]["cluster_id"] == topic
     assert first["user"].tolist() == user.tolist() != obs["user"].tolist()
     env.close()
+
+
+def own_slate_env(**response):
+    env, number = gym.Env(), spaces.Box(0, 1, (1,))
+    slots = spaces.Tuple([spaces.Dict(click=spaces.Discrete(2), **response)])
+    env.observation_space = spaces.Dict(user=number, doc=spaces.Dict(first=number), response=slots)
+    env.action_space = spaces.MultiDiscrete([1])
+    return env
+
+
+def test_a_response_that_does_not_fit_its_space_is_not_rounded():
+    obs = {"user": [0], "doc": {"first": [0]}, "response": ({"click": 0.7},)}
+    with pytest.raises(EnvError, match=r"\['click'\] is 0.7, which does not fit"):
+        RecSimObservationSpaceWrapper(own_slate_env()).observation(obs)
+
+
+@pytest.mark.parametrize("field", [spaces.Box(0, 1, (1,)), spaces.MultiBinary(3), spaces.Dict(a=spaces.Discrete(2))])
+def test_slateq_refuses_a_response_field_that_is_not_one_number(field):
+    with pytest.raises(ConfigError, match="each field of a response to be one number.*mood"):
+        SlateFeatures(own_slate_env(mood=field).observation_space, rescale=False)
 
 
 class Echo(gym.Env):

@@ -9,7 +9,7 @@ from gym import spaces
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import VectorEnv
 from ding_ext.core.randomness import draw_seed
-from ding_ext.core.spaces import ACTION_MASK, cast, with_float32
+from ding_ext.core.spaces import ACTION_MASK, with_float32
 from ding_ext.core.trees import Tree, stack, take
 from ding_ext.envs.base import TRUNCATED, Env
 from ding_ext.envs.recsim.google import Simulation
@@ -39,17 +39,14 @@ class RecSimEnv(Env):
 
     def _reset(self) -> Tree:
         self._arrays.reset(draw_seed(self.rng))
-        return self._row(self._arrays.obs)
+        return take(self._arrays.obs, 0)
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
         step = self._arrays.step(np.asarray(action)[None])
         info: dict[str, Any] = {TRUNCATED: bool(step.done[0] and step.discount[0])}
         if step.done[0]:
             info["episode_info"] = _episode_info(step.episode)
-        return self._row(step.next_obs), step.reward[0], step.done[0], info
-
-    def _row(self, obs: Tree) -> Tree:
-        return cast(self._arrays.task.observation_space, take(obs, 0))
+        return take(step.next_obs, 0), step.reward[0], step.done[0], info
 
 
 @ENV_REGISTRY.register("RecSim-v1")
@@ -64,23 +61,23 @@ class GoogleRecSimEnv(Env):
         self._response, numbered = parts["response"][0], self.settings.convert_to_discrete_action_space
         if not isinstance(self._response, spaces.Dict) or "click" not in self._response.spaces:
             raise ConfigError(f"A response must be a Dict with the key `click`, but this env's is {self._response}.")
-        self._space, actions = recsim_spaces(parts["user"], parts["doc"]["0"], self._response, slates, numbered)
+        found = recsim_spaces(parts["user"], parts["doc"]["0"], self._response, slates, numbered)
         self._mask = {}
         if numbered:
             self._env = MultiDiscreteToDiscreteActionWrapper(self._env)
             self._mask[ACTION_MASK] = SlateNumbering(slates).distinct()
-        return self._space, actions
+        return found
 
     def _reseed(self) -> None:
         self._env.seed(draw_seed(self.rng))
 
     def _reset(self) -> Tree:
         self._figures = EpisodeFigures(1, getattr(self._response.spaces.get("cluster_id"), "n", 1))
-        return cast(self._space, self._env.reset() | self._mask)
+        return self._env.reset() | self._mask
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
         obs, reward, done, info = self._env.step(action)
         self._figures.add(take(stack(obs["response"]), None), np.array([reward]))
         if done:
             info["episode_info"] = _episode_info(self._figures.finish(np.ones(1, bool)))
-        return cast(self._space, obs | self._mask), reward, done, info
+        return obs | self._mask, reward, done, info

@@ -58,7 +58,7 @@ class EpisodeFigures(Stateful):
         self._return += reward
         self._clicks[user] += 1
         if (time := response.get("watch_time", response.get("engagement"))) is not None:
-            self._watched[user] += time[user, slot]
+            self._watched += np.bincount(user, time[user, slot], len(reward))
         if "cluster_id" in response and response["cluster_id"].dtype.kind == "i":
             self._topics[user, response["cluster_id"][user, slot]] = True
 

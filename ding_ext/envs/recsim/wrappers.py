@@ -7,8 +7,9 @@ import gym
 import numpy as np
 from gym import spaces
 
+from ding_ext.core.edge import fit
 from ding_ext.core.imports import quiet
-from ding_ext.core.spaces import cast, ordered_dict_space, space_map
+from ding_ext.core.spaces import ordered_dict_space, space_map
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import discrete_action
 from ding_ext.envs.recsim.slates import SlateNumbering
@@ -57,7 +58,7 @@ class RecSimObservationSpaceWrapper(FourValueWrapper):
         obs = {**obs, "doc": {str(index): document for index, document in enumerate(obs["doc"].values())}}
         if obs["response"] is None:
             obs["response"] = space_map(lambda leaf: np.zeros(leaf.shape), space["response"])
-        return cast(space, obs)
+        return fit(space, obs)
 
     def reset(self, **options: Any) -> Any:
         return self.observation(self.env.reset(**options))

@@ -7,7 +7,6 @@ from gym import spaces
 
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.spaces import leaf_spaces
 from ding_ext.core.trees import Tree, stack, tree_map
 from ding_ext.policies.normalization import RunningMoments
 
@@ -34,7 +33,12 @@ class SlateFeatures:
         self._user = Encoder(parts["user"], rescale)
         self._keys = list(parts["doc"].spaces)
         self._document = Encoder(parts["doc"][self._keys[0]], rescale=False)
-        fields = {path[0]: leaf for path, leaf in leaf_spaces(response)}
+        fields = response.spaces
+        for name, field in fields.items():
+            if field.shape != ():
+                raise ConfigError(
+                    f"policy.type=slateq needs each field of a response to be one number, but {name} is {field}."
+                )
         self._categories = {name: int(leaf.n) for name, leaf in fields.items() if getattr(leaf, "n", 0) > 2}
         self._numbers = [name for name in fields if name not in self._categories]
         self._pairs = np.triu_indices(len(self._numbers), 1)
