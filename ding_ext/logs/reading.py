@@ -5,13 +5,13 @@ import pandas as pd
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import Path
+from ding_ext.envs.recsim.settings import MAX_CANDIDATES, MAX_SLOTS
 from ding_ext.logs.features import Features
 from ding_ext.logs.log import Log
 from ding_ext.logs.schema import CLICK, Schema
 from ding_ext.logs.settings import DataSettings
 from ding_ext.logs.table import Table
 
-MAX_CANDIDATES, MAX_SLOTS = 10_000, 100
 Arrays = dict[Path, np.ndarray]
 
 

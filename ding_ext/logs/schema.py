@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from gym import spaces
@@ -12,7 +12,8 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.settings import Settings
 from ding_ext.core.spaces import Path, SlateSpace, leaf_spaces, space_map
-from ding_ext.core.trees import Tree
+from ding_ext.core.trees import Tree, at_path
+from ding_ext.policies.slateq.features import slate_parts
 
 PARTS = "user", "item", "response"
 CLICK = "click"
@@ -75,11 +76,7 @@ class Schema:
     @classmethod
     def of_space(cls, space: spaces.Space) -> Self:
         """That of a slate env's observations."""
-        parts = space.spaces if isinstance(space, spaces.Dict) else {}
-        response = parts["response"][0] if isinstance(parts.get("response"), spaces.Tuple) else None
-        if not ({"user", "doc"} <= set(parts) and isinstance(response, spaces.Dict) and CLICK in response.spaces):
-            raise ConfigError("A log needs a slate env: observations with user, doc, and a click for each slot.")
-        found = parts["user"], next(iter(parts["doc"].spaces.values())), response
+        found = slate_parts(space, needed_by="A log")
         return cls({part: Part.of_space(part, space) for part, space in zip(PARTS, found, strict=True)})
 
     def leaves(self, part: str) -> list[tuple[Path, spaces.Space, list[Feature]]]:
@@ -99,10 +96,7 @@ class Schema:
         """A batch of `rows` values as a flat array for each feature."""
         columns: dict[str, np.ndarray] = {}
         for path, _, features in self.leaves(part):
-            leaf: Any = tree
-            for key in path:
-                leaf = leaf[key]
-            values = np.reshape(leaf, (rows, len(features)))
+            values = np.reshape(at_path(tree, path), (rows, len(features)))
             columns |= {feature.column: values[:, index] for index, feature in enumerate(features)}
         return columns
 

@@ -1,12 +1,10 @@
 """The `data` section of a config: where a log is, and what its columns are called."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from ding_ext.core.settings import Settings
-
-Patterns = tuple[str, ...]
+from ding_ext.core.settings import Names, Settings
 
 
 class Columns(Settings):
@@ -19,16 +17,11 @@ class Columns(Settings):
     click: str | None = None  # 0 or 1. Without it, a reward other than 0 is a click
     reward: str | None = None  # what the shown item earned. Without it, a click earns 1
     propensity: str | None = None  # the chance that this item got this position
-    user_features: Patterns | None = None  # names, with * for any text. None: user_*
-    item_features: Patterns | None = None  # None: item_*, or the item's id if there are none
-    response_features: Patterns | None = None  # what is known after showing an item. None: response_*, or the reward
-    categorical: Patterns = ()  # features to read as categories, beside text and names that end in _id
-    ignore: Patterns = ()  # columns to leave out
-
-    @field_validator("user_features", "item_features", "response_features", "categorical", "ignore", mode="before")
-    @classmethod
-    def _one_name_will_do(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
+    user_features: Names | None = None  # names, with * for any text. None: user_*
+    item_features: Names | None = None  # None: item_*, or the item's id if there are none
+    response_features: Names | None = None  # what is known after showing an item. None: response_*, or the reward
+    categorical: Names = ()  # features to read as categories, beside text and names that end in _id
+    ignore: Names = ()  # columns to leave out
 
 
 class DataSettings(Settings):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.settings import Count, NonNegative, Positive, Settings
+from ding_ext.core.settings import Count, Names, NonNegative, Positive, Settings
 from ding_ext.core.spaces import LARGEST_REAL_BOUND
 from ding_ext.settings.overrides import assign, differences
 
@@ -20,7 +20,7 @@ class EnvSection(Settings):
     """The keys of `env` that the loop reads. The others go to the env."""
 
     type: str  # a name in ENV_REGISTRY, or module:Class of a BaseEnv
-    import_names: tuple[str, ...] = ()  # modules to import first, such as the one that registers your env
+    import_names: Names = ()  # modules to import first, such as the one that registers your env
     collector_env_num: EnvCount = 8  # envs that train side by side
     evaluator_env_num: EnvCount | None = None  # None: one for each episode, as far as that is cheap
     n_evaluator_episode: Annotated[int, Field(ge=1, le=MAX_EPISODES)] = 20  # distinct episodes in each evaluation
@@ -33,11 +33,6 @@ class EnvSection(Settings):
     def model_post_init(self, context: Any) -> None:
         if self.judged_by == "success" and self.stop_value is not None and self.stop_value < 0:
             raise ValueError(f"stop_value={self.stop_value} is no success rate. For a return, set env.judged_by=return")
-
-    @field_validator("import_names", mode="before")
-    @classmethod
-    def _one_name_will_do(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
 
 
 class ManagerSection(Settings):
@@ -56,17 +51,12 @@ class RunSettings(Settings):
     )
     checkpoint_seconds: NonNegative = 30.0  # the least time between saves
     threads: Annotated[int, Field(ge=1, le=256)] = 1  # of torch; more only pays for large networks
-    callbacks: tuple[str, ...] = ()  # each module:callable gets (row, policy) after an evaluation, and may end the run
+    callbacks: Names = ()  # each module:callable gets (row, policy) after an evaluation, and may end the run
     init_from: str | None = None  # a run folder or a checkpoint whose weights start this run
     module_path: tuple[str, ...] = ()  # folders that hold your own modules; found by itself
     env: EnvSection
     env_manager: ManagerSection = ManagerSection()
     policy: dict[str, Any]
-
-    @field_validator("callbacks", mode="before")
-    @classmethod
-    def _one_callback_will_do(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
 
     @field_validator("init_from")
     @classmethod

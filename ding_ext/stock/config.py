@@ -17,8 +17,8 @@ from ding_ext.core.protocols import Task
 from ding_ext.core.settings import unknown_key
 from ding_ext.exploration import resolve_exploration
 from ding_ext.policies import POLICIES
-from ding_ext.settings.loading import merge, plain
-from ding_ext.settings.overrides import assign, flatten, get
+from ding_ext.settings.loading import plain
+from ding_ext.settings.overrides import assign, flatten, get, merge
 from ding_ext.stock.activations import build_activations, describe_activations
 from ding_ext.stock.adapter import AdaptedEnv, Adapter
 

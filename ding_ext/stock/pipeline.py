@@ -16,8 +16,7 @@ from easydict import EasyDict
 from ding_ext.core.errors import RunError, describe
 from ding_ext.core.imports import quiet
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
-from ding_ext.settings.loading import merge
-from ding_ext.settings.overrides import get
+from ding_ext.settings.overrides import get, merge
 from ding_ext.stock.adapter import AdaptedEnv
 from ding_ext.stock.config import split_config
 from ding_ext.stock.policy import StockPolicy

@@ -10,8 +10,9 @@ from ding_ext.envs.base import EnvSettings
 from ding_ext.envs.recsim.scenarios import SCENARIOS, Scenario
 
 ScenarioName = Literal["interest_evolution", "interest_exploration", "long_term_satisfaction"]
-Candidates = Annotated[int, Field(ge=1, le=10_000)]
-Slots = Annotated[int, Field(ge=1, le=100)]
+MAX_CANDIDATES, MAX_SLOTS = 10_000, 100
+Candidates = Annotated[int, Field(ge=1, le=MAX_CANDIDATES)]
+Slots = Annotated[int, Field(ge=1, le=MAX_SLOTS)]
 SIMULATOR_KEYS = "num_candidates", "slate_size", "resample_documents"
 
 

@@ -14,6 +14,17 @@ SHOWN = "shown"  # an observation may give the documents of the last slate, wher
 _FADING = 0.8  # what a step leaves of a click in the sum of recent ones
 
 
+def slate_parts(space: spaces.Space, needed_by: str) -> tuple[spaces.Space, spaces.Space, spaces.Dict]:
+    """The spaces of the user, of one document and of one slot's response."""
+    parts = space.spaces if isinstance(space, spaces.Dict) else {}
+    response = parts["response"][0] if isinstance(parts.get("response"), spaces.Tuple) else None
+    if not ({"user", "doc"} <= set(parts) and isinstance(response, spaces.Dict) and "click" in response.spaces):
+        raise ConfigError(
+            f"{needed_by} needs a slate env: Dict observations with user, doc, and a click in each slot's response."
+        )
+    return parts["user"], next(iter(parts["doc"].spaces.values())), response
+
+
 class SlateFeatures:
     """Encodes the user and the documents, and keeps a summary of the episode's responses.
 
@@ -24,15 +35,9 @@ class SlateFeatures:
     """
 
     def __init__(self, space: spaces.Space, rescale: bool, clicks: bool = False) -> None:
-        parts = space.spaces if isinstance(space, spaces.Dict) else {}
-        response = parts["response"][0] if isinstance(parts.get("response"), spaces.Tuple) else None
-        if not ({"user", "doc"} <= set(parts) and isinstance(response, spaces.Dict) and "click" in response.spaces):
-            raise ConfigError(
-                "policy.type=slateq needs Dict observations with user, doc, and a response with a click for each slot."
-            )
-        self._user = Encoder(parts["user"], rescale)
-        self._keys = list(parts["doc"].spaces)
-        self._document = Encoder(parts["doc"][self._keys[0]], rescale=False)
+        user, document, response = slate_parts(space, needed_by="policy.type=slateq")
+        self._user, self._document = Encoder(user, rescale), Encoder(document, rescale=False)
+        self._keys = list(space["doc"].spaces)
         fields = response.spaces
         for name, field in fields.items():
             if field.shape != ():
