@@ -17,9 +17,14 @@ class Claim(NamedTuple):
     episodes: int = 1000
     seeds: int = 3
     tested_with: dict[str, Any] | None = None
+    env: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.config, self.env and f"--env {self.env}", self.overrides]))
 
 
 GOOGLE = {"env.type": "RecSim-v1"}
+KEY_CORRIDOR = "env.env_id=MiniGrid-KeyCorridorS3R3-v0"
 VALUE_STRATEGIES = "e_greedy", "boltzmann", "bootstrapped", "ucb", "parameter_noise"
 CLAIMS = [
     Claim("bitflip", seeds=5),
@@ -42,14 +47,15 @@ CLAIMS = [
     Claim("dmc_cartpole_td3", "env.task=swingup env.stop_value=790", 10),
     Claim("bsuite_catch"),
     Claim("bsuite_deep_sea", episodes=5),
-    Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/10", 5),
-    Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/13 max_env_step=3.6e5", 5),
-    Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/14 max_env_step=3.8e5", 5),
-    Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/15 max_env_step=4e5", 5),
     Claim("bsuite_deep_sea", "policy.exploration=e_greedy max_env_step=2e5", 5),
-    Claim("bsuite_deep_sea", "policy.exploration=e_greedy env.bsuite_id=deep_sea/10", 5),
+    Claim("bsuite_deep_sea", "env.bsuite_id=deep_sea/20 max_env_step=5e5", 5),
     Claim("popgym_memory", episodes=100),
+    Claim("popgym_memory", "policy.model.recurrent=False max_env_step=2e5", 100),
+    Claim("popgym_memory", "max_env_step=1e5 env.n_evaluator_episode=200", env="bsuite/memory_len/9"),
+    Claim("popgym_memory", "max_env_step=3e5 env.n_evaluator_episode=200", env="bsuite/memory_len/15"),
     Claim("minigrid_curiosity", episodes=100),
+    Claim("minigrid_curiosity", f"{KEY_CORRIDOR} max_env_step=2.5e5", 100),
+    Claim("minigrid_curiosity", f"{KEY_CORRIDOR} max_env_step=2.5e5 policy.curiosity=None", 100),
     Claim("stock_bitflip_dqn"),
     Claim("stock_bitflip_dqn", "policy.type=explore_dqn policy.exploration=boltzmann"),
     Claim("stock_dmc_sac", episodes=10),
@@ -62,10 +68,10 @@ def rows(claims: list[Claim]) -> Iterator[list[str]]:
         for seed in range(claim.seeds):
             with tempfile.TemporaryDirectory() as folder:
                 overrides = parse_overrides(claim.overrides.split()) | {"seed": seed}
-                results.append(ding_ext.train(claim.config, overrides, folder))
+                results.append(ding_ext.train(claim.config, overrides, folder, env=claim.env))
                 returns.append(ding_ext.evaluate(folder, claim.tested_with, episodes=claim.episodes).eval_return_mean)
         yield [
-            f"`{claim.config} {claim.overrides}".strip() + "`",
+            f"`{claim}`",
             f"{median(returns):.4g}",
             f"{min(returns):.4g} to {max(returns):.4g}",
             f"{claim.seeds} x {claim.episodes}",
@@ -78,7 +84,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""])
     prefixes = tuple(parser.parse_args().prefixes)
-    chosen = [claim for claim in CLAIMS if f"{claim.config} {claim.overrides}".startswith(prefixes)]
+    chosen = [claim for claim in CLAIMS if str(claim).startswith(prefixes)]
     print_table(
         ["Config and overrides", "Return", "Range", "Seeds x episodes", "Env steps", "Training s"], rows(chosen)
     )

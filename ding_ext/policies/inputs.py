@@ -52,7 +52,8 @@ class Inputs:
     def sparse(self, places: np.ndarray, values: np.ndarray, count: int) -> Tensor:
         """`count` rows that are zero but for `values`, whose `places` [2, values] are in reading order."""
         parts = torch.from_numpy(places), torch.from_numpy(values), (count, self.encoder.size)
-        return torch.sparse_coo_tensor(*parts, device=self._device, is_coalesced=True, check_invariants=False)
+        with torch.sparse.check_sparse_tensor_invariants(False):  # as an argument, it still draws a warning
+            return torch.sparse_coo_tensor(*parts, device=self._device, is_coalesced=True)
 
     def first_layer(self) -> Callable[[np.random.Generator], ImageEncoder | UserEncoder] | None:
         """What builds the module, if any, that reads the rows before a network's hidden layers."""
