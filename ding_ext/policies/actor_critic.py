@@ -53,6 +53,13 @@ class TwinCriticLearner(TransitionLearner):
         """[B]. An actor climbs the mean of the critics, which one batched product gives anyway."""
         return self._critics(obs, action).squeeze(-1).mean(0)
 
+    def actor_loss(self, batch: Batch, action: Tensor) -> Tensor:
+        """[B], of the actor's own `action`: its value, and with `her.imitation` its distance from the one taken."""
+        loss = -self.mean_value(batch["obs"], action)
+        if "imitation" in batch:
+            loss = loss + batch["imitation"] * (action - batch["action"]).square().sum(1)
+        return loss
+
     def in_env_units(self, unit: Tensor) -> Tensor:
         scale = self.action_scale
         centre, radius, low, high = map(torch.from_numpy, (scale.centre, scale.radius, scale.low, scale.high))

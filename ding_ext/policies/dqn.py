@@ -8,6 +8,7 @@ from gym import spaces
 from pydantic import Field
 from torch import Tensor
 
+from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import action_mask, has_action_mask
 from ding_ext.core.trees import Tree
@@ -39,6 +40,8 @@ class DQNPolicy(TransitionLearner):
 
     def __init__(self, task: Task, settings: DQNSettings, seed: int) -> None:
         super().__init__(task, settings, seed)
+        if settings.her is not None and settings.her.imitation:
+            raise ConfigError("policy.her.imitation trains an actor, and DQN has none. Set it to 0.")
         strategy: Any = self.exploration.params  # which settings it has follows from what it needs
         sigma = strategy.sigma if Needs.NOISY_VALUES in self.exploration.needs else None
         shape: dict[str, Any] = dict(

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from ding_ext.core.encoding import Encoder, Numbers
+from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.trees import Tree
 from ding_ext.policies.networks.encoders import ImageEncoder, UserEncoder
 from ding_ext.policies.normalization import ObservationNormalizer
 from ding_ext.policies.settings import LearnerSettings
+from ding_ext.replay.hindsight import locate
 
 
 class Inputs:
@@ -24,6 +26,7 @@ class Inputs:
         self._model, self._device = settings.model, device
         verbatim = self._model.encoder is not None
         self.encoder = Encoder(task.observation_space, self._model.rescale_inputs, self._model.grid_codes, verbatim)
+        origins = _goal_origins(task, settings, self.encoder) if settings.relative_goals else None
         self.normalizer: ObservationNormalizer | None = None
         if settings.normalize_observations:
             real = np.zeros(self.encoder.size, bool)
@@ -32,7 +35,7 @@ class Inputs:
                 real[segment.columns] = isinstance(segment, Numbers) and (
                     segment.space.dtype.kind == "f" or not verbatim
                 )
-            self.normalizer = ObservationNormalizer(np.flatnonzero(real), self.encoder.size, device)
+            self.normalizer = ObservationNormalizer(np.flatnonzero(real), self.encoder.size, device, origins)
         self._ahead: tuple[Tree, np.ndarray] | None = None
 
     def encode(self, obs: Tree) -> np.ndarray:
@@ -62,6 +65,16 @@ class Inputs:
         if self.encoder.images:
             return functools.partial(ImageEncoder, self.encoder.size, self.encoder.images)
         return None
+
+
+def _goal_origins(task: Task, settings: LearnerSettings, encoder: Encoder) -> np.ndarray:
+    """For each column, the one that it is measured from: the achieved goal's for the desired goal's, else itself."""
+    key = "policy.relative_goals"
+    if task.goal is None or not settings.normalize_observations or settings.model.encoder is not None:
+        raise ConfigError(f"{key} needs a goal env, policy.normalize_observations=True and no encoder of your own.")
+    origins = np.arange(encoder.size)
+    origins[locate(task.goal.desired, encoder, key)[0]] = origins[locate(task.goal.achieved, encoder, key)[0]]
+    return origins
 
 
 def to_tensor(array: np.ndarray | Tensor, device: torch.device) -> Tensor:

@@ -29,15 +29,20 @@ class RunningMoments(Stateful):
 
 
 class ObservationNormalizer(RunningMoments):
-    """Standardises some columns of encoded rows. The others, such as one-hots and pixels, pass as they are."""
+    """Standardises some columns of encoded rows. The others, such as one-hots and pixels, pass as they are.
 
-    def __init__(self, columns: np.ndarray, size: int, device: torch.device) -> None:
+    `origins` gives each column another that is first subtracted from it, or itself for none.
+    """
+
+    def __init__(self, columns: np.ndarray, size: int, device: torch.device, origins: np.ndarray | None = None) -> None:
         super().__init__(len(columns))
         self._columns, self._size, self._device = columns, size, device
+        self._origins = None if origins is None else (origins, (origins != np.arange(size)).astype(np.float32))
+        self._origin_tensors = [torch.from_numpy(array).to(device) for array in self._origins or ()]
         self._tensors: tuple[Tensor, ...] | None = None
 
     def add(self, rows: np.ndarray) -> None:
-        super().add(rows[:, self._columns])
+        super().add(_relative(rows, *self._origins or ())[:, self._columns])
         self._tensors = None
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -53,7 +58,12 @@ class ObservationNormalizer(RunningMoments):
             table[2:, self._columns] = [[-_LARGEST_SCORE], [_LARGEST_SCORE]]
             self._tensors = tuple(torch.from_numpy(row).to(self._device) for row in table)
         mean, deviation, low, high = self._tensors
-        return ((rows - mean) / deviation).clamp(low, high)
+        return ((_relative(rows, *self._origin_tensors) - mean) / deviation).clamp(low, high)
+
+
+def _relative(rows: Any, origins: Any = None, used: Any = None) -> Any:
+    """For arrays and tensors alike."""
+    return rows if origins is None else rows - rows[:, origins] * used
 
 
 class ReturnNormalizer(RunningMoments):

@@ -86,7 +86,7 @@ class SACPolicy(TwinCriticLearner):
 
         if self.updates % learn.actor_update_freq == 0:
             action, log_prob = self._sample(batch["obs"])
-            actor_loss = self._actor_optimizer.minimize(temperature * log_prob - self.mean_value(batch["obs"], action))
+            actor_loss = self._actor_optimizer.minimize(temperature * log_prob + self.actor_loss(batch, action))
             entropy = -log_prob.mean().item()
             self._temperature_optimizer.minimize(
                 self._temperature() * (entropy - learn.target_entropy * action.shape[1])

@@ -54,6 +54,7 @@ class CollectSettings(Settings):
 class LearnerSettings(PolicySettings):
     discount_factor: Annotated[Probability, Search("0.95,0.98,0.99,0.995")] = 0.99  # times the env's own discount
     normalize_observations: bool = False  # standardises real-valued observations by running statistics
+    relative_goals: bool = False  # with that, the networks read the desired goal less the achieved one
     normalize_rewards: bool = False  # divides rewards by the running spread of discounted returns
     model: ModelSettings = ModelSettings()
     learn: LearnSettings = LearnSettings()

@@ -54,7 +54,7 @@ class TD3Policy(TwinCriticLearner):
         if self.updates % learn.actor_update_freq == 0:
             action = self._actor(batch["obs"])
             penalty = learn.action_penalty / 2 * action.square().sum(1)
-            losses["actor_loss"] = self._actor_optimizer.minimize(penalty - self.mean_value(batch["obs"], action))
+            losses["actor_loss"] = self._actor_optimizer.minimize(penalty + self.actor_loss(batch, action))
             self.update_targets(self.updates // learn.actor_update_freq)
         return losses
 

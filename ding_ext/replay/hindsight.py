@@ -8,7 +8,7 @@ from pydantic import Field
 from ding_ext.core.encoding import Encoder, Numbers
 from ding_ext.core.errors import ConfigError, EnvError, describe
 from ding_ext.core.protocols import Goal, Transitions
-from ding_ext.core.settings import Probability, Settings
+from ding_ext.core.settings import NonNegative, Probability, Settings
 from ding_ext.core.state import Stateful
 
 _RECENT_EPISODES = 200  # over which `moved_share` is taken
@@ -20,6 +20,17 @@ class HindsightSettings(Settings):
     strategy: Literal["future", "final", "episode"] = "future"  # which of the episode's states become goals
     probability: Probability = 0.8  # that a sampled transition is relabelled
     candidates: Annotated[int, Field(ge=1, le=64)] = 1  # draws for each of those; a goal not yet met is preferred
+    imitation: NonNegative = 0.0  # SAC and TD3: pulls the actor to actions that led to a goal not yet met
+
+
+def locate(goal: str | slice, encoder: Encoder, key: str) -> tuple[slice, np.ndarray, np.ndarray]:
+    """A goal's columns in encoded rows, and the scale and the shift that it has there. `key` is what needs them."""
+    path, part = ((), goal) if isinstance(goal, slice) else ((goal,), slice(None))
+    segment = next((segment for segment in encoder.segments if segment.path == path), None)
+    if not isinstance(segment, Numbers):
+        raise ConfigError(f"{key} needs goals in a Box or MultiBinary space. Turn it off.")
+    columns = range(segment.columns.start, segment.columns.stop)[part]
+    return slice(columns.start, columns.stop, columns.step), segment.scale[part], segment.shift[part]
 
 
 def unexplained(goal: Goal, step: Transitions) -> np.ndarray:
@@ -54,14 +65,8 @@ class Hindsight(Stateful):
         if goal is None:
             raise ConfigError("policy.her needs a goal env, and this env declares no goal. Set policy.her=None.")
         self.settings, self.goal = settings, goal
-        path, part = ((), goal.desired) if isinstance(goal.desired, slice) else ((goal.desired,), slice(None))
-        segment = next((segment for segment in encoder.segments if segment.path == path), None)
-        if not isinstance(segment, Numbers):
-            raise ConfigError("policy.her needs goals in a Box or MultiBinary space. Set policy.her=None.")
-        columns = range(segment.columns.start, segment.columns.stop)[part]
-        self._columns = slice(columns.start, columns.stop, columns.step)
-        self._scale, self._shift = segment.scale[part], segment.shift[part]
-        self.size = len(columns)
+        self._columns, self._scale, self._shift = locate(goal.desired, encoder, "policy.her")
+        self.size = len(self._scale)
         self._counts = {"steps": 0, "unexplained": 0, "ended_at_goal": 0, "stayed_at_goal": 0}
         self._starts: np.ndarray | None = None  # what each open episode had achieved at its start; NaN before that
         self._moved = np.zeros(0, bool)
@@ -93,9 +98,13 @@ class Hindsight(Stateful):
     def end_episodes(self) -> None:
         self._starts = None
 
-    def metrics(self) -> dict[str, float]:
+    @property
+    def moved_share(self) -> float:
         """The share of recent episodes that left their first achieved goal. Only those teach anything."""
-        return {"moved_share": float(self._moved.mean())} if len(self._moved) else {}
+        return float(self._moved.mean()) if len(self._moved) else 1.0
+
+    def metrics(self) -> dict[str, float]:
+        return {"moved_share": self.moved_share} if len(self._moved) else {}
 
     def score(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rewards [B], and whether the episodes end [B]."""

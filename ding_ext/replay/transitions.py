@@ -24,6 +24,7 @@ class Replay(Stateful):
 
     A sampled batch has `reward`, the discounted sum over up to `nstep` steps of one episode, and `discount`, the
     factor of the value after them. Columns named next_* come from the last of those steps, the rest from the first.
+    With `her.imitation`, the column `imitation` says how much each action is worth copying.
     The first `pixels` columns of `obs` and `next_obs` are pictures, which are stored once and as bytes.
     """
 
@@ -115,6 +116,12 @@ class Replay(Stateful):
                 reward[chosen, offset], ended = hindsight.score(ring.get("achieved", row), goals)
                 discount[chosen, offset] = np.where(ended, 0, ring.get("goalless_discount", row))
 
+        if hindsight is not None and hindsight.settings.imitation:
+            batch["imitation"] = np.zeros(size, np.float32)
+            if len(chosen):  # the pull fades as the policy learns to make contact, and the critics can take over
+                weight = hindsight.settings.imitation * (1 - hindsight.moved_share)
+                batch["imitation"][chosen] = weight * self._unmet(hindsight, step[chosen], env[chosen], goals)
+
         inside = window <= last[:, None]
         reward = (reward + self._reward_shift) * self._reward_scale
         if "bonus" in batch:  # apart from the reward, which hindsight replaces and the learner scales
@@ -144,11 +151,15 @@ class Replay(Stateful):
         goals = ring.get("achieved", ring.row(hindsight.pick(step, first, last, self._rng), env))
         if not spare:
             return step, env, goals
-        before = ring.get("achieved", ring.row(np.maximum(step - 1, first), env))
-        unmet = count + np.flatnonzero(~hindsight.goal.meets(before[count:], goals[count:]))
+        unmet = count + np.flatnonzero(self._unmet(hindsight, step[count:], env[count:], goals[count:]))
         kept, unmet = np.arange(count), unmet[: int(_UNMET_SHARE * count)]
         kept[self._rng.permutation(count)[: len(unmet)]] = unmet
         return step[kept], env[kept], goals[kept]
+
+    def _unmet(self, hindsight: Hindsight, step: np.ndarray, env: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        """Whether each goal was still to be reached when its transition's action was taken."""
+        before = np.maximum(step - 1, self.ring.bounds(step, env)[0])
+        return ~hindsight.goal.meets(self.ring.get("achieved", self.ring.row(before, env)), goals)
 
     def _split_pictures(self, values: dict[str, np.ndarray]) -> np.ndarray:
         """Moves the pictures of `obs` to a column of their own, and takes those of `next_obs` out."""
