@@ -1,10 +1,16 @@
 """An action space as a learner sees it: numbers around [-1, 1], or a few choices among indices."""
 
+import math
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from gym import spaces
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import LARGEST_REAL_BOUND, SlateSpace
+
+_ALWAYS, _NEVER = -1, -2
 
 
 class ActionScale:
@@ -56,12 +62,12 @@ class Choices:
         return (indices + self.first).astype(self.space.dtype).reshape(len(indices), *self.space.shape)
 
     def mask_columns(self, mask_size: int) -> np.ndarray:
-        """[count, width]: the column of an env's mask that allows each index; -1 for always, -2 for never.
+        """[count, width]: the column of an env's mask that allows each index, or else _ALWAYS or _NEVER.
 
         A mask has an entry for each value of each choice. That of a MultiBinary may have just one for each "on".
         """
         exists = np.arange(self.width) < self.sizes[:, None]
-        columns = np.where(exists, -1, -2)
+        columns = np.where(exists, _ALWAYS, _NEVER)
         if mask_size == self.sizes.sum():
             columns[exists] = np.arange(mask_size)
         elif mask_size == self.count and isinstance(self.space, spaces.MultiBinary):
@@ -70,16 +76,20 @@ class Choices:
             raise ConfigError(f"The action mask has {mask_size} entries, and {self.space} needs {self.sizes.sum()}.")
         return columns
 
-    def legal(self, mask: np.ndarray | None, rows: int) -> np.ndarray:
-        """[rows, count, width] bool, from the env's mask."""
-        mask = np.zeros((rows, 0), bool) if mask is None else mask.reshape(rows, -1)
-        padded = np.concatenate([mask, np.broadcast_to([False, True], (rows, 2))], axis=1)
-        return padded[:, self.mask_columns(mask.shape[1])]
+    def legal(self, mask: Any, convert: Callable[[np.ndarray], Any] = np.asarray) -> Any:
+        """[B, count, width] bool from the env's mask, where B is 1 for None. For tensors, `convert` makes one."""
+        size = 0 if mask is None else int(math.prod(mask.shape[1:]))
+        columns = self.mask_columns(size)
+        always = convert(columns[None] == _ALWAYS)
+        if mask is None:
+            return always
+        given = mask.reshape(-1, size)[:, convert(columns.clip(min=0))]
+        return always | (given & convert(columns >= 0))
 
     def allows(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """[B] bool: whether each action is in the space, and legal."""
         taken = (actions.reshape(len(actions), self.count) - self.first)[..., None] == np.arange(self.width)
-        return (taken & self.legal(mask, len(actions))).any(2).all(1)
+        return (taken & self.legal(mask)).any(2).all(1)
 
 
 def is_integer_box(space: spaces.Space) -> bool:

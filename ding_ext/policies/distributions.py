@@ -57,7 +57,7 @@ class Softmax(Distribution):
     def __init__(self, space: spaces.Space, mask_size: int = 0) -> None:
         self._choices = choices = Choices(space)
         self.outputs, self.strategy_space = choices.count * choices.width, spaces.Discrete(choices.width)
-        self._mask_columns = choices.mask_columns(mask_size)
+        choices.mask_columns(mask_size)  # refuses a mask of the wrong size before the run
         self._ragged = bool((choices.sizes < choices.width).any())
 
     def act(
@@ -89,9 +89,8 @@ class Softmax(Distribution):
         """[B, count, width], or None where all are."""
         if mask is None and not self._ragged:
             return None
-        always = torch.ones_like(output[:, :1], dtype=torch.bool)
-        given = [] if mask is None else [mask.flatten(1)]
-        return torch.cat([*given, ~always, always], 1)[:, to_tensor(self._mask_columns, output.device)]
+        legal = self._choices.legal(mask, lambda array: to_tensor(array, output.device))
+        return legal.expand(output.shape[0], -1, -1)
 
 
 class ClippedGaussian(Distribution):

@@ -79,7 +79,7 @@ class RandomPolicy(Policy):
         mask = action_mask(obs)
         if mask is None or not Choices.describes(self.action_space):
             return None
-        legal = self._choices.legal(mask, len(mask))
+        legal = self._choices.legal(mask)
         if not legal.any(2).all():
             raise ValueError("The action mask leaves no legal action.")
         return legal

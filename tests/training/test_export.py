@@ -3,11 +3,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from gymnasium import spaces
 
 import ding_ext
 from ding_ext import ConfigError, RunError
 from ding_ext.cli import main
 from ding_ext.core.trees import stack
+from tests.resolve.test_auto import Match
 from tests.toys import TINY, finish, start, toy_config
 
 ALONE = """
@@ -96,3 +98,16 @@ def test_an_export_cannot_overwrite_a_file_of_the_run():
     ding_ext.train("bitflip", TINY, "r")
     with pytest.raises(ConfigError, match="must end in .onnx"):
         ding_ext.export("r", "r/ckpt/best.pt")
+
+
+@pytest.mark.parametrize("mask", [None, (np.int8([0, 0, 1]), np.int8([1, 1]))], ids=["no mask", "mask"])
+def test_choices_of_unequal_sizes_stay_legal_in_the_file(mask):
+    overrides = {"max_env_step": 2, "env.collector_env_num": 2, "env.n_evaluator_episode": 1}
+    ding_ext.train(None, overrides, "r", env=lambda: Match(spaces.MultiDiscrete([3, 2]), [0, 1], mask))
+    inputs = ding_ext.export("r", "p.onnx")["inputs"]
+    feed = {inputs[0]: np.zeros((3, 1), np.float32)}
+    if mask is not None:
+        feed["action_mask"] = np.int8([[1, 0, 0, 0, 1], [0, 1, 0, 1, 0], [0, 0, 1, 0, 1]])
+    (actions,) = onnxruntime.InferenceSession("p.onnx").run(None, feed)
+    assert (actions < [3, 2]).all()
+    assert mask is None or actions.tolist() == [[0, 1], [1, 0], [2, 1]]
