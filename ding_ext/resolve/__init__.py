@@ -47,10 +47,10 @@ def _experiment(tree: dict[str, Any], changes: dict[str, Any]) -> Experiment:
             RunSettings.parse(tree | {"env": {"type": ""}, "policy": {}})  # a misspelt section is the likely cause
             raise ConfigError(f"{section}.type must be a name. `ding-ext list` shows the choices.")
     if wishes is not None:
-        tree, aside = choose(tree, wishes, overridden)
+        tree, aside, probed = choose(tree, wishes, overridden)
         overridden |= apply_overrides(tree, wishes, pace=False)
         experiment = array_experiment(tree, overridden)
-        return dataclasses.replace(experiment, headline=headline(experiment) + aside)
+        return dataclasses.replace(experiment, headline=headline(experiment) + aside, probed=probed)
     if policy_class(tree["policy"]["type"]) is not None:
         return array_experiment(tree, overridden)
     for key in "init_from", "env_manager.overlap":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from gym import spaces
 
@@ -29,8 +29,14 @@ _LONGEST_EPISODE = 2_000
 _NO_STEP_LIMIT = 10**9
 
 
-def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -> tuple[Tree, str]:
-    """`tree` over a recipe, and any remark on the choice. `wishes` are the user's own settings of the policy."""
+class Choice(NamedTuple):
+    tree: Tree  # the user's, over a recipe
+    aside: str  # any remark on it
+    probed: Transitions | None  # the random steps that it rests on, if it took any
+
+
+def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -> Choice:
+    """`wishes` are the user's own settings of the policy."""
     settings, envs = run_and_envs(tree, overridden)
     task = envs.task(settings.env.collector_env_num)
     grids = {path: leaf for path, leaf in leaf_spaces(task.observation_space) if is_grid(leaf)}
@@ -66,7 +72,7 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
         recipe["env"]["max_eval_steps"] = _LONGEST_EPISODE
     if "eval_every" not in tree:
         recipe["eval_share"] = EVAL_SHARE
-    return merge(recipe, tree | {"policy": {}}), aside
+    return Choice(merge(recipe, tree | {"policy": {}}), aside, steps)
 
 
 def _learner_recipe(task: Task, codes: int | None, recurrent: bool) -> Tree:

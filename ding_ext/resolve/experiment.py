@@ -7,11 +7,11 @@ from typing import Any
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object
-from ding_ext.core.protocols import Task, VectorEnv
+from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.envs.factory import EnvFactory
 from ding_ext.logs.dataset import Dataset
 from ding_ext.policies import Policy, policy_class
-from ding_ext.resolve.probe import check_goal
+from ding_ext.resolve.probe import check_goal, probe
 from ding_ext.runs.weights import StoredWeights, read_weights
 from ding_ext.settings.run import RunSettings
 from ding_ext.training.evaluation import EpisodeEvaluator, Evaluator
@@ -28,6 +28,7 @@ class Experiment:
     make_policy: Callable[[], Policy]
     headline: str = ""  # what was picked for the user, if anything
     data: Dataset | None = None  # a log that takes the env's place in training
+    probed: Transitions | None = None  # the random steps that `auto` took, which need not be taken again
 
     @property
     def is_stock(self) -> bool:
@@ -75,7 +76,7 @@ class Experiment:
                 read_weights(source), f"init_from={source} needs the same spaces and network."
             )
         if self.task.goal is not None and self.config["policy"].get("her") is not None and not self.envs.uses_twin:
-            check_goal(self.envs, self.task.goal)
+            check_goal(self.task.goal, self.probed or probe(self.envs))
         envs = self.data.playback(self.envs, self.task, self.settings.seed) if self.data else self.envs.batch(self.task)
         return Loop(envs, policy, self.settings.seed, self.envs.overlap)
 

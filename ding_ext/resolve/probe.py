@@ -36,6 +36,6 @@ def goal_problem(goal: Goal, steps: Transitions | None) -> str | None:
         return f"policy.her needs a reward function of the goals alone, and this env's raised {describe(error)}."
 
 
-def check_goal(factory: EnvFactory, goal: Goal) -> None:
-    if problem := goal_problem(goal, probe(factory)):
+def check_goal(goal: Goal, steps: Transitions | None) -> None:
+    if problem := goal_problem(goal, steps):
         raise ConfigError(problem)

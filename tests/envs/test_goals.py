@@ -90,3 +90,16 @@ def test_an_env_that_ends_at_its_goal_without_saying_so_ends_at_the_new_goals_to
     batch = loop.policy.replay.sample(2000)
     np.testing.assert_array_equal(batch["discount"] == 0, batch["reward"] == 0)
     assert 0 < np.mean(batch["reward"] == 0) < 1
+
+
+def test_auto_takes_its_random_steps_once_and_still_refuses_hindsight_that_they_rule_out():
+    class Counted(Taxed):
+        steps = 0
+
+        def step(self, action):
+            Counted.steps += 1
+            return super().step(action)
+
+    with pytest.raises(ConfigError, match="follow from the two goals alone"):
+        ding_ext.train(env=Counted, overrides={"policy.her.strategy": "final"})
+    assert Counted.steps == 200
