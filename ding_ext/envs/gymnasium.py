@@ -24,6 +24,9 @@ from ding_ext.envs.cartpole import CartPoleArrays
 from ding_ext.envs.gymnasium_goals import goal_of
 from ding_ext.envs.gymnasium_loading import WrapperSettings, is_registered, layers, load_env, wrapped
 
+# How the names of such kwargs start. Not `width` and `height`, which may be those of a board.
+_OF_RENDERING = "render_", "camera_", "default_camera_config", "visual_options", "max_geom"
+
 
 class GymnasiumSettings(EnvSettings):
     env_id: str  # a registered id, module:Id, or module:Class or module:function for an env that is not registered
@@ -94,7 +97,8 @@ class GymnasiumEnv(Env):
         return wrapped(load_env(s.env_id, s.kwargs, s.max_episode_steps, filmed), s.wrappers)
 
     def _is_altered(self) -> bool:
-        return bool(self.settings.wrappers or self.settings.max_episode_steps)
+        s = self.settings
+        return bool(s.wrappers or s.max_episode_steps) or any(not name.startswith(_OF_RENDERING) for name in s.kwargs)
 
     def _size_of_first_mask(self) -> int:
         """No space declares a mask in `info`, so it takes a reset to find one."""

@@ -1,5 +1,6 @@
 """The settings that belong to a run, not to its env or policy."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,8 +32,9 @@ class EnvSection(Settings):
     stop_margin: NonNegative = 0.0  # standard errors by which an evaluation must pass it
 
     def model_post_init(self, context: Any) -> None:
-        if self.judged_by == "success" and self.stop_value is not None and self.stop_value < 0:
-            raise ValueError(f"stop_value={self.stop_value} is no success rate. For a return, set env.judged_by=return")
+        mark = self.stop_value
+        if self.judged_by == "success" and mark is not None and (mark < 0 or 1 < mark < math.inf):
+            raise ValueError(f"stop_value={mark} is no success rate. For a return, set env.judged_by=return")
 
 
 class ManagerSection(Settings):

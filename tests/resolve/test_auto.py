@@ -70,8 +70,14 @@ def test_a_board_is_read_as_codes_only_where_they_stay_apart(low, dtype, codes):
 def test_a_goal_recipe_keeps_nothing_that_an_override_makes_wrong():
     config = resolve({"env": "bitflip"}, {"env.judged_by": "return", "policy.discount_factor": 0.999}).config
     assert (config["env"]["stop_value"], config["policy"]["target_clip"]) == (None, None)
-    with pytest.raises(ConfigError, match="no success rate"):
-        resolve({"env": "bitflip"}, {"env.stop_value": -5})
+    for mark in -5, 5:
+        with pytest.raises(ConfigError, match="no success rate"):
+            resolve({"env": "bitflip"}, {"env.stop_value": mark})
+
+
+@pytest.mark.parametrize(("kwargs", "mark"), [({"sutton_barto_reward": True}, None), ({"render_mode": None}, 475)])
+def test_the_registered_pass_mark_is_only_for_the_registered_env(kwargs, mark):
+    assert resolve({"env": "CartPole-v1"}, {"env.kwargs": kwargs}).settings.env.stop_value == mark
 
 
 def test_a_budget_of_the_users_is_spent_whole():
