@@ -20,7 +20,6 @@ from ding_ext.resolve.experiment import Experiment
 from ding_ext.resolve.probe import goal_problem, probe
 from ding_ext.settings.loading import merge
 from ding_ext.settings.overrides import get
-from ding_ext.settings.run import EVAL_SHARE
 
 Tree = dict[str, Any]
 _GRID_CODES = 16, 32  # the first that covers the codes that were seen, with room for some that were not
@@ -70,8 +69,6 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
         recipe["env"].pop("stop_value", None)  # it is in the other figure's units
     if task.time_limit is None:  # an untrained policy may never end an episode
         recipe["env"]["max_eval_steps"] = _LONGEST_EPISODE
-    if "eval_every" not in tree:
-        recipe["eval_share"] = EVAL_SHARE
     return Choice(merge(recipe, tree | {"policy": {}}), aside, steps)
 
 

@@ -89,8 +89,10 @@ def _pace_evaluations(tree: dict[str, Any], changes: dict[str, Any], new_task: b
     """A cadence that the user set is kept to exactly. One that is a default, or was set for another task, is not."""
     if "eval_every" in changes:
         tree.pop("eval_share", None)
-    elif new_task or ("eval_every" not in tree and not get(tree, "policy.eval.evaluator.eval_freq")):
+    elif new_task:
         tree["eval_share"] = tree.get("eval_share") or EVAL_SHARE
+    elif "eval_every" not in tree and not get(tree, "policy.eval.evaluator.eval_freq"):
+        tree.setdefault("eval_share", EVAL_SHARE)
 
 
 def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> bool:

@@ -96,6 +96,11 @@ def test_env_beside_a_config_replaces_its_env_and_its_cadence():
     assert resolve("cartpole_ppo", {"env": "Acrobot-v1", "eval_every": 99}).config["eval_share"] is None
 
 
+def test_evaluations_are_paced_unless_a_config_says_no():
+    assert resolve({"env": "CartPole-v1"}).settings.eval_share is not None
+    assert resolve({"env": "CartPole-v1", "eval_share": None}).settings.eval_share is None
+
+
 def test_evaluations_keep_to_their_share_of_the_steps():
     config = {
         "env": {"type": "tests.toys:ToyEnv", "length": 20, "n_evaluator_episode": 8},
