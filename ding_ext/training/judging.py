@@ -26,6 +26,9 @@ def is_solved(figures: Figures, env: EnvSection) -> bool:
 
 def fell_back(best: Figures, last: Figures, rows: Sequence[Figures]) -> bool:
     """Whether the last weights have lost a quarter of all that the run had gained, and by more than noise."""
+    # A run that has learned nothing gains next to nothing, and an env without chance has no noise.
+    if math.isclose(best["eval_return_mean"], last["eval_return_mean"], rel_tol=0.05, abs_tol=0.01):
+        return False
     loss = best["eval_return_mean"] - last["eval_return_mean"]
     gain = best["eval_return_mean"] - min((row["eval_return_mean"] for row in rows), default=0)
     return loss > max(gain / 4, 3 * math.hypot(best["eval_return_sem"], last["eval_return_sem"]), 0)
