@@ -61,6 +61,7 @@ def write_report(
         title=root.resolve().name,
         entries=list(zip(variants, rows, finals, strict=True)),
         problems=problems,
+        estimated={variant.problem for variant in variants for run in variant.runs if run.result.get("estimated")},
         extra_title=next(iter(figures), None),
         pictures=[(panel, _inline(draw_curves([panel], 1, titles, y, lines, alone=False))) for panel in panels],
         overall=overall,

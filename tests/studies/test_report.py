@@ -207,3 +207,17 @@ def test_the_command_draws_any_figure_and_says_nothing_of_solving_without_a_stop
     assert "solved" not in (capsys.readouterr().out + Path("report.html").read_text()).lower()
     assert main(["report", ".", "--y", "eval_sucess"]) == 2
     assert "Did you mean eval_success" in capsys.readouterr().err
+
+
+def test_estimates_from_a_log_are_not_called_fresh_episodes(monkeypatch):
+    for name in "render", "draw_curves":
+        monkeypatch.setattr(f"ding_ext.studies.report.{name}", lambda *_, **__: b"")
+    for folder, figures in ("played", {}), ("logged", {"estimated": True}):
+        store(f"{folder}/0", {}, score=1, **figures)
+        write_report(Path(folder))
+        page = Path(folder, "report.html").read_text()
+        assert ("estimates from a log" in page, "weights on fresh episodes, with" in page) == (
+            bool(figures),
+            not figures,
+        )
+        assert "unless" not in page
