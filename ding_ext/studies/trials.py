@@ -2,11 +2,12 @@
 
 import contextlib
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.randomness import derive_seed
 from ding_ext.resolve import Experiment
 from ding_ext.runs.folder import RunFolder
@@ -20,6 +21,7 @@ from ding_ext.studies.stopping import Bar
 from ding_ext.studies.sweep import is_missing
 from ding_ext.studies.work import COMPLETE, record_failure
 from ding_ext.studies.workers import Workers
+from ding_ext.training.judging import NO_SUCCESS
 
 
 class Trials:
@@ -45,6 +47,8 @@ class Trials:
                 line = f"[{done}/{count}] {cell.name} ({in_short(trial.settings)}): {trial.status}, {outcome}"
                 bar.report(line, trial.status)
                 bar.advance(done)
+        if self._runs and self._lacks_success():
+            raise ConfigError(f"{NO_SUCCESS} The trials cannot be ranked: search with env.judged_by=return.")
 
     def ranking(self) -> list[int]:
         """The trials that have ended, best first: the solved by their steps, the rest by score, then the failed."""
@@ -89,10 +93,16 @@ class Trials:
         if status not in COMPLETE:
             return self._update(number, status="failed", env_steps=steps, error=str(error)[:300])
         self._runs.append(run)
+        if len(self._runs) == 1 and self._lacks_success():  # an env may speak up only when it succeeds, so go on
+            warnings.warn(f"{NO_SUCCESS} Until one does, every trial scores 0.", Notice, stacklevel=1)
         outcome, left = {"score": run.judged_score, "env_steps": steps}, _steps_left(run)
         if status == "finished" and left > 0 and cell.bar and cell.bar.stops(run.metrics):
             return self._update(number, status="stopped early", steps_left=left, **outcome)
         return self._update(number, status=status, **outcome)
+
+    def _lacks_success(self) -> bool:
+        reported = any(run.final(JUDGED["success"]) is not None for run in self._runs)
+        return self._start.settings.env.judged_by == "success" and not reported
 
     def _update(self, number: int, **outcome: Any) -> Trial:
         self._trials[number] = self._trials[number].model_copy(update=outcome)

@@ -7,6 +7,7 @@ from typing import Any
 from ding_ext.settings.run import EnvSection
 
 Figures = Mapping[str, Any]
+NO_SUCCESS = "env.judged_by=success, but no episode has reported is_success or success."
 
 
 def rank(figures: Figures, env: EnvSection) -> tuple[float, ...]:

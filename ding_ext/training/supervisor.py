@@ -17,7 +17,7 @@ from ding_ext.runs.metrics import MetricsLog
 from ding_ext.runs.progress import Progress
 from ding_ext.settings.run import RunSettings
 from ding_ext.training.evaluation import Evaluator, Figures
-from ding_ext.training.judging import fell_back, is_solved, rank
+from ding_ext.training.judging import NO_SUCCESS, fell_back, is_solved, rank
 from ding_ext.training.loop import Trainer
 from ding_ext.training.pacing import can_afford, work_of
 from ding_ext.training.process import StopRequest
@@ -154,9 +154,7 @@ class Supervisor:
         row = self._counters() | figures | self._trainer.take_figures() | policy.metrics()
         self._log.add(row)
         if env.judged_by == "success" and "eval_success" not in figures and len(self._log.rows) == 1:
-            warnings.warn(
-                "env.judged_by=success, but no episode has reported is_success or success.", Notice, stacklevel=1
-            )
+            warnings.warn(NO_SUCCESS, Notice, stacklevel=1)
         best = self._best
         if best is None or best["eval_return_mean"] is None or rank(figures, env) >= rank(best, env):
             self._best = self._checkpoint() | figures

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ding_ext.cli import main
-from ding_ext.core.errors import ConfigError, RunError
+from ding_ext.core.errors import ConfigError, Notice, RunError
 from ding_ext.resolve import resolve
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings.loading import read_tree
@@ -19,7 +19,7 @@ from ding_ext.studies.record import Record
 from ding_ext.studies.search import Effort, search
 from ding_ext.studies.space import Choices, Interval, parse_range, propose
 from ding_ext.studies.stopping import Bar
-from tests.toys import ROOT, TINY, arguments, finish, start, wait_for
+from tests.toys import ROOT, TINY, arguments, finish, start, toy_config, wait_for
 
 RATE = "policy.learn.learning_rate"
 
@@ -102,6 +102,13 @@ def test_a_search_goes_by_success_where_the_config_does(in_process, monkeypatch)
     begin = resolve("bitflip", TINY | {"env.judged_by": "success"})
     record = search(begin, {"policy.nstep": "2,3"}, Path("s"), Effort(trials=5, finalists=1, repeats=1))
     assert record.best_settings() == {"policy.nstep": 3}
+
+
+def test_a_search_by_a_success_that_is_never_reported_warns_at_once_and_picks_no_winner(in_process):
+    config = toy_config({"type": "toy", "judged_by": "success"}, {"type": "batched_dqn"}, 4)
+    with pytest.warns(Notice, match="every trial scores 0"), pytest.raises(ConfigError, match="cannot be ranked"):
+        search(resolve(config), {"policy.nstep": "2,3"}, Path("s"), Effort(1, 1, 1))
+    assert not Path("s/final").exists()
 
 
 def test_a_search_whose_trials_all_fail_says_why(in_process, monkeypatch):
