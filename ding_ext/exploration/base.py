@@ -2,7 +2,7 @@
 
 import enum
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gym import spaces
@@ -52,6 +52,12 @@ class ExplorationParameters(Settings):
     def build(self, action_space: spaces.Space, rng: np.random.Generator | int | None = None) -> Any:
         """A new strategy, which shares no state with any other."""
         return self.strategy_class()(action_space, self, rng)
+
+    def without_evaluation_noise(self) -> Self:
+        """A copy whose `evaluation_*` settings are 0, as are those of any strategy within it."""
+        inner = {name: value for name, value in self if isinstance(value, ExplorationParameters)}
+        changes: dict[str, Any] = {name: params.without_evaluation_noise() for name, params in inner.items()}
+        return self.model_copy(update=changes | {name: 0.0 for name, _ in self if name.startswith("evaluation_")})
 
 
 class ExplorationPolicy(Stateful, ABC):

@@ -107,6 +107,7 @@ class EGreedy(EpsilonMixture):
         if self._inner is None:
             return super().get_action(action_values, mask)
         self._inner.change_phase(self.phase)
+        self._inner.steps = self.steps  # which a learner may hold back
         actions, single = self._as_batch(self._inner.get_action(action_values), self.action_space.shape)
         if self.params.max_hold > 1 and self.phase is not RunPhase.TEST:
             holding = self._hold(uniform_actions(self.action_space, self.rng, len(actions)))

@@ -239,10 +239,8 @@ class Learner(Policy):
 
     def without_evaluation_noise(self) -> Self:
         """A view for evaluation that is greedy, even if the strategy was told to explore in the TEST phase."""
-        view, params = copy.copy(self), self.strategy_params
-        view.strategy_params = params.model_copy(
-            update={name: 0.0 for name, _ in params if name.startswith("evaluation_")}
-        )
+        view = copy.copy(self)
+        view.strategy_params = self.strategy_params.without_evaluation_noise()
         return view.for_evaluation(0)
 
     def get_weights(self) -> Weights:

@@ -157,3 +157,15 @@ def test_noise_with_timescales_keeps_its_deviation_and_persists():
     first, second = (strategy.get_action(np.zeros((20_000, 1))).ravel() for _ in range(2))
     persistence = (np.exp(-1) + np.exp(-0.1)) / 2
     assert (second.std(), np.corrcoef(first, second)[0, 1]) == pytest.approx((1, persistence), abs=0.02)
+
+
+def test_the_inner_strategy_is_held_back_and_silenced_with_the_outer():
+    inner = {"path": "additive_noise", "noise_schedule": LinearSchedule(0.1, 0, 1), "evaluation_noise": 0.1}
+    params = EGreedyParameters(epsilon_schedule=0, continuous_exploration_policy_parameters=inner)
+    held = params.build(WIDE, 0)
+    held.get_action(np.zeros(2))
+    held.steps = 0  # as explore_until_rewarded does
+    assert held.get_action(np.zeros(2)).all()
+    silent = params.without_evaluation_noise().build(WIDE, 0)
+    silent.change_phase(RunPhase.TEST)
+    assert not silent.get_action(np.zeros(2)).any()
