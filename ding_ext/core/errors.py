@@ -16,6 +16,13 @@ class EnvError(RunError):
     """The env raised, or gave a value that is not finite or does not fit. The learner never saw that step."""
 
 
+class NoLegalActionError(EnvError, ValueError):
+    """The env's fault in a run, and a bad argument where a policy or a strategy is called directly."""
+
+    def __init__(self, message: str = "The action mask leaves no legal action.") -> None:
+        super().__init__(message)
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal, such as Ctrl-C, stopped a run, and its progress is saved. Exit status 130."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ding_ext.core.errors import NoLegalActionError
 from ding_ext.core.settings import Positive
 from ding_ext.core.spaces import SlateSpace
 from ding_ext.exploration.base import ExplorationParameters, ExplorationPolicy, Needs, RunPhase
@@ -50,7 +51,7 @@ class DiscreteExploration(ExplorationPolicy):
     def _choose(self, values: np.ndarray, legal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if masked := not legal.all():
             if not legal.any(1).all():
-                raise ValueError("The action mask leaves no legal action.")
+                raise NoLegalActionError
             values = np.where(legal, values, -np.inf)
         if self.phase is RunPhase.HEATUP:
             weights = legal

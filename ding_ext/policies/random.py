@@ -9,7 +9,7 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.actions import Choices
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, NoLegalActionError
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import SlateSpace, action_mask, space_map, to_gym
 from ding_ext.core.trees import Tree, batch_size, leaves
@@ -81,7 +81,7 @@ class RandomPolicy(Policy):
             return None
         legal = self._choices.legal(mask)
         if not legal.any(2).all():
-            raise ValueError("The action mask leaves no legal action.")
+            raise NoLegalActionError
         return legal
 
 

@@ -1,5 +1,6 @@
 """Filming one episode."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from ding.envs import BaseEnv
 from gym import spaces
 
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, EnvError, describe
 from ding_ext.core.imports import quiet
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import stack, take
@@ -41,21 +42,33 @@ def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, m
 
 def _frames(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int) -> Iterator[np.ndarray]:
     player = Player(env, space)
-    try:
+    frame = None
+    with _naming_env_errors(), contextlib.suppress(NotImplementedError):
         getattr(env, "enable_render", lambda: None)()
         player.seed(seed)
         obs, frame = player.reset(), _picture(env)
-    except NotImplementedError:
-        frame = None
     if np.ndim(frame) != 3:
         raise ConfigError(f"--video needs an env that renders pictures, and {type(env).__name__} does not.")
     yield np.asarray(frame)
     memory, done = None, False
     while not done:
         actions, extras = policy.compute_actions(stack([obs]), memory)
-        obs, _, done, _ = player.step(take(actions, 0))
         memory = extras.get("state")
-        yield _picture(env)
+        with _naming_env_errors():
+            obs, _, done, _ = player.step(take(actions, 0))
+            frame = _picture(env)
+        yield np.asarray(frame)
+
+
+@contextlib.contextmanager
+def _naming_env_errors() -> Iterator[None]:
+    """Such as a renderer that is not installed, or that finds no display."""
+    try:
+        yield
+    except ConfigError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise EnvError(f"The env failed while it was filmed. {describe(error)}") from error
 
 
 def _picture(env: BaseEnv) -> Any:

@@ -5,12 +5,14 @@ import imageio.v3 as imageio
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import ding_ext
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.runs.checkpoints import load_checkpoint
-from tests.toys import TINY, metrics, same_weights, toy_config, weights
+from tests.resolve.test_auto import Match
+from tests.toys import TINY, ToyEnv, metrics, same_weights, toy_config, weights
 
 
 @pytest.mark.draws
@@ -125,6 +127,19 @@ def test_video_of_an_env_without_pictures_is_refused(tiny_run):
     with pytest.raises(ConfigError, match="BitFlipEnv does not"):
         ding_ext.evaluate(tiny_run, video="film.gif")
     assert not Path("film.gif").exists()
+
+
+def test_a_renderer_that_fails_gives_a_message(monkeypatch):
+    ding_ext.train(toy_config({"type": "toy"}, {"type": "random"}, 4), output_dir="r")
+    monkeypatch.setattr(ToyEnv, "render", lambda *_: 1 / 0)
+    with pytest.raises(RunError, match="while it was filmed. ZeroDivisionError"):
+        ding_ext.evaluate("r", video="film.gif")
+
+
+@pytest.mark.parametrize("learner", ["random", "batched_dqn", "batched_ppo"])
+def test_a_mask_that_allows_nothing_gives_a_message(learner):
+    with pytest.raises(RunError, match="no legal action"):
+        ding_ext.train(None, {"policy.type": learner}, env=lambda: Match(spaces.Discrete(2), 0, np.int8([0, 0])))
 
 
 @pytest.mark.slow
