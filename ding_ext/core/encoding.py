@@ -147,6 +147,11 @@ class Encoder:
         self.images = [picture.shape for picture in pictures]  # height, width, channels
         self.pixels = sum(picture.width for picture in pictures)  # the columns that they take
         grids = [segment for segment in self.segments if isinstance(segment, OneHots) and segment.codes is not None]
+        if grid_codes is not None and not grids:
+            raise ConfigError(
+                f"policy.model.grid_codes={grid_codes} needs an integer Box with two or more axes among the "
+                "observations, and this env has none. Set it to None."
+            )
         self.dtype = np.dtype(np.uint8 if len(pictures) + len(grids) == len(leaves) else np.float32)
 
     def __call__(self, obs: Tree) -> np.ndarray:

@@ -90,6 +90,7 @@ def test_an_encoder_gets_the_envs_nesting_and_dtypes_and_its_frozen_weights_stay
         ("bitflip", NORMED | {"policy.model.encoder_kwargs.depth": 2}, "unexpected keyword argument 'depth'"),
         ("bitflip", {"policy.model.encoder_kwargs.depth": 2}, "needs an encoder"),
         ("bitflip", {"policy.model.encoder_hidden_size_list": [1] * 100_000}, "100,000 entries, and the limit is 100"),
+        ("bitflip", {"policy.model.grid_codes": 4}, "grid_codes=4 needs an integer Box"),
         ("recsim_slateq", NORMED, "policy.model.encoder"),
         ("bitflip", {"policy.type": "tests.own:Spy"}, "subclass of ding_ext.policies.Policy"),
         ("bitflip", {"policy.type": "tests.own:Climber", "policy.stepsize": 1}, "Did you mean policy.step_size"),
