@@ -8,28 +8,26 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from gym import spaces
-from torch import Tensor, nn
+from torch import Tensor
 
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.spaces import SlateSpace, describe_kind
-from ding_ext.core.state import Stateful
 from ding_ext.exploration import ExplorationPolicy, Needs, RunPhase, check_fit, resolve_exploration
-from ding_ext.policies.base import Extras, Policy, Weights, check_weights
+from ding_ext.policies.base import Extras
 from ding_ext.policies.curiosity import CATALOG, Curiosity
 from ding_ext.policies.inputs import Inputs, to_tensor
+from ding_ext.policies.network_policy import NetworkPolicy
 from ding_ext.policies.networks import MLP, OPTIMIZERS, Adam, Architecture, Network, select_device
-from ding_ext.policies.normalization import ReturnNormalizer, RunningMoments
+from ding_ext.policies.normalization import ReturnNormalizer
 from ding_ext.policies.settings import LearnerSettings
 
 Rows = Mapping[str, Any]  # an encoded batch, as replay and rollouts hold it
 Batch = Mapping[str, Tensor]  # the same on the device, with observations and rewards normalised
 
 
-class Learner(Policy):
-    """Its networks and optimisers are saved for a resume. `saved` names any other state."""
-
+class Learner(NetworkPolicy):
     name: ClassVar[str] = ""  # its policy.type, if it is one of ours
     settings_class: ClassVar[type[LearnerSettings]] = LearnerSettings
     offers: ClassVar[Needs] = Needs.VALUES  # what its networks can give a strategy
@@ -55,13 +53,11 @@ class Learner(Policy):
         self.strategy_params = resolve_exploration(settings.exploration or settings.default_exploration(task))
         check_fit(self.strategy_params, self.offers, self.strategy_space(), self.name or type(self).__name__)
         self.exploration = self._new_strategy(self.spawn("exploration"))
-        self.device = select_device(settings.cuda)
+        super().__init__(select_device(settings.cuda))
         self.inputs = Inputs(task, settings, self.device)
         self.rng = self.spawn("learning")
         self.updates = self.env_steps = 0
-        self.weight_holders: dict[str, Stateful] = {}  # networks, and whatever else has a flat dict of arrays as state
         self._losses: dict[str, float] = {}
-        self._optimizers: list[Adam] = []
         self._averages: list[tuple[Network, Network]] = []
         self._observation_scale = self.inputs.normalizer
         self.curiosity: Curiosity | None = None
@@ -130,11 +126,6 @@ class Learner(Policy):
             gain=model.init_scale,
         )
         return MLP(Architecture(outputs=outputs, **shared | options), rng)
-
-    def add_network(self, name: str, module: nn.Module) -> Network:
-        """Makes any module a part of the weights."""
-        self.weight_holders[name] = network = Network(module, self.device)
-        return network
 
     def new_optimizer(self, network: Network) -> Adam:
         learn = self.settings.learn
@@ -243,41 +234,11 @@ class Learner(Policy):
         view.strategy_params = self.strategy_params.without_evaluation_noise()
         return view.for_evaluation(0)
 
-    def get_weights(self) -> Weights:
-        states = {name: holder.state_dict() for name, holder in self.weight_holders.items()}
-        return {f"{name}.{key}": np.array(array) for name, state in states.items() for key, array in state.items()}
-
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
-        own = self.get_weights()
         if not self.settings.normalize_rewards:  # the scale of returns then only sizes a bonus, and can start afresh
-            returns = {name: array for name, array in own.items() if name.startswith("returns.")}
+            returns = {name: array for name, array in self.get_weights().items() if name.startswith("returns.")}
             weights = {**returns, **weights}
-        check_weights(weights, own)
-        for name, holder in self.weight_holders.items():
-            holder.load_state_dict({key: np.array(weights[f"{name}.{key}"]) for key in holder.state_dict()})
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"nested": [part.state_dict() for part in self._nested_parts()]}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        for part, saved in zip(self._nested_parts(), state.get("nested", []), strict=True):
-            part.load_state_dict(saved)
-
-    def _parts(self) -> list[Stateful]:
-        return [*self.weight_holders.values(), *self._optimizers]
-
-    def _nested_parts(self) -> list[Stateful]:
-        """Those that are no attribute of their own, as in a list of critics."""
-        named = {id(getattr(self, name)) for name in self._saved_names()}
-        return [part for part in self._parts() if id(part) not in named]
-
-    def _saved_names(self) -> list[str]:
-        kinds, first_names = Network | Adam | RunningMoments, dict[int, str]()
-        for name, value in vars(self).items():
-            if isinstance(value, kinds):
-                first_names.setdefault(id(value), name)
-        return list(dict.fromkeys([*super()._saved_names(), *first_names.values()]))
+        super().set_weights(weights)
 
     def _on_device(self, rows: Rows) -> Batch:
         batch = {name: to_tensor(array, self.device) for name, array in rows.items()}
