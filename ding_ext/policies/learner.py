@@ -73,6 +73,7 @@ class Learner(NetworkPolicy):
     @classmethod
     def build(cls, task: Task, settings: Any, seed: int) -> Self:
         learner = cls(task, settings, seed)
+        learner._check_modules_are_saved()
         if settings.learn.weight_averaging is not None and not learner._averages:
             name = cls.name or cls.__name__
             raise ConfigError(
@@ -137,7 +138,8 @@ class Learner(NetworkPolicy):
         """What acts in the TEST phase in the place of `network`: its running average, if the settings ask."""
         if self.settings.learn.weight_averaging is None:
             return network
-        self._averages.append((self.add_network("average", copy.deepcopy(network.module)), network))
+        name = f"average_{len(self._averages)}" if self._averages else "average"
+        self._averages.append((self.add_network(name, copy.deepcopy(network.module)), network))
         return self._averages[-1][0]
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ding_ext.core.errors import ConfigError
 from ding_ext.core.state import Stateful
 from ding_ext.policies.base import Policy, Weights
 from ding_ext.policies.networks import Adam, Network
@@ -23,6 +24,8 @@ class NetworkPolicy(Policy):
 
     def add_network(self, name: str, module: nn.Module) -> Network:
         """Makes any module a part of the weights."""
+        if name in self.weight_holders:
+            raise ConfigError(f"{type(self).__name__} has two sets of weights named {name!r}. Give each its own name.")
         self.weight_holders[name] = network = Network(module, self.device)
         return network
 
@@ -42,6 +45,18 @@ class NetworkPolicy(Policy):
         super().load_state_dict(state)
         for part, saved in zip(self._nested_parts(), state.get("nested", []), strict=True):
             part.load_state_dict(saved)
+
+    def _check_modules_are_saved(self) -> None:
+        """Any other would start afresh, unnoticed, in a resume, in `ding-ext eval` and in an export."""
+        networks = [part for part in [*self._parts(), *vars(self).values()] if isinstance(part, Network)]
+        known = {parameter for network in networks for parameter in network.parameters}
+        for name, value in vars(self).items():
+            parameters = value.parameters() if isinstance(value, nn.Module) else ()
+            if any(parameter.requires_grad and parameter not in known for parameter in parameters):
+                raise ConfigError(
+                    f"{type(self).__name__}.{name} is a module that would not be saved. Pass it to "
+                    "self.add_network(name, module), or freeze it with requires_grad_(False)."
+                )
 
     def _parts(self) -> list[Stateful]:
         return [*self.weight_holders.values(), *self._optimizers]

@@ -8,6 +8,8 @@ import torch
 
 import ding_ext
 from ding_ext import ConfigError, RunError
+from ding_ext.core.imports import name_of
+from ding_ext.policies.dqn import DQNPolicy
 from ding_ext.resolve import resolve
 from tests import own
 from tests.toys import TINY, metrics, same_weights, toy_config, weights
@@ -101,6 +103,26 @@ def test_a_mistake_in_them_is_refused_before_there_is_a_folder(config, overrides
     with pytest.raises(ConfigError, match=message):
         ding_ext.train(config, overrides)
     assert not list(tmp_path.iterdir())
+
+
+def learner_with(part):
+    class Own(DQNPolicy):
+        def __init__(self, *args):
+            super().__init__(*args)
+            self.part = part(self)
+
+    return resolve("bitflip", TINY | {"policy.type": name_of(Own), "policy.learn.weight_averaging": 0.1}).make_policy()
+
+
+def test_no_network_of_a_learner_is_left_out_of_its_weights():
+    with pytest.raises(ConfigError, match="two sets of weights named 'q'"):
+        learner_with(lambda self: self.new_network("q", 1))
+    with pytest.raises(ConfigError, match="Own.part is a module that would not be saved"):
+        learner_with(lambda self: torch.nn.Linear(1, 1))
+    learner_with(lambda self: torch.nn.Linear(1, 1).requires_grad_(False))
+    learner_with(lambda self: self.new_network("v", 1).module)
+    averaged = learner_with(lambda self: self.new_average(self.new_network("v", 1)))
+    assert averaged.get_weights().keys() >= {"average.0.weight", "average_1.0.weight"}
 
 
 def test_callbacks_see_each_line_disturb_nothing_and_may_end_the_run(tiny_run):
