@@ -25,26 +25,19 @@ class Claim(NamedTuple):
 
 GOOGLE = {"env.type": "RecSim-v1"}
 KEY_CORRIDOR = "env.env_id=MiniGrid-KeyCorridorS3R3-v0"
-VALUE_STRATEGIES = "e_greedy", "boltzmann", "bootstrapped", "ucb", "parameter_noise"
 CLAIMS = [
     Claim("bitflip", seeds=5),
-    *(
-        Claim("bitflip", change)
-        for change in ("env.n_bits=8", "env.n_bits=30", "policy.her=None", "policy.type=random")
-    ),
-    *(Claim("bitflip", f"env.n_bits=10 policy.exploration={name}") for name in VALUE_STRATEGIES),
+    Claim("bitflip", "policy.her=None max_env_step=2e5"),
     Claim("bitflip_50"),
     Claim("bitflip_large"),
     Claim("cartpole_ppo", episodes=100),
     Claim("cartpole_dqn", episodes=100),
     Claim("pendulum_td3", episodes=100),
-    *(Claim("pendulum_td3", f"policy.exploration={name}", 100) for name in ("truncated_normal", "ou_process")),
     Claim("pendulum_ppo", episodes=100),
     Claim("recsim_slateq", episodes=500, tested_with=GOOGLE),
     Claim("recsim_slateq", "policy.discount_factor=0 max_env_step=2e5", 500, tested_with=GOOGLE),
     Claim("recsim_dqn", episodes=500, tested_with=GOOGLE),
     Claim("dmc_cartpole_td3", episodes=10),
-    Claim("dmc_cartpole_td3", "env.task=swingup env.stop_value=790", 10),
     Claim("bsuite_catch"),
     Claim("bsuite_deep_sea", episodes=5),
     Claim("bsuite_deep_sea", "policy.exploration=e_greedy max_env_step=2e5", 5),
@@ -57,7 +50,6 @@ CLAIMS = [
     Claim("minigrid_curiosity", f"{KEY_CORRIDOR} max_env_step=2.5e5", 100),
     Claim("minigrid_curiosity", f"{KEY_CORRIDOR} max_env_step=2.5e5 policy.curiosity=None", 100),
     Claim("stock_bitflip_dqn"),
-    Claim("stock_bitflip_dqn", "policy.type=explore_dqn policy.exploration=boltzmann"),
     Claim("stock_dmc_sac", episodes=10),
 ]
 

@@ -50,7 +50,9 @@ class Inputs:
     def read(self, rows: np.ndarray | Tensor) -> Tensor:
         """[B, size] float32 on the device, normalised."""
         tensor = to_tensor(rows, self._device).float()
-        return tensor if self.normalizer is None else self.normalizer(tensor.to_dense())
+        if self.normalizer is None:
+            return tensor
+        return self.normalizer(tensor.to_dense() if tensor.is_sparse else tensor)  # ONNX has no to_dense
 
     def sparse(self, places: np.ndarray, values: np.ndarray, count: int) -> Tensor:
         """`count` rows that are zero but for `values`, whose `places` [2, values] are in reading order."""

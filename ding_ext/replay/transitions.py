@@ -125,7 +125,8 @@ class Replay(Stateful):
         inside = window <= last[:, None]
         reward = (reward + self._reward_shift) * self._reward_scale
         if "bonus" in batch:  # apart from the reward, which hindsight replaces and the learner scales
-            batch["bonus"] = nstep_return(ring.get("bonus", rows), self._gamma * discount, inside)[0]
+            bonus = ring.get("bonus", rows) * self._reward_scale
+            batch["bonus"] = nstep_return(bonus, self._gamma * discount, inside)[0]
         batch["reward"], batch["discount"] = nstep_return(reward, self._gamma * discount, inside)
         return batch
 

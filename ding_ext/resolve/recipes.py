@@ -12,11 +12,24 @@ from ding_ext.settings.loading import merge
 
 Tree = dict[str, Any]
 PINK = [1, 4, 16, 64]  # noise with as much power in each of these spans of steps
+_MOVE_THE_CLIP = "policy.discount_factor", "policy.reward_shift", "policy.reward_scale", "policy.curiosity"
 # Goals with continuous actions mean a physics simulator, whose step costs about as much as an update.
 _ROBOT = {
     "env": {"collector_env_num": 16},
     "env_manager": {"overlap": True},
-    "policy": {"random_collect_size": 500, "collect": {"n_sample": 16}, "learn": {"update_per_collect": 3}},
+    "policy": {
+        "relative_goals": True,
+        "random_collect_size": 500,
+        "collect": {"n_sample": 16},
+        "learn": {"update_per_collect": 3},
+    },
+}
+# The achieved goal is something that the robot has to find first, and then to move by contact.
+_WITH_OBJECT = {
+    "nstep": 3,
+    "her": {"candidates": 16, "imitation": 2.0},
+    "model": {"encoder_hidden_size_list": [64, 64, 64]},
+    "learn": {"learning_rate": 3e-3, "update_per_collect": 6},
 }
 
 
@@ -152,6 +165,13 @@ def with_few_steps(recipe: Tree, steps: int) -> Tree:
     )
 
 
+def _is_at_rest(goal: Goal, steps: Transitions) -> bool:
+    """Whether most steps leave the achieved goal where it was, on the scale of its way to the desired one."""
+    (before, desired), after = goal.read(steps.obs), goal.read(steps.next_obs)[0]
+    moves, ways = (np.linalg.norm(other - before, axis=1) for other in (after, desired))
+    return bool(np.median(moves) <= 1e-3 * np.median(ways))
+
+
 def with_goal(recipe: Tree, task: Task, goal: Goal, steps: Transitions, wishes: Mapping[str, Any]) -> Tree:
     """`steps` are random ones. They tell whether the reward is sparse, and whether an episode can end in failure."""
     achieved, desired = goal.read(steps.next_obs)
@@ -161,6 +181,10 @@ def with_goal(recipe: Tree, task: Task, goal: Goal, steps: Transitions, wishes: 
     recipe = merge(recipe, {"policy": {"her": {"candidates": 4}, "nstep": 1, "explore_until_rewarded": False}})
     if isinstance(task.action_space, spaces.Box):
         recipe = merge(recipe, _ROBOT)
+        if _is_at_rest(goal, steps):
+            recipe = merge(recipe, {"policy": _WITH_OBJECT})
+    if wishes.get("policy.model.encoder") or wishes.get("policy.normalize_observations") is False:
+        recipe["policy"].pop("relative_goals", None)
     if len(others) != 1:
         return recipe
 
@@ -175,7 +199,7 @@ def with_goal(recipe: Tree, task: Task, goal: Goal, steps: Transitions, wishes: 
         "reward_shift": shift + 0.0,
         "reward_scale": scale,
     }
-    if not wishes.keys() & {"policy.discount_factor", "policy.reward_shift", "policy.reward_scale"}:  # which move it
+    if not any(key.startswith(_MOVE_THE_CLIP) and value is not None for key, value in wishes.items()):
         policy["target_clip"] = [round(bound / (1 - gamma), 4) for bound in (low, high)]
     env = {"judged_by": "success", "stop_value": 0.99, "n_evaluator_episode": 30, "evaluator_env_num": 10}
     if not isinstance(task.action_space, spaces.Box):

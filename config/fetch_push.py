@@ -1,0 +1,9 @@
+"""The Fetch arm, pushing a block to a goal on the table. `auto` picks SAC with hindsight, on two cores."""
+
+from easydict import EasyDict
+
+main_config = EasyDict(exp_name="fetch_push", env=dict(env_id="FetchPush-v4"))
+create_config = EasyDict(
+    env=dict(type="gymnasium", import_names=["ding_ext.envs"]),
+    policy=dict(type="auto"),
+)
