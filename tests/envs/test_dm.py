@@ -183,7 +183,7 @@ def test_catch_is_learned():
 
 @pytest.mark.slow
 def test_deep_sea_needs_deep_exploration():
-    task = {"env.bsuite_id": "deep_sea/2", "max_env_step": 14_000}
+    task = {"env.bsuite_id": "deep_sea/5", "max_env_step": 40_000}  # size 20: at 14, e_greedy can be lucky
     assert ding_ext.train("bsuite_deep_sea", task).status == "solved"
     assert ding_ext.train("bsuite_deep_sea", task | {"policy.exploration": "e_greedy"}).eval_return_mean <= 0
 
