@@ -19,6 +19,7 @@ lint: .venv/.all
 bench: .venv/.all .venv-bench/.peers
 	.venv-bench/bin/python -m benchmarks.race
 	.venv-bench/bin/python -m benchmarks.overhead
+	.venv-bench/bin/python -m benchmarks.fetch
 	.venv/bin/python -m benchmarks.overhead
 	.venv/bin/python -m benchmarks.scaling
 	.venv/bin/python -m benchmarks.auto

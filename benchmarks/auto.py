@@ -66,6 +66,8 @@ GROUPS = {
         Task("FetchReach-v4", 0.95, 45),
         Task("PointMaze_UMaze-v3", 0.9, 90),
     ],
+    "push": [Task("FetchPush-v4", 0.9, 3600)],
+    "pick": [Task("FetchPickAndPlace-v4", 0.9, 7200)],
     "grids": [Task("MiniGrid-DoorKey-5x5-v0", 0.9, 30)],
 }
 
@@ -115,7 +117,12 @@ def draw(path: Path, seeds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(GROUPS), help=f"{', '.join(GROUPS)}, or an env's id")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=[name for name in GROUPS if name != "pick"],
+        help=f"{', '.join(GROUPS)}, or an env's id",
+    )
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     chosen = [

@@ -103,3 +103,51 @@ def test_auto_takes_its_random_steps_once_and_still_refuses_hindsight_that_they_
     with pytest.raises(ConfigError, match="follow from the two goals alone"):
         ding_ext.train(env=Counted, overrides={"policy.her.strategy": "final"})
     assert Counted.steps == 200
+
+
+def test_relative_goals_are_read_from_the_achieved_goal():
+    config = config_of(Reach, 64)
+    ding_ext.train(config, {"policy.normalize_observations": True, "policy.relative_goals": True}, "r")
+    inputs = ding_ext.load_policy("r").inputs
+
+    def read(achieved, desired):
+        obs = {"achieved_goal": achieved, "desired_goal": desired, "observation": 0}
+        return inputs.read(inputs.encoder({key: np.full((1, 2), value) for key, value in obs.items()}))[0].numpy()
+
+    assert np.flatnonzero(abs(read(0.1, 0.3) - read(0.5, 0.7)) > 1e-5).tolist() == [2, 3]
+    assert np.flatnonzero(abs(read(0.1, 0.3) - read(0.1, 0.7)) > 1e-5).tolist() == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides", "message"),
+    [
+        ("bitflip", {"policy.her.imitation": 1}, "DQN has none"),
+        ("bitflip", {"policy.relative_goals": True}, "relative_goals needs"),
+        ("pendulum_td3", {"policy.relative_goals": True, "policy.normalize_observations": True}, "needs a goal env"),
+    ],
+)
+def test_help_with_goals_is_refused_where_it_would_do_nothing(config, overrides, message):
+    with pytest.raises(ConfigError, match=message):
+        ding_ext.train(config, overrides)
+
+
+class Nudge(Reach):
+    """The achieved goal is a block, which moves only with a hand that is close to it."""
+
+    def reset(self, *, seed=None, options=None):
+        self.hand = np.zeros(2)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        touching = np.linalg.norm(self.hand - self.at) < 0.2
+        self.hand = (self.hand + action).clip(-1, 1)
+        return super().step(action * touching)
+
+    def _obs(self):
+        return super()._obs() | {"observation": self.hand}
+
+
+@pytest.mark.parametrize(("cls", "imitates"), [(Reach, False), (Nudge, True)])
+def test_auto_helps_to_the_first_contact_only_with_an_object_at_rest(cls, imitates):
+    settings = resolve({"env": cls}, {"env.max_episode_steps": 15}).config["policy"]
+    assert (settings["her"]["imitation"] > 0, settings["relative_goals"]) == (imitates, True)

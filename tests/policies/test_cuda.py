@@ -25,7 +25,10 @@ CONFIGS = {
     "pictures": (on("Cue-v0", type="batched_dqn", action_gap=0.5), {}),
     "encoder": (on("CartPole-v1", type="batched_dqn", model={"encoder": "tests.own:batch_normed"}), {}),
     "td3": (on("Pendulum-v1", type="batched_td3", **NORMALISED), {}),
-    "sac": (on("Reach-v0", type="batched_sac", her={"candidates": 4}, **NORMALISED), {}),
+    "sac": (
+        on("Reach-v0", type="batched_sac", her={"candidates": 4, "imitation": 1}, relative_goals=True, **NORMALISED),
+        {},
+    ),
     "masked ppo": (on("Cue-v0", type="batched_ppo", curiosity="episodic"), {}),
     "gaussian ppo": (on("Pendulum-v1", type="batched_ppo", **NORMALISED), {}),
     "memory": (on("CartPole-v1", type="batched_ppo", model={"recurrent": True}), {}),

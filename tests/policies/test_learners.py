@@ -111,6 +111,15 @@ def test_td3_smooths_the_targets_action_with_clipped_noise():
     assert policy.learn_on_batch(box_batch(20_000))["critic_loss"] == pytest.approx(5, abs=0.07)
 
 
+@pytest.mark.parametrize("cls", [SACPolicy, TD3Policy])
+def test_imitation_pulls_the_actor_to_the_actions_that_it_weighs(cls):
+    policy = linear_twins(cls, learn={"learning_rate": 0.03, "actor_update_freq": 1})
+    batch = box_batch(64) | {"action": np.tile([[0.5], [-0.9]], (32, 1))}
+    rows = policy.encode_batch(batch) | {"imitation": np.tile([300.0, 0], 32)}
+    policy.run_updates([rows] * 120)
+    assert policy.for_evaluation(0).compute_actions(box_batch()["obs"])[0].item() == pytest.approx(0.5, abs=0.07)
+
+
 def test_td3_delays_the_actor_and_the_targets():
     policy, moves = linear_twins(TD3Policy, learn={"actor_update_freq": 3}), []
     for _ in range(6):

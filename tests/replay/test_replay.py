@@ -136,21 +136,40 @@ def test_pictures_are_stored_once_as_bytes_and_come_back_whole(endings, length, 
     assert (lean.ring.columns["pictures"].dtype, lean.ring.columns["next_obs"].shape[1]) == (np.uint8, 1)
 
 
+def one_of_20_moves(**settings):
+    """A large sample, after one env of 20 has moved its object. The others achieve 0 for ever."""
+    hindsight = Hindsight(HindsightSettings(probability=1, **settings), GOAL, ENCODER)
+    layout = dict.fromkeys(["obs", "next_obs"], ((2,), np.float32))
+    replay = Replay(999, 20, layout, np.random.default_rng(0), gamma=GAMMA, hindsight=hindsight)
+    for t in range(40):
+        obs, after = (np.float32([[at, -1]] + [[0, -1]] * 19) for at in (t, t + 1))
+        done = np.full(20, t == 39)
+        replay.add(Transitions(obs, None, np.zeros(20), after, np.ones(20), done, {}), {"obs": obs, "next_obs": after})
+    assert hindsight.metrics() == {"moved_share": 0.05}
+    return replay.sample(4000)
+
+
+def test_only_actions_that_led_to_a_new_goal_are_imitated():
+    batch = one_of_20_moves(imitation=2)
+    achieved, desired = batch["obs"].T
+    # An episode's first step has no earlier outcome in replay, so it is compared with its own.
+    moving = (achieved != desired) & ((achieved > 0) | (desired > 1))
+    assert moving.any()
+    assert batch["imitation"] == pytest.approx(2 * (1 - 0.05) * moving)
+
+
 def test_more_candidates_favour_goals_that_are_not_yet_met():
     def unmet_share(candidates):
-        """One env of 20 moves its object. The others achieve 0 for ever."""
-        hindsight = Hindsight(HindsightSettings(probability=1, candidates=candidates), GOAL, ENCODER)
-        layout = dict.fromkeys(["obs", "next_obs"], ((2,), np.float32))
-        replay = Replay(999, 20, layout, np.random.default_rng(0), gamma=GAMMA, hindsight=hindsight)
-        for t in range(40):
-            obs, after = (np.float32([[at, -1]] + [[0, -1]] * 19) for at in (t, t + 1))
-            done = np.full(20, t == 39)
-            replay.add(
-                Transitions(obs, None, np.zeros(20), after, np.ones(20), done, {}), {"obs": obs, "next_obs": after}
-            )
-        assert hindsight.metrics() == {"moved_share": 0.05}
-        obs = replay.sample(4000)["obs"]
+        obs = one_of_20_moves(candidates=candidates)["obs"]
         return np.mean(obs[:, 0] != obs[:, 1])
 
     # 7 spare draws find 0.35, and take the places of as many, of which 0.05 were unmet too.
     assert (unmet_share(1), unmet_share(8)) == pytest.approx((0.05, 0.35 + 0.65 * 0.05), abs=0.03)
+
+
+def test_a_bonus_is_scaled_like_the_reward_but_not_shifted():
+    layout = dict.fromkeys(["obs", "next_obs", "bonus"], ((), np.float32))
+    replay, one = Replay(9, 1, layout, np.random.default_rng(0), gamma=1, reward_shift=1, reward_scale=3), np.ones(1)
+    replay.add(Transitions(one, None, one, one, one, one > 0, {}), {"obs": one, "next_obs": one, "bonus": 5 * one})
+    batch = replay.sample(1)
+    assert (batch["reward"].item(), batch["bonus"].item()) == (6, 15)

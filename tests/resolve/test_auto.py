@@ -70,6 +70,7 @@ def test_a_board_is_read_as_codes_only_where_they_stay_apart(low, dtype, codes):
 def test_a_goal_recipe_keeps_nothing_that_an_override_makes_wrong():
     config = resolve({"env": "bitflip"}, {"env.judged_by": "return", "policy.discount_factor": 0.999}).config
     assert (config["env"]["stop_value"], config["policy"]["target_clip"]) == (None, None)
+    assert resolve({"env": "bitflip"}, {"policy.curiosity": "rnd"}).config["policy"]["target_clip"] is None
     for mark in -5, 5:
         with pytest.raises(ConfigError, match="no success rate"):
             resolve({"env": "bitflip"}, {"env.stop_value": mark})

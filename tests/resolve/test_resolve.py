@@ -12,7 +12,9 @@ from ding_ext.settings.overrides import get
 from tests.toys import toy_config
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.startswith("fetch")) for name in shipped_configs()]
+)
 def test_a_shipped_config_survives_yaml_and_takes_the_random_policy(name):
     config = resolve(name).config
     Path("saved.yaml").write_text(text.dump(config))

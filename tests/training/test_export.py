@@ -48,7 +48,11 @@ def test_the_shipped_policies_act_the_same_without_torch():
             {"type": "batched_dqn", "exploration": {"evaluation_epsilon": 1}},
             {"obs.0", "obs.1", "obs.2"},
         ),
-        ({"env_id": "Reach-v0"}, {"type": "batched_sac"}, {"observation", "achieved_goal", "desired_goal"}),
+        (
+            {"env_id": "Reach-v0"},
+            {"type": "batched_sac", "relative_goals": True},
+            {"observation", "achieved_goal", "desired_goal"},
+        ),
         ({"env_id": "CartPole-v1"}, {"type": "batched_dqn", "model": {"encoder": "tests.own:normed"}}, {"obs"}),
         (
             {"env_id": "MiniGrid-Empty-5x5-v0"},
