@@ -4,7 +4,7 @@ MUJOCO = "mujoco==3.10.0"  # the Fetch robots fail to build on later ones
 
 setup(
     name="ding_ext",
-    version="0.1.0",
+    version="0.2.0",
     description="Fast array-based RL for sparse-reward, recommender and control tasks, on DI-engine",
     python_requires=">=3.11",
     # config/ ships inside the package, so that `-c bitflip` works in any folder.
