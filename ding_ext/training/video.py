@@ -42,7 +42,7 @@ def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, m
 
 def _frames(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int) -> Iterator[np.ndarray]:
     player = Player(env, space)
-    frame = None
+    frame: Any = None
     with _naming_env_errors(), contextlib.suppress(NotImplementedError):
         getattr(env, "enable_render", lambda: None)()
         player.seed(seed)
