@@ -1,6 +1,7 @@
 """Any Gymnasium task."""
 
 import contextlib
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from ding_ext.envs.base import TRUNCATED, Env, EnvSettings
 from ding_ext.envs.cartpole import CartPoleArrays
 from ding_ext.envs.gymnasium_goals import goal_of
 from ding_ext.envs.gymnasium_loading import WrapperSettings, is_registered, layers, load_env, wrapped
+from ding_ext.envs.headless import prepare_mujoco_renderer
 
 # How the names of such kwargs start. Not `width` and `height`, which may be those of a board.
 _OF_RENDERING = "render_", "camera_", "default_camera_config", "visual_options", "max_geom"
@@ -59,6 +61,8 @@ class GymnasiumEnv(Env):
     def enable_render(self) -> None:
         if "rgb_array" not in self._env.metadata.get("render_modes", ()):
             raise NotImplementedError
+        if "mujoco" in sys.modules:
+            prepare_mujoco_renderer()
         self._env.close()
         self._env = self._make(filmed=True)
         self.metadata = {"render_fps": self._env.metadata.get("render_fps")}

@@ -206,6 +206,18 @@ def test_pixels_and_video_work_through_egl_and_adam_may_come_after(tmp_path):
     assert (tmp_path / "film.gif").stat().st_size > 10_000
 
 
+@pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="needs libegl1, which .ci/run installs")
+@pytest.mark.slow
+def test_gymnasiums_mujoco_is_filmed_without_a_display_too(tmp_path, monkeypatch):
+    overrides = {"policy.type": "random", "max_env_step": 1, "env.max_episode_steps": 2, "env.n_evaluator_episode": 1}
+    ding_ext.train(None, overrides, "run", env="InvertedPendulum-v5")
+    for name in "MUJOCO_GL", "DISPLAY":
+        monkeypatch.delenv(name, raising=False)
+    status, _, err = finish(start("-c", "import ding_ext; ding_ext.evaluate('run', video='film.gif')"))
+    assert status == 0, err
+    assert (tmp_path / "film.gif").stat().st_size > 10_000
+
+
 def test_without_a_renderer_pixels_say_what_to_install(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "disable")
     with pytest.raises(ConfigError, match="apt-get install libegl1"):

@@ -1,13 +1,9 @@
 """dm_env factories, dm_control tasks and bsuite ids as registered BaseEnvs."""
 
-import contextlib
-import ctypes.util
 import functools
-import importlib
 import inspect
 import math
 import os
-import sys
 from abc import abstractmethod
 from types import ModuleType
 from typing import Annotated, Any
@@ -26,6 +22,7 @@ from ding_ext.core.spaces import with_float32
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import Env, EnvSettings
 from ding_ext.envs.dm.adapter import NO_RENDERER, DMEnv
+from ding_ext.envs.headless import prepare_mujoco_renderer
 
 
 class _DMBackedEnv(Env):
@@ -114,12 +111,7 @@ class DMControlSettings(EnvSettings):
 
 @functools.cache
 def import_suite() -> ModuleType:
-    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        os.environ.setdefault("MUJOCO_GL", "egl" if ctypes.util.find_library("EGL") else "disable")
-    if os.environ.get("MUJOCO_GL") != "disable":
-        # triton and Mesa each bring an LLVM, and loading triton second, as torch.optim does, is a segfault.
-        with contextlib.suppress(ImportError):
-            importlib.import_module("triton")
+    prepare_mujoco_renderer()
     try:
         return import_extra("dm_control.suite", "dm")
     except (ImportError, AttributeError, OSError) as error:
