@@ -68,7 +68,7 @@ GROUPS = {
     ],
     "push": [Task("FetchPush-v4", 0.9, 3600)],
     "pick": [Task("FetchPickAndPlace-v4", 0.9, 7200)],
-    "grids": [Task("MiniGrid-DoorKey-5x5-v0", 0.9, 30)],
+    "grids": [Task("MiniGrid-DoorKey-5x5-v0", 0.9, 30), Task("MiniGrid-DoorKey-8x8-v0", 0.9, 120)],
 }
 
 

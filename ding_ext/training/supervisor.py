@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import shlex
 import time
 import warnings
@@ -113,6 +114,8 @@ class Supervisor:
             return False
         if settings.eval_share is None:
             return True
+        if settings.env.stop_value not in (None, math.inf) and steps >= 2 * latest["env_steps"]:
+            return True  # costs a few evaluations in all, and a run that has learned ends before its steps double
         progress = steps / settings.max_env_step
         if settings.max_seconds is not None:
             seconds, spent = self._seconds(), self._eval_seconds
