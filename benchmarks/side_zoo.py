@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from sb3_contrib import QRDQN, TQC, RecurrentPPO
 from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
@@ -68,7 +69,8 @@ def main(task: str, seed: int, limit: float) -> None:
     preset = PRESETS[task]
     envs = make_vec_env(lambda: make_env(task), preset.envs, seed)
     if preset.normalize:
-        envs = VecNormalize(envs, gamma=preset.settings["gamma"])
+        gamma = preset.settings["gamma"]
+        envs = VecNormalize(envs, norm_obs=not isinstance(envs.observation_space, Discrete), gamma=gamma)
     model, referee = preset.algorithm(preset.policy, envs, seed=seed, **preset.settings), Referee(task, seed, limit)
 
     def act(obs: Any, memory: Any) -> tuple[np.ndarray, Any]:
