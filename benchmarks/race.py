@@ -33,7 +33,8 @@ RACES = {
 
 ZOO = {"RL Zoo's best": ("side_zoo",)}
 RACES |= {task: Race(task, "auto", ZOO, 5, seeds=3) for task in TESTS if not task.startswith(("FetchPush", "popgym"))}
-RACES["popgym"] = Race("popgym-RepeatPreviousEasy-v0", "popgym_memory", {"RecurrentPPO": ("side_zoo",)}, 5, seeds=3)
+RECURRENT = {"RecurrentPPO, our settings": ("side_sb3", "memory"), "RecurrentPPO, the Zoo's": ("side_zoo",)}
+RACES["popgym"] = Race("popgym-RepeatPreviousEasy-v0", "popgym_memory", RECURRENT, 5, seeds=3)
 
 
 def rows(names: list[str], seeds: int | None) -> Iterator[list[object]]:

@@ -10,12 +10,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from benchmarks.referee import Referee
+from benchmarks.referee import Referee, make_env
 from ding_ext.policies.networks.optimizers import muon_scale, orthogonalize
 
 _HER_20 = dict(envs=128, net=[224], train_freq=4, gradient_steps=3, batch_size=256, buffer_size=10_000, gamma=0.99)
@@ -24,6 +25,7 @@ _HER_50 = dict(envs=32, net=[320], train_freq=50, gradient_steps=16, batch_size=
 _HER_50 |= dict(tau=0.56, learning_rate=2e-3, betas=(0.65, 0.99), weight_decay=0.1, init_scale=0.15, epsilon=0.02)
 _PENDULUM = dict(envs=16, net=[48, 48], learning_starts=704, train_freq=4, gradient_steps=11, batch_size=96)
 _PENDULUM |= dict(learning_rate=3.5e-2, tau=0.19, gamma=0.945, n_steps=3)
+_MEMORY = dict(envs=32, net=[64], n_steps=32, batch_size=512, n_epochs=4, gamma=0.97, gae_lambda=0.7, ent_coef=0.003)
 PRESETS: dict[str, tuple[type, dict[str, Any]]] = {
     # Its DQN has no dueling head or target clip, and is slower or fails with all our settings. These did best.
     "her_20": (DQN, _HER_20),
@@ -36,6 +38,7 @@ PRESETS: dict[str, tuple[type, dict[str, Any]]] = {
             envs=48, net=[64], n_steps=16, batch_size=384, n_epochs=4, learning_rate=2e-2, gamma=0.985, gae_lambda=0.9
         ),
     ),
+    "memory": (RecurrentPPO, _MEMORY | dict(learning_rate=1e-2, max_grad_norm=1.0)),
     "sac": (SAC, _PENDULUM),
     "td3": (TD3, _PENDULUM),
 }
@@ -90,7 +93,9 @@ def build(task: str, seed: int, algorithm: type, settings: dict[str, Any]) -> An
     if algorithm is TD3:
         settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.2))
     if not task.isdigit():
-        return algorithm("MlpPolicy", make_vec_env(task, count, seed), policy_kwargs=network, seed=seed, **settings)
+        policy, memory = ("MlpLstmPolicy", {"lstm_hidden_size": 64}) if algorithm is RecurrentPPO else ("MlpPolicy", {})
+        envs = make_vec_env(lambda: make_env(task), count, seed)
+        return algorithm(policy, envs, policy_kwargs=network | memory, seed=seed, **settings)
     epsilon, scale = settings.pop("epsilon"), settings.pop("init_scale")
     optimizer = WithMuon if settings.pop("muon", False) else torch.optim.AdamW
     adam = {"betas": tuple(settings.pop("betas")), "weight_decay": settings.pop("weight_decay"), "fused": True}
@@ -117,10 +122,10 @@ def main(task: str, seed: int, limit: float, preset: str, changes: str = "{}") -
     algorithm, settings = PRESETS[preset]
     model, referee = build(task, seed, algorithm, settings | json.loads(changes)), Referee(task, seed, limit)
 
-    def act(obs: np.ndarray, memory: None) -> tuple[np.ndarray, None]:
+    def act(obs: np.ndarray, memory: Any) -> tuple[np.ndarray, Any]:
         if task.isdigit():
             obs = dict(zip(("achieved_goal", "desired_goal"), np.split(2 * obs - 1, 2, axis=1), strict=True))
-        return model.predict(obs, deterministic=True)
+        return model.predict(obs, memory, deterministic=True)
 
     torch.set_flush_denormal(True)
     referee.start()
