@@ -8,6 +8,7 @@ from ding_ext.policies.networks.layers import Linear
 from ding_ext.policies.networks.mlp import MLP
 
 _LONGEST_MEMORY = 32  # steps for which a unit keeps its value at the start
+_FORGETFUL = -2.0  # the bias of a gate that keeps about an eighth
 
 
 class Recurrent(nn.Module):
@@ -17,8 +18,12 @@ class Recurrent(nn.Module):
         super().__init__()
         self.size = size = head.architecture.inputs
         self.body, self.feedback, self.head = body, Linear(size, 3 * size, None, 1.0, rng), head
-        with torch.no_grad():  # the units start with memories of many lengths (Tallec and Ollivier 2018)
-            self.feedback.bias[0, size : 2 * size] = torch.tensor(np.log(rng.uniform(1, _LONGEST_MEMORY, size)))
+        # Half of the units start with memories of many lengths (Tallec and Ollivier 2018). Those blur the order of
+        # recent steps, so the others start by overwriting themselves at each step.
+        keep = np.full(size, _FORGETFUL)
+        keep[: size // 2] = np.log(rng.uniform(1, _LONGEST_MEMORY, size // 2))
+        with torch.no_grad():
+            self.feedback.bias[0, size : 2 * size] = torch.tensor(keep)
 
     def forward(self, obs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step. obs: [B, inputs]; state: [B, size]. Returns the output and the next state."""
