@@ -64,7 +64,7 @@ GROUPS = {
     "goals": [
         Task("bitflip", 0.95, 60, overrides="env.n_bits=20"),
         Task("FetchReach-v4", 0.95, 45),
-        Task("PointMaze_UMaze-v3", 0.9, 25),
+        Task("PointMaze_UMaze-v3", 0.9, 90),
     ],
     "push": [Task("FetchPush-v4", 0.9, 3600)],
     "pick": [Task("FetchPickAndPlace-v4", 0.9, 7200)],

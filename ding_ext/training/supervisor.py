@@ -25,6 +25,7 @@ from ding_ext.training.process import StopRequest
 
 Callback = Callable[[dict[str, Any], Policy], object]
 _SAVING_SHARE = 0.05  # the timer waits longer if saves would take more of the run's time than this
+_OVERDUE = 3  # times eval_share, once the steps have doubled since the latest evaluation
 
 
 class CallbackError(RunError):
@@ -114,15 +115,16 @@ class Supervisor:
             return False
         if settings.eval_share is None:
             return True
+        share = settings.eval_share
         if settings.env.stop_value not in (None, math.inf) and steps >= 2 * latest["env_steps"]:
-            return True  # costs a few evaluations in all, and a run that has learned ends before its steps double
+            share *= _OVERDUE  # so that a run that has learned does not go on for long
         progress = steps / settings.max_env_step
         if settings.max_seconds is not None:
             seconds, spent = self._seconds(), self._eval_seconds
             progress = max(progress, seconds / settings.max_seconds)
-            return can_afford(settings.eval_share, seconds - spent, spent, self._latest_eval_seconds, progress)
+            return can_afford(share, seconds - spent, spent, self._latest_eval_seconds, progress)
         training = work_of(steps, steps // settings.env.collector_env_num, self._trainer.policy.updates)
-        return can_afford(settings.eval_share, training, self._eval_work, self._latest_eval_work, progress)
+        return can_afford(share, training, self._eval_work, self._latest_eval_work, progress)
 
     def _poll(self) -> None:
         if self._stop.signal_name is not None:

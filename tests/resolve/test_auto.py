@@ -111,12 +111,15 @@ def test_evaluations_keep_to_their_share_of_the_steps():
     assert 0.07 < (len(metrics("r")) + 1) * 8 * 20 / 16_000 < 0.13
 
 
-def test_a_run_that_can_stop_is_evaluated_whenever_its_steps_have_doubled():
-    env = {"type": "tests.toys:ToyEnv", "length": 20, "n_evaluator_episode": 64, "collector_env_num": 8}
-    config = {"env": env, "policy": {"type": "random"}, "max_env_step": 1000, "eval_every": 80, "eval_share": 0.1}
-    for stop_value, steps in (1e9, [80, 160, 320, 640, 1000]), (None, [80, 1000]):
-        folder = ding_ext.train(config, {"env.stop_value": stop_value}).run_dir
-        assert [row["env_steps"] for row in metrics(folder)] == steps
+def test_a_run_that_can_stop_is_evaluated_sooner_once_its_steps_have_doubled():
+    env = {"type": "tests.toys:ToyEnv", "length": 20, "n_evaluator_episode": 8, "collector_env_num": 8}
+    config = {"env": env, "policy": {"type": "random"}, "max_env_step": 16_000, "eval_every": 80, "eval_share": 0.1}
+    can_stop, cannot = (
+        [row["env_steps"] for row in metrics(ding_ext.train(config, {"env.stop_value": mark}).run_dir)]
+        for mark in (1e9, None)
+    )
+    assert can_stop[1] < cannot[1] / 2
+    assert len(can_stop) == pytest.approx(len(cannot), abs=1)  # the share is made up for later
 
 
 class Match(gymnasium.Env):
