@@ -36,11 +36,16 @@ def arguments(overrides):
     return [f"{key}={value}" for key, value in overrides.items()]
 
 
+def _set_signals():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # even if the tests run under nohup
+
+
 def start(*command, **options):
     """Starts Python, able to import the tests, in a group of its own and with SIGINT ignored, as `&` leaves it."""
     env = os.environ | {"PYTHONPATH": str(ROOT)} | options.pop("env", {})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    options |= {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_IGN)}
+    options |= {"start_new_session": True, "preexec_fn": _set_signals}
     return subprocess.Popen([sys.executable, *map(str, command)], env=env, **pipes, **options)
 
 

@@ -154,7 +154,7 @@ class SlateQPolicy(OffPolicyLearner):
         width, layers = self._features.document_size, self.settings.document_hidden_size_list
         if not layers:
             return self.new_network(name, width + more_outputs, inputs=state_size, encoder=None)
-        user = self.new_network(name, width + layers[-1] + more_outputs, inputs=state_size, encoder=None).module
+        user = self.new_mlp(self.spawn(name), width + layers[-1] + more_outputs, inputs=state_size, encoder=None)
         shape = Architecture(width, layers, layers[-1], activation=self.settings.model.activation)
         return self.add_network(name, TwoTowers(user, MLP(shape, self.spawn(f"{name} of documents"))))
 
