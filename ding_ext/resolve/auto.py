@@ -1,6 +1,5 @@
 """`policy.type=auto`: picking a recipe from what an env's interface shows, never from its name."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -114,6 +113,6 @@ def headline(experiment: Experiment) -> str:
     budgets = [] if settings.max_env_step == _NO_STEP_LIMIT else [f"{settings.max_env_step:,} steps"]
     budgets += [] if settings.max_seconds is None else [f"{settings.max_seconds:g} s"]
     line = f"auto picked {policy['type']} with {', '.join(parts)}, for a budget of {' or '.join(budgets)}"
-    if settings.env.stop_value is not None and math.isfinite(settings.env.stop_value):
+    if settings.env.has_pass_mark:
         line += f", or until the {settings.env.judged_by} reaches {settings.env.stop_value:g}"
     return line + "."

@@ -36,6 +36,10 @@ class EnvSection(Settings):
         if self.judged_by == "success" and mark is not None and (mark < 0 or 1 < mark < math.inf):
             raise ValueError(f"stop_value={mark} is no success rate. For a return, set env.judged_by=return")
 
+    @property
+    def has_pass_mark(self) -> bool:
+        return self.stop_value is not None and math.isfinite(self.stop_value)
+
 
 class ManagerSection(Settings):
     type: str = "base"  # or subprocess, which gives each env a process

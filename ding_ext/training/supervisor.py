@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 import shlex
 import time
 import warnings
@@ -113,10 +112,9 @@ class Supervisor:
         settings, steps = self._settings, self._trainer.env_steps
         if not self._trainer.evaluation_due(latest, settings.eval_every):
             return False
-        if settings.eval_share is None:
+        if (share := settings.eval_share) is None:
             return True
-        share = settings.eval_share
-        if settings.env.stop_value not in (None, math.inf) and steps >= 2 * latest["env_steps"]:
+        if settings.env.has_pass_mark and steps >= 2 * latest["env_steps"]:
             share *= _OVERDUE  # so that a run that has learned does not go on for long
         progress = steps / settings.max_env_step
         if settings.max_seconds is not None:
