@@ -24,7 +24,7 @@ class StockPolicy(Policy):
     """`inner` is the DI-engine policy. During training it is the pipeline's own, and acts in `envs`."""
 
     def __init__(self, config: Mapping[str, Any], envs: EnvFactory) -> None:
-        self.envs, task = envs, envs.task(1)
+        self.envs, self.task = envs, (task := envs.task(1))
         cfg, self._space = compiled_policy_config(config), task.action_space
         self.adapter = adapter_for(config, task)
         select_device(cfg.cuda)  # DI-engine would fall back to the CPU in silence

@@ -1,26 +1,87 @@
 """Each format_N/ holds runs written by a release. They must keep opening, so never write them again."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+import ding_ext
 from ding_ext.runs.folder import RunFolder
 from ding_ext.studies.report import write_report
-from tests.runs.stored import outputs
-from tests.toys import metrics
+from tests.runs.stored import answers, observations
+from tests.toys import metrics, same_weights, weights
 
 RUNS = sorted(Path(__file__).parent.glob("format_*/*"))
+RESUMABLE = [run for run in RUNS if run.name != "di_engine"]
+MORE_STEPS = 64
 
 
-@pytest.mark.parametrize("stored", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_stored_run_acts_and_resumes_as_it_did_in_its_release(stored, tmp_path):
-    found, expected = outputs(stored, tmp_path / "run"), np.load(stored / "expected.npz")
-    assert list(found) == list(expected)
-    for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, rtol=1e-5, atol=1e-5, err_msg=name)
-    assert metrics("run")[: len(metrics(stored))] == metrics(stored)
+def each_of(runs):
+    return pytest.mark.parametrize("stored", runs, ids=lambda path: f"{path.parent.name}/{path.name}")
+
+
+def copy_of(stored):
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copy(stored / "log.csv", ".")
+    return shutil.copytree(stored, Path("run"))
+
+
+def last_checkpoint(run):
+    """As it lies on the disk, with no migration."""
+    return torch.load(run / "ckpt" / "last.pt", weights_only=True)
+
+
+def numbers(tree, path=()):
+    """Every array and number of a checkpoint, with its keys."""
+    if isinstance(tree, dict | list | tuple):
+        for key, part in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from numbers(part, (*path, key))
+    elif isinstance(tree, torch.Tensor | int | float):
+        yield path, np.asarray(tree, float)
+
+
+@each_of(RUNS)
+def test_a_stored_run_acts_as_it_did_in_its_release(stored):
+    policy, expected = ding_ext.load_policy(stored), np.load(stored / "expected.npz")
+    found = answers(policy, observations(expected, policy.task.observation_space))
+    assert set(found) == {name for name in expected if not name.startswith("obs_")}
+    for name, value in found.items():
+        np.testing.assert_allclose(value, expected[name], rtol=1e-5, atol=1e-5, err_msg=name)
+
+
+@each_of(RESUMABLE)
+def test_a_stored_run_loads_whole_and_goes_on(stored):
+    run, before = copy_of(stored), last_checkpoint(stored)
+    ding_ext.train(output_dir=run, resume=True)  # its budget is spent, so it saves just what it loaded
+    after = last_checkpoint(run)
+    assert [after[name] for name in ("env_steps", "updates")] == [before[name] for name in ("env_steps", "updates")]
+    kept = [value for _, value in numbers(after["trainer"]["policy"])]
+    kept += [value.numpy() for value in after["weights"].values()]
+    restarted = not before["trainer"]["envs"]
+    for path, value in numbers(before["trainer"]["policy"]):
+        if restarted and {"open_returns", "episodes", "first", "last", "done", "pending", "steps_left"} & set(path):
+            continue  # the envs were not saved, so their open episodes end here
+        if "images" in stored.name and path[-1] in ("obs", "next_obs"):
+            continue  # format 1 held each picture twice. The replay's tests cover that migration
+        assert any(value.shape == other.shape and np.allclose(value, other) for other in kept), path
+
+    loaded = weights(run)
+    steps = before["env_steps"] + MORE_STEPS
+    result = ding_ext.train(overrides={"max_env_step": steps}, output_dir=run, resume=True)
+    assert result.env_steps >= steps and result.updates > before["updates"]
+    assert not same_weights(weights(run), loaded)
+    assert metrics(run)[: len(metrics(stored))] == metrics(stored)
+
+
+@pytest.mark.slow
+@each_of([run for run in RUNS if run.name != "log"])
+def test_a_stored_run_evaluates_and_exports(stored):
+    assert np.isfinite(ding_ext.evaluate(stored, episodes=2).eval_return_mean)
+    if stored.name not in ("slateq", "di_engine"):
+        assert ding_ext.export(stored, "policy.onnx")["outputs"][0] == "action"
 
 
 @pytest.mark.slow
