@@ -110,7 +110,7 @@ def draw(path: Path, seeds: int) -> None:
         axes.set_title(task.env, fontsize=10)
         axes.set_xlim(left=0)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("seconds on one core; a line for each seed, and the pass mark dotted", fontsize=10)
+    figure.supxlabel("seconds on one core; a line for each seed, and the threshold dotted", fontsize=10)
     figure.supylabel("evaluation return", fontsize=10)
     figure.savefig(path, dpi=100)
 

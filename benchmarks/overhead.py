@@ -13,8 +13,8 @@ import torch
 
 import ding_ext
 from benchmarks.tools import ROOT, print_table, seconds_per_call, spawn
-from ding_ext.envs.recsim.google import import_scenario
-from ding_ext.envs.recsim.scenarios import SCENARIOS
+from ding_ext.recommenders.recsim.google import import_scenario
+from ding_ext.recommenders.recsim.scenarios import SCENARIOS
 from ding_ext.resolve import resolve
 from ding_ext.training.process import torch_threads
 

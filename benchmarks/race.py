@@ -1,4 +1,4 @@
-"""Time to a pass mark, beside Stable-Baselines3 and DI-engine: python -m benchmarks.race [NAME ...]."""
+"""Time to a threshold, beside Stable-Baselines3 and DI-engine: python -m benchmarks.race [NAME ...]."""
 
 import argparse
 from collections.abc import Iterator

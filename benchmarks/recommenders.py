@@ -19,11 +19,11 @@ import ding_ext
 from benchmarks.tools import measure, print_table
 from ding_ext.api import load_run
 from ding_ext.core.trees import tree_map
-from ding_ext.logs.choices import Chooser
-from ding_ext.logs.collecting import write_log
-from ding_ext.logs.estimators import Estimator
-from ding_ext.logs.reading import read_log
-from ding_ext.logs.settings import DataSettings
+from ding_ext.recommenders.logs.choices import Chooser
+from ding_ext.recommenders.logs.collecting import write_log
+from ding_ext.recommenders.logs.estimators import Estimator
+from ding_ext.recommenders.logs.reading import read_log
+from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.training.process import torch_threads
 
 SEEDS, EPISODES, SESSIONS = range(3), 2000, 3000

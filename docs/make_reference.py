@@ -13,11 +13,11 @@ import ding_ext
 from ding_ext.core.settings import Search, Settings
 from ding_ext.envs.base import EnvSettings
 from ding_ext.envs.factory import our_envs
-from ding_ext.envs.recsim.scenarios import SCENARIOS
 from ding_ext.exploration.catalog import CATALOG as STRATEGIES
-from ding_ext.logs.settings import DataSettings
-from ding_ext.policies import POLICIES
+from ding_ext.policies import POLICIES, policy_class
 from ding_ext.policies.curiosity import CATALOG as BONUSES
+from ding_ext.recommenders.logs.settings import DataSettings
+from ding_ext.recommenders.recsim.scenarios import SCENARIOS
 from ding_ext.settings.loading import plain
 from ding_ext.settings.run import RunSettings
 
@@ -118,7 +118,7 @@ def page() -> str:
     parameters = {name: scenario.parameters_class for name, scenario in SCENARIOS.items()}
     parts += ["## RecSim's parameters\n", *tables(parameters, "env.parameters.")]
     parts += ["## Logs\n", table("With `--data`", list(rows(DataSettings, "data.")))]
-    parts += ["## Learners\n", *tables({name: cls.settings_class for name, cls in POLICIES.items()}, "policy.")]
+    parts += ["## Learners\n", *tables({name: policy_class(name).settings_class for name in POLICIES}, "policy.")]
     for title, catalog in ("Strategies", STRATEGIES), ("Curiosity", BONUSES):
         classes = {name: catalog.find(name).parameters_class for name in catalog.names}
         parts += [f"## {title}\n", *tables(classes, f"{catalog.key}.")]

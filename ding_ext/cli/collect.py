@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     with heavy_imports():
         from ding_ext import api
-        from ding_ext.logs.commands import collect
+        from ding_ext.recommenders.logs.commands import collect
         from ding_ext.settings.overrides import parse_overrides
 
     experiment, policy = api.load_run(arguments.run_dir, parse_overrides(arguments.overrides))

@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     with heavy_imports():
         from ding_ext import api
-        from ding_ext.logs.commands import estimate
+        from ding_ext.recommenders.logs.commands import estimate
         from ding_ext.settings.overrides import parse_overrides
 
     load = functools.partial(api.load_run, arguments.run_dir)

@@ -1,11 +1,13 @@
 """The base class of all typed settings, and its error messages."""
 
 import dataclasses
+import enum
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic.fields import FieldInfo
 
 from ding_ext.core.errors import ConfigError, suggest
 
@@ -13,6 +15,7 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
@@ -23,9 +26,22 @@ class Search:
     values: str
 
 
+class Fact(enum.Flag):
+    """Annotates a setting with what the rest of the program must know of it. `keys_with` lists them."""
+
+    RESUMABLE = enum.auto()  # nothing in a checkpoint depends on it, so a resume may change it
+    CHANGES_SCORES = enum.auto()  # scores are comparable only under the same value
+    SAME_PROBLEM = enum.auto()  # a key of `env` that leaves the problem what it is
+    INCIDENTAL = enum.auto()  # runs that differ only in this are repeats of one another
+    NAMES_TASK = enum.auto()  # it picks an env's task, and so the units of its returns
+    OF_ONE_TASK = enum.auto()  # it is dropped when --env names another task
+    FOR_DI_ENGINE = enum.auto()  # it is dropped when one of our learners replaces one of DI-engine's
+
+
 class Settings(BaseModel):
     """Frozen, typed settings that refuse unknown keys."""
 
+    section: ClassVar[str | None] = None  # what precedes its keys in a config, for `keys_with`
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
@@ -48,26 +64,24 @@ class Settings(BaseModel):
             raise ConfigError(cls.explain(error, prefix)) from None
 
     @classmethod
-    def dotted_keys(cls) -> list[str]:
-        """Every key that these settings declare, those of nested sections too."""
-        keys = []
+    def dotted_fields(cls) -> dict[str, FieldInfo]:
+        """Every setting by its dotted key, those of nested sections too."""
+        fields = {}
         for name, field in cls.model_fields.items():
-            keys.append(name)
+            fields[name] = field
             for section in _sections(field.annotation):
-                keys += [f"{name}.{key}" for key in section.dotted_keys()]
-        return keys
+                fields |= {f"{name}.{key}": inner for key, inner in section.dotted_fields().items()}
+        return fields
+
+    @classmethod
+    def dotted_keys(cls) -> list[str]:
+        return list(cls.dotted_fields())
 
     @classmethod
     def search_ranges(cls) -> dict[str, str]:
         """The declared ranges, by dotted key."""
-        ranges = {}
-        for name, field in cls.model_fields.items():
-            for note in field.metadata:
-                if isinstance(note, Search):
-                    ranges[name] = note.values
-            if isinstance(field.default, Settings):
-                ranges |= {f"{name}.{key}": values for key, values in field.default.search_ranges().items()}
-        return ranges
+        fields = cls.dotted_fields().items()
+        return {key: note.values for key, field in fields for note in field.metadata if isinstance(note, Search)}
 
     @classmethod
     def explain(cls, error: pydantic.ValidationError, prefix: str = "") -> str:
@@ -92,12 +106,27 @@ class Settings(BaseModel):
         return f"{key}: {reason}." if isinstance(value, Mapping) else f"{key}={value!r}: {reason}."
 
 
+def keys_with(fact: Fact) -> set[str]:
+    """The dotted keys of a config that are declared with this fact."""
+    return {
+        cls.section + key
+        for cls in _subclasses()
+        if cls.section is not None
+        for key, field in cls.dotted_fields().items()
+        if any(isinstance(note, Fact) and fact in note for note in field.metadata)
+    }
+
+
 def explain_construction(error: pydantic.ValidationError) -> str:
     """The message for settings that were built by calling their class, which the error gives only by name."""
+    return next((cls for cls in _subclasses() if cls.__name__ == error.title), Settings).explain(error, error.title)
+
+
+def _subclasses() -> list[type[Settings]]:
     classes = [Settings]
     for cls in classes:
         classes += cls.__subclasses__()
-    return next((cls for cls in classes if cls.__name__ == error.title), Settings).explain(error, error.title)
+    return classes
 
 
 def unknown_key(key: str, known: list[str]) -> str:

@@ -1,5 +1,8 @@
 """The envs. Importing this package registers them in DI-engine's ENV_REGISTRY."""
 
+import importlib
+from typing import Any
+
 from ding_ext.core.imports import quiet
 
 with quiet():
@@ -12,16 +15,15 @@ from ding_ext.envs.bitflip import BitFlipEnv
 from ding_ext.envs.dm.adapter import DMEnv
 from ding_ext.envs.dm.registered import BsuiteEnv, DMControlEnv, DMFactoryEnv
 from ding_ext.envs.gymnasium import GymnasiumEnv
-from ding_ext.envs.recsim.google import make_recsim_env
-from ding_ext.envs.recsim.registered import GoogleRecSimEnv, RecSimEnv
-from ding_ext.envs.recsim.wrappers import (
-    MultiDiscreteToDiscreteActionWrapper,
-    RecSimObservationSpaceWrapper,
-    RecSimResetWrapper,
-)
 
-__all__ = [
-    "BitFlipEnv", "BsuiteEnv", "DMControlEnv", "DMEnv", "DMFactoryEnv", "Env", "GoogleRecSimEnv", "GymnasiumEnv",
-    "MultiDiscreteToDiscreteActionWrapper", "RecSimEnv", "RecSimObservationSpaceWrapper", "RecSimResetWrapper",
-    "make_recsim_env",
-]  # fmt: skip
+__all__ = ["BitFlipEnv", "BsuiteEnv", "DMControlEnv", "DMEnv", "DMFactoryEnv", "Env", "GymnasiumEnv"]
+
+# RecSim is a plug-in that builds on this package, and is found by name.
+_RECSIM = importlib.import_module("ding_ext.recommenders.recsim")
+
+
+def __getattr__(name: str) -> Any:
+    """`make_recsim_env` and RecSim's wrappers, where RLlib's users look for them."""
+    if name not in getattr(globals().get("_RECSIM"), "__all__", ()):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_RECSIM, name)

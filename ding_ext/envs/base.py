@@ -3,38 +3,38 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 from ding.envs import BaseEnv, BaseEnvTimestep
 from gym import spaces
 
 from ding_ext.core.actions import ActionScale
-from ding_ext.core.edge import fit, without_huge_bounds
+from ding_ext.core.conversion import fit, without_huge_bounds
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.protocols import Goal
 from ding_ext.core.randomness import draw_seed
-from ding_ext.core.settings import Settings
+from ding_ext.core.settings import Fact, Settings
 from ding_ext.core.spaces import action_mask
 from ding_ext.core.trees import Tree, tree_map
+from ding_ext.settings.run import ForDIEngine, loop_keys
 
+T = TypeVar("T")
+TaskName = Annotated[T, Fact.NAMES_TASK]
+OfOneTask = Annotated[T, Fact.OF_ONE_TASK]
 TRUNCATED = "TimeLimit.truncated"
-# DI-engine hands an env the whole `env` section of a config. These keys are addressed to its pipelines.
-PIPELINE_KEYS = frozenset(
-    {"type", "import_names", "collector_env_num", "evaluator_env_num", "n_evaluator_episode", "stop_value", "manager"}
-    | {"cfg_type", "replay_path", "is_train", "max_eval_steps", "judged_by", "stop_margin", "largest_bound"}
-)
 
 
 class EnvSettings(Settings):
-    flatten_obs: bool = False  # one float32 vector and no action mask, as DI-engine's stock models need
-    rescale_actions: bool = False  # take a bounded Box's actions in [-1, 1], as DI-engine's stock policies give them
+    section = "env."
+    flatten_obs: ForDIEngine[bool] = False  # one float32 vector and no action mask, as DI-engine's models need
+    rescale_actions: ForDIEngine[bool] = False  # take a bounded Box's actions in [-1, 1], as its policies give them
 
 
 class Env(BaseEnv):
     """A subclass gives its settings, its spaces, `_reset` and `_step`. Seeding, returns and checks are done here.
 
-    An env with an array-native twin also has `make_twin(num_envs)`, which returns a VectorEnv or None.
+    An env with an vectorised form also has `make_twin(num_envs)`, which returns a VectorEnv or None.
     """
 
     settings_class: ClassVar[type[EnvSettings]] = EnvSettings
@@ -46,7 +46,7 @@ class Env(BaseEnv):
     settings: Any  # of its settings_class
 
     def __init__(self, cfg: Mapping[str, Any] | None = None) -> None:
-        own = {key: value for key, value in (cfg or {}).items() if key not in PIPELINE_KEYS}
+        own = {key: value for key, value in (cfg or {}).items() if key not in loop_keys()}  # DI-engine passes all
         self.settings = self.settings_class.parse(own, "env")
         self.rng, self._action_rng = np.random.default_rng(), np.random.default_rng()
         self.observation_space, self.action_space = self._build()

@@ -12,7 +12,7 @@ from ding.utils import ENV_REGISTRY
 from easydict import EasyDict
 from gym import spaces
 
-from ding_ext.core.edge import readable_part, without_huge_bounds
+from ding_ext.core.conversion import readable_part, without_huge_bounds
 from ding_ext.core.errors import ConfigError, describe, suggest
 from ding_ext.core.imports import import_module, import_object, quiet
 from ding_ext.core.protocols import Goal, Task, VectorEnv
@@ -58,7 +58,7 @@ class Survey(NamedTuple):
     task: Task
     left_out: list[str]  # the parts of the observation that no network can read
     reward_threshold: float | None
-    has_twin: bool
+    vectorised: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +96,7 @@ class EnvFactory:
                     env.reset()
                 observations, left_out = readable_part(env.observation_space)
                 actions = without_huge_bounds(to_gym(env.action_space), self.largest_bound or math.inf)
-                has_twin = hasattr(env, "make_twin") and env.make_twin(1) is not None
+                vectorised = hasattr(env, "make_twin") and env.make_twin(1) is not None
                 env.close()
         except ConfigError:
             raise
@@ -114,20 +114,20 @@ class EnvFactory:
             limit if isinstance(limit, int) else None,
         )
         if isinstance(env, Env):
-            return Survey(task, [*env.left_out], env.reward_threshold, has_twin)
-        return Survey(task, left_out, None, has_twin)
+            return Survey(task, [*env.left_out], env.reward_threshold, vectorised)
+        return Survey(task, left_out, None, vectorised)
 
     def task(self, num_envs: int) -> Task:
         return self.survey.task._replace(num_envs=num_envs)
 
     @property
-    def uses_twin(self) -> bool:
+    def is_vectorised(self) -> bool:
         changed = self.cfg.get("flatten_obs") or self.subprocess or self.overlap
-        return self.survey.has_twin and not changed
+        return self.survey.vectorised and not changed
 
     def batch(self, task: Task, evaluation: bool = False) -> VectorEnv:
-        """`task.num_envs` envs: the array-native twin if there is one and the settings allow it."""
-        if self.uses_twin:
+        """`task.num_envs` envs: the vectorised form if there is one and the settings allow it."""
+        if self.is_vectorised:
             return self.makers(1, evaluation)[0]().make_twin(task.num_envs)
         if self.subprocess and task.num_envs > MAX_PROCESSES:
             raise ConfigError(f"{task.num_envs} envs in subprocesses exceed the limit of {MAX_PROCESSES}.")

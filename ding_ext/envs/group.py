@@ -8,7 +8,7 @@ import numpy as np
 from ding.envs import BaseEnv
 from gym import spaces
 
-from ding_ext.core.edge import action_converter, fit, stack_fitted, success_in
+from ding_ext.core.conversion import action_converter, fit, stack_fitted, success_in
 from ding_ext.core.errors import EnvError
 from ding_ext.core.imports import quiet
 from ding_ext.core.randomness import PrivateGlobals, draw_seed, reseed_generators

@@ -12,7 +12,7 @@ from gym import spaces
 from pydantic import field_validator
 
 from ding_ext.core.actions import Choices
-from ding_ext.core.edge import action_converter, readable_part, success_in
+from ding_ext.core.conversion import action_converter, readable_part, success_in
 from ding_ext.core.errors import EnvError
 from ding_ext.core.imports import quiet
 from ding_ext.core.protocols import Task, VectorEnv
@@ -20,23 +20,24 @@ from ding_ext.core.randomness import PrivateGlobals, draw_seed, reseed_generator
 from ding_ext.core.settings import Count
 from ding_ext.core.spaces import ACTION_MASK, BARE_OBSERVATION, has_action_mask, ordered_dict_space, to_gym
 from ding_ext.core.trees import Tree, leaves
-from ding_ext.envs.base import TRUNCATED, Env, EnvSettings
+from ding_ext.envs.base import TRUNCATED, Env, EnvSettings, OfOneTask, TaskName
 from ding_ext.envs.cartpole import CartPoleArrays
 from ding_ext.envs.gymnasium_goals import goal_of
 from ding_ext.envs.gymnasium_loading import WrapperSettings, is_registered, layers, load_env, wrapped
 from ding_ext.envs.headless import prepare_mujoco_renderer
+from ding_ext.settings.run import SameProblem
 
 # How the names of such kwargs start. Not `width` and `height`, which may be those of a board.
 _OF_RENDERING = "render_", "camera_", "default_camera_config", "visual_options", "max_geom"
 
 
 class GymnasiumSettings(EnvSettings):
-    env_id: str  # a registered id, module:Id, or module:Class or module:function for an env that is not registered
-    kwargs: dict[str, Any] = {}  # for the env's constructor
-    wrappers: tuple[WrapperSettings, ...] = ()  # each module:Class or {path, kwargs}, innermost first
-    max_episode_steps: Count | None = None  # None keeps the registered time limit
-    terminate_on_goal: bool = False  # says at once that a goal env without compute_terminated ends at its goal
-    info_mask: bool | None = None  # moves an action_mask from `info` into the observation. None: for our learners
+    env_id: TaskName[str]  # a registered id or module:Id; or module:Class or module:function
+    kwargs: OfOneTask[dict[str, Any]] = {}  # for the env's constructor
+    wrappers: OfOneTask[tuple[WrapperSettings, ...]] = ()  # each module:Class or {path, kwargs}, innermost first
+    max_episode_steps: OfOneTask[Count | None] = None  # None keeps the registered time limit
+    terminate_on_goal: SameProblem[bool] = False  # says that a goal env without compute_terminated ends at its goal
+    info_mask: SameProblem[bool | None] = None  # moves an action_mask from `info` into the observation
 
     @field_validator("wrappers", mode="before")
     @classmethod

@@ -3,23 +3,18 @@
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object
 from ding_ext.policies.base import Policy, PolicySettings
-from ding_ext.policies.dqn import DQNPolicy
 from ding_ext.policies.learner import Learner
-from ding_ext.policies.ppo import PPOPolicy
 from ding_ext.policies.random import RandomPolicy
-from ding_ext.policies.sac import SACPolicy
 from ding_ext.policies.settings import LearnerSettings
-from ding_ext.policies.slateq import SlateQPolicy
-from ding_ext.policies.td3 import TD3Policy
 from ding_ext.policies.transition_learner import ReturnSettings, TransitionLearner
 
-POLICIES: dict[str, type[Policy]] = {
-    "random": RandomPolicy,
-    "batched_dqn": DQNPolicy,
-    "batched_ppo": PPOPolicy,
-    "batched_sac": SACPolicy,
-    "batched_td3": TD3Policy,
-    "slateq": SlateQPolicy,
+POLICIES = {
+    "random": "ding_ext.policies.random:RandomPolicy",
+    "batched_dqn": "ding_ext.policies.dqn:DQNPolicy",
+    "batched_ppo": "ding_ext.policies.ppo:PPOPolicy",
+    "batched_sac": "ding_ext.policies.sac:SACPolicy",
+    "batched_td3": "ding_ext.policies.td3:TD3Policy",
+    "slateq": "ding_ext.recommenders.slateq:SlateQPolicy",
 }
 
 __all__ = [
@@ -30,9 +25,9 @@ __all__ = [
 
 def policy_class(name: str) -> type[Policy] | None:
     """One of ours, or the user's module:Class. None for any other name, such as those of DI-engine's policies."""
-    if ":" not in name:
-        return POLICIES.get(name)
-    cls = import_object(name, "policy.type")
+    if ":" not in (path := POLICIES.get(name, name)):
+        return None
+    cls = import_object(path, "policy.type")
     if not (isinstance(cls, type) and issubclass(cls, Policy)):
         raise ConfigError(f"policy.type={name} must name a subclass of ding_ext.policies.Policy.")
     if missing := sorted(cls.__abstractmethods__):

@@ -3,12 +3,12 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from ding_ext.core.protocols import Task, Transitions
-from ding_ext.core.settings import Settings
+from ding_ext.core.settings import Fact, Settings
 from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree, stack
 from ding_ext.exploration import ExplorationParameters, resolve_exploration
@@ -18,7 +18,8 @@ Weights = dict[str, np.ndarray]
 
 
 class PolicySettings(Settings):
-    cuda: bool = False  # puts the networks on the GPU
+    section = "policy."
+    cuda: Annotated[bool, Fact.RESUMABLE] = False  # puts the networks on the GPU
 
     @classmethod
     def default_exploration(cls, task: Task) -> ExplorationParameters | None:

@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from ding_ext.core.protocols import Task, Transitions
-from ding_ext.core.settings import Count, Search, Settings
+from ding_ext.core.settings import Count, Search, Settings, Share
 from ding_ext.core.state import Stateful
 from ding_ext.exploration import EGreedyParameters, ExplorationSetting, RunPhase
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner, Rows
 from ding_ext.policies.networks import Network
-from ding_ext.policies.settings import LearnerSettings, LearnSettings, Share
+from ding_ext.policies.settings import LearnerSettings, LearnSettings
 from ding_ext.replay import Replay
 from ding_ext.replay.ring import Layout, row_bytes
 

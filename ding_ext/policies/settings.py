@@ -4,14 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Search, Settings
+from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Search, Settings, Share
 from ding_ext.exploration import ExplorationSetting, Schedule
 from ding_ext.policies.base import PolicySettings
 from ding_ext.policies.curiosity import CuriositySetting
 from ding_ext.policies.networks.mlp import Activation
 
 MAX_LAYERS = 100
-Share = Annotated[float, Field(gt=0, le=1)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Widths = Annotated[tuple[Count, ...], Field(max_length=MAX_LAYERS)]
 

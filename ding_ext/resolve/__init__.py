@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.logs.configs import has_data, offline_experiment
 from ding_ext.policies import policy_class
+from ding_ext.recommenders.logs.configs import has_data, offline_experiment
 from ding_ext.resolve.arrays import array_experiment
 from ding_ext.resolve.auto import choose, headline
 from ding_ext.resolve.env_names import as_name
 from ding_ext.resolve.experiment import Experiment
 from ding_ext.resolve.overriding import AUTO, apply_overrides, as_changes, expand_env_names, take_policy_changes
-from ding_ext.resolve.stock import stock_experiment
-from ding_ext.resolve.stock_hindsight import has_hindsight
+from ding_ext.resolve.pipelines import di_engine_experiment, has_hindsight
 from ding_ext.settings.loading import Source, load_config
 from ding_ext.settings.modules import find_modules
 from ding_ext.settings.overrides import get
@@ -26,6 +25,8 @@ __all__ = ["Experiment", "resolve"]
 def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Experiment:
     tree, changes = load_config(source), as_changes(overrides or {})
     _keep_format_1_meaning(tree)
+    if get(tree, "env.type") == "ding_ext.logs:LogSpaces":
+        tree["env"]["type"] = "ding_ext.recommenders.logs:LogSpaces"
     if callable(tree.get("env")):
         tree["env"] = as_name(tree["env"])
     beside = [] if isinstance(source, Mapping) else [Path(source).expanduser().resolve().parent]
@@ -56,7 +57,7 @@ def _experiment(tree: dict[str, Any], changes: dict[str, Any]) -> Experiment:
     for key in "init_from", "env_manager.overlap":
         if get(tree, key):
             raise ConfigError(f"{key} works with our learners and your own, not in DI-engine's pipelines.")
-    return stock_experiment(tree, overridden)
+    return di_engine_experiment(tree, overridden)
 
 
 def _keep_format_1_meaning(tree: dict[str, Any]) -> None:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from gym import spaces
 
+from ding_ext.auto import recipes
+from ding_ext.auto.probe import goal_problem, probe
 from ding_ext.core.encoding import is_grid, is_image
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task, Transitions
@@ -13,10 +15,8 @@ from ding_ext.core.trees import at_path
 from ding_ext.exploration.catalog import short_name
 from ding_ext.policies.ppo import PPOPolicy
 from ding_ext.policies.sac import SACPolicy
-from ding_ext.resolve import recipes
 from ding_ext.resolve.arrays import run_and_envs
 from ding_ext.resolve.experiment import Experiment
-from ding_ext.resolve.probe import goal_problem, probe
 from ding_ext.settings.loading import merge
 from ding_ext.settings.overrides import get
 
@@ -74,7 +74,7 @@ def choose(tree: Tree, wishes: Mapping[str, Any], overridden: dict[str, bool]) -
 def _learner_recipe(task: Task, codes: int | None, recurrent: bool) -> Tree:
     space = task.action_space
     if isinstance(space, SlateSpace):
-        from ding_ext.policies.slateq.recipe import recipe
+        from ding_ext.recommenders.slateq.recipe import recipe
 
         return recipe(task)
     if not PPOPolicy.accepts(space):
@@ -113,6 +113,6 @@ def headline(experiment: Experiment) -> str:
     budgets = [] if settings.max_env_step == _NO_STEP_LIMIT else [f"{settings.max_env_step:,} steps"]
     budgets += [] if settings.max_seconds is None else [f"{settings.max_seconds:g} s"]
     line = f"auto picked {policy['type']} with {', '.join(parts)}, for a budget of {' or '.join(budgets)}"
-    if settings.env.has_pass_mark:
+    if settings.env.has_threshold:
         line += f", or until the {settings.env.judged_by} reaches {settings.env.stop_value:g}"
     return line + "."

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ding_ext.auto.probe import check_goal, probe
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.envs.factory import EnvFactory
-from ding_ext.logs.dataset import Dataset
 from ding_ext.policies import Policy, policy_class
-from ding_ext.resolve.probe import check_goal, probe
+from ding_ext.recommenders.logs.dataset import Dataset
 from ding_ext.runs.weights import StoredWeights, read_weights
 from ding_ext.settings.run import RunSettings
 from ding_ext.training.evaluation import EpisodeEvaluator, Evaluator
@@ -31,7 +31,7 @@ class Experiment:
     probed: Transitions | None = None  # the random steps that `auto` took, which need not be taken again
 
     @property
-    def is_stock(self) -> bool:
+    def uses_di_engine(self) -> bool:
         return policy_class(self.config["policy"]["type"]) is None
 
     def notices(self) -> list[str]:
@@ -63,11 +63,11 @@ class Experiment:
 
     def make_trainer(self, fresh: bool = True) -> Trainer:
         """`fresh` is False for a resume, which has no more need of `init_from`."""
-        if self.is_stock:
-            from ding_ext.stock.pipeline import StockTrainer
+        if self.uses_di_engine:
+            from ding_ext.di_engine.pipeline import PipelineTrainer
 
-            stock_policy: Any = self.make_policy()
-            return StockTrainer(self.config, stock_policy)
+            own_policy: Any = self.make_policy()
+            return PipelineTrainer(self.config, own_policy)
         source = self.settings.init_from
         if source is None or not fresh:
             policy = self.make_policy()
@@ -75,7 +75,7 @@ class Experiment:
             policy = self.make_policy_with(
                 read_weights(source), f"init_from={source} needs the same spaces and network."
             )
-        if self.task.goal is not None and self.config["policy"].get("her") is not None and not self.envs.uses_twin:
+        if self.task.goal is not None and self.config["policy"].get("her") is not None and not self.envs.is_vectorised:
             check_goal(self.task.goal, self.probed or probe(self.envs))
         envs = self.data.playback(self.envs, self.task, self.settings.seed) if self.data else self.envs.batch(self.task)
         return Loop(envs, policy, self.settings.seed, self.envs.overlap)
@@ -88,7 +88,7 @@ class Experiment:
         return EpisodeEvaluator(self.evaluation_envs(episodes), episodes, env.max_eval_steps, goal)
 
     def evaluation_envs(self, episodes: int) -> VectorEnv:
-        cheap = 1024 if self.envs.uses_twin else self.task.num_envs if self.envs.subprocess else 32
+        cheap = 1024 if self.envs.is_vectorised else self.task.num_envs if self.envs.subprocess else 32
         count = min(episodes, self.settings.env.evaluator_env_num or cheap)
         return self.envs.batch(self.task._replace(num_envs=count), evaluation=True)
 

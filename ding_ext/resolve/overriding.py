@@ -5,7 +5,7 @@ from typing import Any
 
 from ding_ext.core.components import Catalog
 from ding_ext.core.errors import ConfigError
-from ding_ext.envs.base import PIPELINE_KEYS
+from ding_ext.core.settings import Fact, keys_with
 from ding_ext.envs.factory import declared_keys, env_class
 from ding_ext.exploration.catalog import CATALOG as STRATEGY_CATALOG
 from ding_ext.exploration.schedules import retyped
@@ -14,14 +14,12 @@ from ding_ext.policies.curiosity import CATALOG as BONUS_CATALOG
 from ding_ext.resolve.env_names import as_name, env_section
 from ding_ext.settings.loading import as_typed, plain
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
-from ding_ext.settings.run import EVAL_SHARE, EnvSection, RunSettings, task_names
+from ding_ext.settings.run import EVAL_SHARE, EnvSection, RunSettings, loop_keys, task_names
 
 AUTO = "auto"
 EXPLORATION = STRATEGY_CATALOG.key
 _COMPONENTS = STRATEGY_CATALOG, BONUS_CATALOG
 _SCHEDULES = "_schedule", "learning_rate_factor", "curiosity.weight"
-_OF_ONE_ENV = "kwargs", "wrappers", "max_episode_steps"  # settings that are no use to another env of the type
-_STOCK_ENV_KEYS = (PIPELINE_KEYS - set(EnvSection.model_fields)) | {"flatten_obs", "rescale_actions"}
 
 
 def as_changes(overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,8 +40,7 @@ def expand_env_names(tree: dict[str, Any], changes: dict[str, Any]) -> None:
     if isinstance(changes.get("env"), str):
         section = env_section(changes.pop("env"))
         if isinstance(old := tree.get("env"), dict) and any(old.get(key) != value for key, value in section.items()):
-            for key in _OF_ONE_ENV:
-                old.pop(key, None)
+            _drop(tree, Fact.OF_ONE_TASK)
         changes |= {f"env.{key}": value for key, value in section.items()} | changes
 
 
@@ -53,7 +50,7 @@ def take_policy_changes(tree: dict[str, Any], changes: dict[str, Any]) -> dict[s
     wishes = as_changes({"policy": section}) if section else {}
     wishes |= {key: changes.pop(key) for key in list(changes) if key.startswith("policy.")}
     if policy_class(str(get(tree, "policy.type", AUTO))) is None and get(tree, "policy.type", AUTO) != AUTO:
-        _drop_stock_keys(tree)
+        _drop_di_engine_keys(tree)
     tree["policy"] = {"type": AUTO}
     del wishes["policy.type"]
     return wishes
@@ -102,7 +99,7 @@ def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> bool:
     if _replaces("env.type", tree, changes):
         new_task |= _keep_shared_settings(tree, changes)
     if new_task and isinstance(tree.get("env"), dict):
-        for key in "stop_value", "judged_by":  # a pass mark is in the old task's units
+        for key in "stop_value", "judged_by":  # a threshold is in the old task's units
             tree["env"].pop(key, None)
     return new_task
 
@@ -112,16 +109,21 @@ def _keep_shared_settings(tree: dict[str, Any], changes: dict[str, Any]) -> bool
     modules = changes.get("env.import_names", get(tree, "env.import_names", ()))
     new = EnvSection.parse({"type": changes["env.type"], "import_names": modules}, "env")
     own = declared_keys(env_class(new.type, new.import_names))
-    kept = {*PIPELINE_KEYS, *own}
+    kept = {*loop_keys(), *own}
     new_task = not own or bool(set(tree["env"]) - kept)
     tree["env"] = keep_only(tree["env"], kept)
     return new_task
 
 
-def _drop_stock_keys(tree: dict[str, Any]) -> None:
+def _drop_di_engine_keys(tree: dict[str, Any]) -> None:
     for key in set(tree) - set(RunSettings.model_fields):
         del tree[key]
-    tree["env"] = keep_only(tree.get("env", {}), set(tree.get("env", {})) - _STOCK_ENV_KEYS)
+    _drop(tree, Fact.FOR_DI_ENGINE)
+
+
+def _drop(tree: dict[str, Any], fact: Fact) -> None:
+    dropped = keys_with(fact)
+    tree["env"] = {name: value for name, value in tree.get("env", {}).items() if f"env.{name}" not in dropped}
 
 
 def _replace_policy(tree: dict[str, Any], changes: dict[str, Any]) -> None:
@@ -129,17 +131,17 @@ def _replace_policy(tree: dict[str, Any], changes: dict[str, Any]) -> None:
         return
     name = str(changes["policy.type"])
     old = str(tree["policy"]["type"])
-    new_class, was_stock = policy_class(name), old != AUTO and policy_class(old) is None
+    new_class, was_di_engine = policy_class(name), old != AUTO and policy_class(old) is None
     if new_class is not None:
         keys = new_class.settings_class.dotted_keys()
-        if was_stock:
-            _drop_stock_keys(tree)
+        if was_di_engine:
+            _drop_di_engine_keys(tree)
     else:
-        from ding_ext.stock.config import policy_keys
+        from ding_ext.di_engine.config import policy_keys
 
         keys = policy_keys({"type": name, "import_names": changes.get("policy.import_names", [])})
     # A strategy goes with the learner it was chosen for. DI-engine's model keys have our names, not our meanings.
-    across = (new_class is None) != was_stock
+    across = (new_class is None) != was_di_engine
     dropped = ("exploration", "curiosity.", "model") if across else ("exploration", "curiosity.")
     tree["policy"] = keep_only(tree["policy"], [key for key in keys if not key.startswith(dropped)])
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.randomness import derive_seed
+from ding_ext.core.settings import Fact, keys_with
 from ding_ext.policies import Policy
 from ding_ext.resolve import Experiment, resolve
 from ding_ext.runs.checkpoints import load_checkpoint
@@ -15,15 +16,15 @@ from ding_ext.runs.weights import config_of
 from ding_ext.settings import text
 from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import differences
-from ding_ext.settings.run import EVALUATION_SETTINGS, check_budget, check_resumable
+from ding_ext.settings.run import check_budget, check_resumable
 from ding_ext.training.evaluation import Evaluator
 
 
 def read_progress(folder: RunFolder, experiment: Experiment) -> tuple[dict[str, Any] | None, dict[str, Any]]:
     """The trainer's snapshot and the supervisor's history. A run that died before its first save starts again."""
-    if experiment.is_stock:
+    if experiment.uses_di_engine:
         raise ConfigError(
-            "A stock DI-engine policy cannot --resume, as its pipeline saves neither replay nor generators. "
+            "A DI-engine policy cannot --resume, as its pipeline saves neither replay nor generators. "
             "Use batched_dqn, batched_ppo, batched_sac or batched_td3, which can."
         )
     status = (folder.read_result() or {}).get("status")  # refuses a newer format
@@ -55,7 +56,9 @@ def restore_weights(policy: Policy, weights: Mapping[str, np.ndarray]) -> None:
 def rescore_best(best: dict[str, Any], experiment: Experiment, evaluator: Evaluator) -> None:
     """Measures the best weights again if evaluations have changed, so that later ones compete with a like score."""
     changes = differences(text.parse(best["config"], "best.pt"), experiment.config)
-    if best["eval_return_mean"] is not None and any(changes.get(key, [None])[0] for key in EVALUATION_SETTINGS):
+    if best["eval_return_mean"] is not None and any(
+        changes.get(key, [None])[0] for key in keys_with(Fact.CHANGES_SCORES)
+    ):
         policy = experiment.make_policy()
         policy.set_weights(best["weights"])
         best |= evaluator.measure(policy, derive_seed(experiment.settings.seed, "rescoring", best["env_steps"]))

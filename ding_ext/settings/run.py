@@ -4,12 +4,12 @@ import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.settings import Count, Names, NonNegative, Positive, Settings
+from ding_ext.core.settings import Count, Fact, Names, NonNegative, Positive, Settings, Share, keys_with
 from ding_ext.core.spaces import LARGEST_REAL_BOUND
 from ding_ext.settings.overrides import assign, differences
 
@@ -17,19 +17,30 @@ EnvCount = Annotated[int, Field(ge=1, le=16_384)]
 MAX_EPISODES = 1_000_000
 
 
+T = TypeVar("T")
+Resumable = Annotated[T, Fact.RESUMABLE]
+Incidental = Annotated[T, Fact.RESUMABLE | Fact.INCIDENTAL]
+SameProblem = Annotated[T, Fact.SAME_PROBLEM]
+OfEvaluation = Annotated[T, Fact.RESUMABLE | Fact.SAME_PROBLEM]
+OfScores = Annotated[T, Fact.RESUMABLE | Fact.SAME_PROBLEM | Fact.CHANGES_SCORES]
+ForDIEngine = Annotated[T, Fact.SAME_PROBLEM | Fact.FOR_DI_ENGINE]
+Episodes = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
+Threshold = Annotated[float, Field(allow_inf_nan=True, le=math.inf)]
+
+
 class EnvSection(Settings):
     """The keys of `env` that the loop reads. The others go to the env."""
 
     type: str  # a name in ENV_REGISTRY, or module:Class of a BaseEnv
-    import_names: Names = ()  # modules to import first, such as the one that registers your env
-    collector_env_num: EnvCount = 8  # envs that train side by side
-    evaluator_env_num: EnvCount | None = None  # None: one for each episode, as far as that is cheap
-    n_evaluator_episode: Annotated[int, Field(ge=1, le=MAX_EPISODES)] = 20  # distinct episodes in each evaluation
-    max_eval_steps: Count = 100_000  # cuts an evaluation episode that does not end by itself
-    largest_bound: Positive | None = LARGEST_REAL_BOUND  # an action's bound of this size or more counts as none
-    judged_by: Literal["return", "success"] = "return"  # the figure that picks the best weights and stops the run
-    stop_value: Annotated[float, Field(allow_inf_nan=True, le=float("inf"))] | None = None  # that figure's pass mark
-    stop_margin: NonNegative = 0.0  # standard errors by which an evaluation must pass it
+    import_names: SameProblem[Names] = ()  # modules to import first, such as the one that registers your env
+    collector_env_num: SameProblem[EnvCount] = 8  # envs that train side by side
+    evaluator_env_num: OfEvaluation[EnvCount | None] = None  # None: one for each episode, as far as that is cheap
+    n_evaluator_episode: OfScores[Episodes] = 20  # distinct episodes in each evaluation
+    max_eval_steps: OfScores[Count] = 100_000  # an evaluation episode that lasts longer counts as endless
+    largest_bound: SameProblem[Positive | None] = LARGEST_REAL_BOUND  # an action's bound of this size counts as none
+    judged_by: OfScores[Literal["return", "success"]] = "return"  # the metric that picks the weights and stops the run
+    stop_value: OfEvaluation[Threshold | None] = None  # that metric's threshold
+    stop_margin: OfEvaluation[NonNegative] = 0.0  # standard errors by which an evaluation must pass it
 
     def model_post_init(self, context: Any) -> None:
         mark = self.stop_value
@@ -37,8 +48,23 @@ class EnvSection(Settings):
             raise ValueError(f"stop_value={mark} is no success rate. For a return, set env.judged_by=return")
 
     @property
-    def has_pass_mark(self) -> bool:
+    def has_threshold(self) -> bool:
         return self.stop_value is not None and math.isfinite(self.stop_value)
+
+
+class PipelineSection(Settings):
+    """The keys of `env` that only DI-engine's pipelines read."""
+
+    section = "env."
+    manager: ForDIEngine[Any] = None
+    cfg_type: ForDIEngine[Any] = None
+    replay_path: ForDIEngine[Any] = None
+    is_train: ForDIEngine[Any] = None
+
+
+def loop_keys() -> set[str]:
+    """The keys of `env` that are not addressed to the env itself."""
+    return {*EnvSection.model_fields, *PipelineSection.model_fields}
 
 
 class ManagerSection(Settings):
@@ -47,19 +73,18 @@ class ManagerSection(Settings):
 
 
 class RunSettings(Settings):
-    exp_name: str = "run"  # names the run's folder; by default the config file's name
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0  # every generator is derived from it
-    max_env_step: Count = 1_000_000  # the budget, rounded up to a whole step of all envs
-    max_seconds: Positive | None = None  # a budget of train_seconds; the closing evaluations follow it
-    eval_every: Count = 10_000  # env steps between evaluations
-    eval_share: Annotated[float, Field(gt=0, le=1)] | None = (
-        None  # evaluates less often, to keep to this share of the work
-    )
-    checkpoint_seconds: NonNegative = 30.0  # the least time between saves
-    threads: Annotated[int, Field(ge=1, le=256)] = 1  # of torch; more only pays for large networks
-    callbacks: Names = ()  # each module:callable gets (row, policy) after an evaluation, and may end the run
+    section = ""
+    exp_name: Incidental[str] = "run"  # names the run's folder; by default the config file's name
+    seed: Annotated[int, Field(ge=0, lt=2**31), Fact.INCIDENTAL] = 0  # every generator is derived from it
+    max_env_step: Resumable[Count] = 1_000_000  # the budget, rounded up to a whole step of all envs
+    max_seconds: Resumable[Positive | None] = None  # a budget in seconds, evaluations included
+    eval_every: Resumable[Count] = 10_000  # env steps between evaluations
+    eval_share: Resumable[Share | None] = None  # evaluates less often, to keep to this share of the work
+    checkpoint_seconds: Incidental[NonNegative] = 30.0  # the least time between saves
+    threads: Incidental[Annotated[int, Field(ge=1, le=256)]] = 1  # of torch; more only pays for large networks
+    callbacks: Resumable[Names] = ()  # each module:callable gets (row, policy) after an evaluation, and may end the run
     init_from: str | None = None  # a run folder or a checkpoint whose weights start this run
-    module_path: tuple[str, ...] = ()  # folders that hold your own modules; found by itself
+    module_path: Incidental[tuple[str, ...]] = ()  # folders that hold your own modules; found by itself
     env: EnvSection
     env_manager: ManagerSection = ManagerSection()
     policy: dict[str, Any]
@@ -71,13 +96,6 @@ class RunSettings(Settings):
 
 
 EVAL_SHARE = 0.12  # where the user sets no cadence
-# A score can be compared only with one that was measured with the same values of these.
-EVALUATION_SETTINGS = "env.n_evaluator_episode", "env.max_eval_steps", "env.judged_by"
-# What a resumed run may change: nothing in a checkpoint depends on these.
-RESUMABLE_CHANGES = (
-    "exp_name", "max_env_step", "max_seconds", "eval_every", "eval_share", "checkpoint_seconds", "threads", "callbacks",
-    "module_path", "env.stop_value", "env.stop_margin", "env.evaluator_env_num", *EVALUATION_SETTINGS, "policy.cuda",
-)  # fmt: skip
 
 
 def check_overrides(overrides: Mapping[str, Any]) -> None:
@@ -90,11 +108,12 @@ def check_overrides(overrides: Mapping[str, Any]) -> None:
 
 
 def check_resumable(saved: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+    resumable = keys_with(Fact.RESUMABLE)
     for key, (old, new) in differences(saved, config).items():
-        if key not in RESUMABLE_CHANGES:
+        if key not in resumable:
             raise ConfigError(
                 f"Cannot resume with {key}={new!r}: the run has {old!r}. A resume needs no -c and no edit of "
-                f"config.yaml, and it may change only {', '.join(RESUMABLE_CHANGES)}."
+                f"config.yaml, and it may change only {', '.join(sorted(resumable))}."
             )
 
 
@@ -106,6 +125,5 @@ def check_budget(config: Mapping[str, Any], steps_taken: int) -> None:
 
 def task_names(values: Mapping[str, Any]) -> dict[str, str]:
     """Those of the dotted `values` that pick an env's task, and so the units of its returns."""
-    keys = "env.env_id", "env.scenario", "env.factory", "env.domain", "env.task", "env.bsuite_id"
     # A bsuite id is a family, then a number for its size or noise.
-    return {key: re.sub(r"/\d+$", "", str(values[key])) for key in keys if key in values}
+    return {key: re.sub(r"/\d+$", "", str(values[key])) for key in sorted(keys_with(Fact.NAMES_TASK)) if key in values}

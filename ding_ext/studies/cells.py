@@ -61,7 +61,7 @@ def plan_cells(
         label = ",".join(f"{key}={value if key in texts else plain(value)}" for key, value in variant.items())
         for seed in seeds:
             name = f"{_folder_name(label)}/seed_{seed}" if label else f"seed_{seed}"
-            cells[name] = Cell(name, experiment.config | {"seed": seed}, not experiment.is_stock)
+            cells[name] = Cell(name, experiment.config | {"seed": seed}, not experiment.uses_di_engine)
     announce(notices)
     return list(cells.values())
 

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import ding_ext.envs  # noqa: F401 (their settings say which of them change the problem)
+from ding_ext.core.settings import Fact, keys_with
 from ding_ext.exploration.catalog import STRATEGIES, resolve_exploration, short_name
 from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import flatten
@@ -12,17 +14,11 @@ Config = Mapping[str, Any]
 
 _STRATEGY = "policy.exploration"
 _COMPONENTS = ".type", ".path"  # the keys that name one
-# How many envs play, when a run ends, and in what form a learner sees the env. None of these changes a return.
-_SAME_PROBLEM = {
-    "import_names", "collector_env_num", "evaluator_env_num", "n_evaluator_episode", "manager", "replay_path",
-    "stop_value", "stop_margin", "largest_bound", "judged_by",
-    "flatten_obs", "rescale_actions", "info_mask", "convert_to_discrete_action_space", "terminate_on_goal",
-}  # fmt: skip
+_NEUTRAL_KEYS = keys_with(Fact.SAME_PROBLEM)
 
 
 def defines_problem(key: str) -> bool:
-    section, _, name = key.partition(".")
-    return section == "env" and name.partition(".")[0] not in _SAME_PROBLEM
+    return key.startswith("env.") and ".".join(key.split(".")[:2]) not in _NEUTRAL_KEYS
 
 
 def identity(config: Config) -> frozenset[tuple[str, Hashable]]:

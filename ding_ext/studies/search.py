@@ -82,7 +82,7 @@ def _checked_space(start: Experiment, ranges: Mapping[str, str]) -> dict[str, Ra
         for value in span.examples:
             for changed in flatten({key: value}):
                 if defines_problem(changed) or changed in _SHARED:
-                    raise ConfigError(f"--space {changed}: trials must share the problem and its pass mark.")
+                    raise ConfigError(f"--space {changed}: trials must share the problem and its threshold.")
             check_variant(start.config, {}, {key: value})
     return space
 
@@ -115,7 +115,7 @@ def _final_cells(start: Experiment, trials: Trials, effort: Effort) -> list[Cell
             finalists[f"trial_{first}"] = experiment
     seeds = [offset_seed(start, MAX_TRIALS + index) for index in range(effort.repeats)]
     return [
-        Cell(f"{FINAL}/{name}/seed_{seed}", each.config | {"exp_name": name, "seed": seed}, not each.is_stock)
+        Cell(f"{FINAL}/{name}/seed_{seed}", each.config | {"exp_name": name, "seed": seed}, not each.uses_di_engine)
         for name, each in finalists.items()
         for seed in seeds
     ]

@@ -55,13 +55,13 @@ def summarise(variant: Variant, ranking: Sequence[Variant]) -> Summary:
     runs, rival = variant.runs, next((other for other in ranking if other is not variant), None)
     iqm, low, high = final_estimate(variant, RETURN) or (None, None, None)
     solved = sum(run.solved for run in runs)
-    has_pass_mark = solved > 0 or runs[0].config.get("env.stop_value") not in (None, math.inf)
+    has_threshold = solved > 0 or runs[0].config.get("env.stop_value") not in (None, math.inf)
     return Summary(
         variant=variant.name,
         runs=len(runs),
-        solved=solved if has_pass_mark else None,
+        solved=solved if has_threshold else None,
         failed=sum(run.score is None for run in runs),
-        solved_share=solved / len(runs) if has_pass_mark else None,
+        solved_share=solved / len(runs) if has_threshold else None,
         iqm=iqm,
         iqm_low=low,
         iqm_high=high,

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ding_ext.core.errors import ConfigError, RunError
+from ding_ext.core.settings import Fact, keys_with
 from ding_ext.resolve import resolve
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.progress import Progress
 from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import differences, flatten
-from ding_ext.settings.run import RESUMABLE_CHANGES, check_budget
+from ding_ext.settings.run import check_budget
 from ding_ext.studies.cells import Cell
 from ding_ext.studies.record import RECORD
 from ding_ext.studies.work import COMPLETE, record_failure
@@ -58,7 +59,7 @@ def is_missing(cell: Cell, root: Path) -> bool:
         stored = resolve(folder.config).config
     changes = differences(stored, cell.config)
     for key, (old, new) in changes.items():
-        if key not in RESUMABLE_CHANGES or not cell.resumable:
+        if key not in keys_with(Fact.RESUMABLE) or not cell.resumable:
             raise ConfigError(f"{folder.path} has {key}={old!r}, and this sweep {new!r}. Choose another folder.")
     try:
         result = folder.read_result() or {}

@@ -81,7 +81,7 @@ class Trials:
             config = experiment.config | {"seed": offset_seed(self._start, number)}
             figure, stop_value = JUDGED[settings.env.judged_by], settings.env.stop_value
             bar = Bar.set_by(self._runs, figure, stop_value) if self._stop_early else None
-            cell = Cell(f"{TRIALS}/{number}", config, not experiment.is_stock, bar)
+            cell = Cell(f"{TRIALS}/{number}", config, not experiment.uses_di_engine, bar)
             if is_missing(cell, self._root):
                 yield cell
             else:

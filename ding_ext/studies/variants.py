@@ -5,12 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, TypeVar
 
 from ding_ext.core.errors import ConfigError
+from ding_ext.core.settings import Fact, keys_with
 from ding_ext.settings.overrides import parse_overrides
 from ding_ext.settings.run import task_names
 from ding_ext.studies.contrast import Config, contrast, defines_problem, identity, in_full, in_short, shown
 from ding_ext.studies.reading import Run
 
-_INCIDENTAL = {"seed", "exp_name", "threads", "checkpoint_seconds", "module_path"}
+_INCIDENTAL = keys_with(Fact.INCIDENTAL)
 Item = TypeVar("Item")
 
 

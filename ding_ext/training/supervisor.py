@@ -114,7 +114,7 @@ class Supervisor:
             return False
         if (share := settings.eval_share) is None:
             return True
-        if settings.env.has_pass_mark and steps >= 2 * latest["env_steps"]:
+        if settings.env.has_threshold and steps >= 2 * latest["env_steps"]:
             share *= _OVERDUE  # so that a run that has learned does not go on for long
         progress = steps / settings.max_env_step
         if settings.max_seconds is not None:

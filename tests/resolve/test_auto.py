@@ -10,7 +10,7 @@ from ding_ext import ConfigError
 from ding_ext.cli import main
 from ding_ext.resolve import resolve
 from ding_ext.settings.overrides import get
-from tests.envs.test_edge import Strict
+from tests.envs.test_adapters import Strict
 from tests.toys import Reach, ToyEnv, metrics, same_weights, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")

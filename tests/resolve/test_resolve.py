@@ -81,7 +81,7 @@ def test_another_task_loses_the_pass_mark(config, overrides, mark):
 
 
 @pytest.mark.parametrize(("name", "config"), [("td3", "pendulum_td3"), ("sac", "pendulum_ppo"), ("dqn", "bitflip")])
-def test_a_stock_policy_does_not_inherit_our_model(name, config):
+def test_a_own_policy_does_not_inherit_our_model(name, config):
     experiment = resolve(config, {"policy.type": name})
     assert "encoder_hidden_size_list" not in experiment.config["policy"]["model"]
     with pytest.raises(NotImplementedError, match="only in its pipeline"):

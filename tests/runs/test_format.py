@@ -17,6 +17,7 @@ from tests.toys import metrics, same_weights, weights
 RUNS = sorted(Path(__file__).parent.glob("format_*/*"))
 RESUMABLE = [run for run in RUNS if run.name != "di_engine"]
 MORE_STEPS = 64
+OF_OPEN_EPISODES = {"open_returns", "episodes", "first", "last", "done", "pending", "steps_left", "starts"}
 
 
 def each_of(runs):
@@ -62,11 +63,11 @@ def test_a_stored_run_loads_whole_and_goes_on(stored):
     kept += [value.numpy() for value in after["weights"].values()]
     restarted = not before["trainer"]["envs"]
     for path, value in numbers(before["trainer"]["policy"]):
-        if restarted and {"open_returns", "episodes", "first", "last", "done", "pending", "steps_left"} & set(path):
+        if restarted and OF_OPEN_EPISODES & set(path):
             continue  # the envs were not saved, so their open episodes end here
         if "images" in stored.name and path[-1] in ("obs", "next_obs"):
             continue  # format 1 held each picture twice. The replay's tests cover that migration
-        assert any(value.shape == other.shape and np.allclose(value, other) for other in kept), path
+        assert any(value.shape == other.shape and np.allclose(value, other, equal_nan=True) for other in kept), path
 
     loaded = weights(run)
     steps = before["env_steps"] + MORE_STEPS

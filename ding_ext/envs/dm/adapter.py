@@ -7,7 +7,7 @@ import gym
 import numpy as np
 from gym import spaces
 
-from ding_ext.core.edge import fit
+from ding_ext.core.conversion import fit
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_extra
 from ding_ext.core.spaces import leaf_spaces, ordered_dict_space

@@ -13,14 +13,14 @@ from ding.utils import ENV_REGISTRY
 from gym import spaces
 from pydantic import Field
 
-from ding_ext.core.edge import action_converter
+from ding_ext.core.conversion import action_converter
 from ding_ext.core.errors import ConfigError, suggest
 from ding_ext.core.imports import import_extra, import_object
 from ding_ext.core.randomness import draw_seed, reseed_generators
 from ding_ext.core.settings import Count
 from ding_ext.core.spaces import with_float32
 from ding_ext.core.trees import Tree
-from ding_ext.envs.base import Env, EnvSettings
+from ding_ext.envs.base import Env, EnvSettings, TaskName
 from ding_ext.envs.dm.adapter import NO_RENDERER, DMEnv
 from ding_ext.envs.headless import prepare_mujoco_renderer
 
@@ -57,7 +57,7 @@ class _DMBackedEnv(Env):
 
 
 class DMFactorySettings(EnvSettings):
-    factory: str  # "module:function". A parameter named `seed` receives one derived from the run's
+    factory: TaskName[str]  # "module:function". A parameter named `seed` receives one derived from the run's
     kwargs: dict[str, Any] = {}  # its other arguments
 
 
@@ -83,7 +83,7 @@ class DMFactoryEnv(_DMBackedEnv):
 
 
 class BsuiteSettings(EnvSettings):
-    bsuite_id: str  # such as catch/0
+    bsuite_id: TaskName[str]  # such as catch/0
 
 
 @ENV_REGISTRY.register("dm_bsuite")
@@ -101,8 +101,8 @@ class BsuiteEnv(_DMBackedEnv):
 
 
 class DMControlSettings(EnvSettings):
-    domain: str  # such as cheetah
-    task: str  # such as run
+    domain: TaskName[str]  # such as cheetah
+    task: TaskName[str]  # such as run
     action_repeat: Count = 1  # simulator steps in an env step, whose rewards are summed
     pixels: bool = False  # observe the camera in place of the state
     image_size: Annotated[int, Field(ge=8, le=480)] = 64  # a picture's side

@@ -1,0 +1,1 @@
+"""`policy.type=auto`: looks at the env, then derives the settings."""

@@ -1,5 +1,0 @@
-"""SlateQ, its slate optimisation, and its reading of RecSim-style observations."""
-
-from ding_ext.policies.slateq.policy import SlateQPolicy
-
-__all__ = ["SlateQPolicy"]

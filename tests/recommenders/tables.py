@@ -1,0 +1,53 @@
+"""Small logs whose truth is known."""
+
+import numpy as np
+import pandas as pd
+
+from ding_ext.policies import Policy
+from ding_ext.recommenders.logs.reading import read_log
+from ding_ext.recommenders.logs.settings import DataSettings
+
+SMALL = """\
+session,step,item,position,click,reward,propensity,user_age,user_country,item_price
+007,1,a,2,1,2.5,0.5,30,NA,1.5
+007,1,b,1,0,0,0.25,30,NA,2
+007,1,c,,,,,30,NA,3
+007,2,a,,,,,30,NA,1.5
+007,2,b,2,0,0,0.5,30,NA,2
+007,2,c,1,0,0,0.5,30,NA,3
+7,1,a,1,0,0,0.5,41,=DE,1.5
+7,1,b,,,,,41,=DE,2
+7,1,c,2,1,4,1,41,=DE,3
+"""
+
+
+def read(path, **settings):
+    return read_log(DataSettings.parse({"path": str(path), **settings}, "data"))
+
+
+def shop(sessions, seed=0, chances=(0.5, 0.3, 0.2)):
+    """One of three items a step. Item 2 pays 3 and loses half of its users; the others pay 1 and lose a fifth.
+
+    A fan clicks 90% of the time, and any other user 30%. Half of the users are fans.
+    """
+    rng, steps = np.random.default_rng(seed), []
+    session, fan = np.arange(sessions), rng.random(sessions) < 0.5
+    while len(session):
+        item = rng.choice(3, len(session), p=chances)
+        click = rng.random(len(session)) < np.where(fan[session], 0.9, 0.3)
+        columns = {"session": session, "step": len(steps), "item": item, "click": click * 1}
+        columns |= {"reward": click * np.where(item == 2, 3, 1), "propensity": np.take(chances, item)}
+        steps.append(pd.DataFrame(columns | {"user_fan": fan[session] * 1}))
+        session = session[rng.random(len(session)) > np.where(item == 2, 0.5, 0.2)]
+    return pd.concat(steps)
+
+
+class Always(Policy):
+    def __init__(self, *slate):
+        self._slate = slate
+
+    def compute_actions(self, obs, state=None):
+        return np.tile(self._slate, (len(obs["response"][0]["click"]), 1)), {}
+
+    def for_evaluation(self, seed):
+        return self
