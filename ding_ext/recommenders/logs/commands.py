@@ -8,9 +8,9 @@ from typing import Any
 
 from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.randomness import derive_seed
+from ding_ext.datasets import require_extra
 from ding_ext.policies import Policy
 from ding_ext.recommenders.logs.choices import Chooser
-from ding_ext.recommenders.logs.dataset import require_extra
 from ding_ext.recommenders.logs.estimators import Estimate, Estimator
 from ding_ext.recommenders.logs.schema import slates_of
 from ding_ext.settings.run import MAX_EPISODES

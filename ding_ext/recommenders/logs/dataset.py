@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.core.imports import import_extra
 from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.spaces import has_action_mask
+from ding_ext.datasets import require_extra
 from ding_ext.envs.factory import EnvFactory
 from ding_ext.policies import Policy
 from ding_ext.recommenders.logs.choices import Chooser
@@ -19,11 +19,6 @@ from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.schema import Schema
 from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.training.evaluation import Evaluator, Figures
-
-
-def require_extra() -> None:
-    for package in "pandas", "pyarrow":
-        import_extra(package, "logs")
 
 
 class Dataset:

@@ -5,9 +5,9 @@ from gym import spaces
 
 from ding_ext.core.errors import ConfigError, suggest
 from ding_ext.core.spaces import Path
+from ding_ext.datasets.table import Table, fold, matches
 from ding_ext.recommenders.logs.schema import PARTS, Feature, Part, Schema
 from ding_ext.recommenders.logs.settings import Columns
-from ding_ext.recommenders.logs.table import Table, fold, matches
 
 MAX_CATEGORIES = 1000
 _ROLES = "session", "step", "item", "position", "click", "reward", "propensity"

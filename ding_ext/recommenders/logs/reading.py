@@ -5,11 +5,11 @@ import pandas as pd
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import Path
+from ding_ext.datasets.table import Table
 from ding_ext.recommenders.logs.features import Features
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.schema import CLICK, Schema
 from ding_ext.recommenders.logs.settings import DataSettings
-from ding_ext.recommenders.logs.table import Table
 from ding_ext.recommenders.recsim.settings import MAX_CANDIDATES, MAX_SLOTS
 
 Arrays = dict[Path, np.ndarray]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ding_ext.core.settings import Names, Settings
+from ding_ext.datasets import TableSettings
 
 
 class Columns(Settings):
@@ -24,10 +25,7 @@ class Columns(Settings):
     ignore: Names = ()  # columns to leave out
 
 
-class DataSettings(Settings):
-    path: str  # a CSV or Parquet file
+class DataSettings(TableSettings):
     columns: Columns = Columns()  # your own names for the columns
     propensity: Literal["conditional", "marginal"] = "conditional"  # conditional: given the positions before it
-    encoding: str = "utf-8"  # of a CSV file
-    decimal: Literal[".", ","] = "."  # the decimal mark of a CSV file
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2  # with no simulator, the share of sessions kept for evaluation

@@ -15,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.recommenders.logs.settings import DataSettings
+from ding_ext.datasets.settings import TableSettings
 
 _NO_NUMBER = "", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"  # how warehouses and spreadsheets write "missing"
 _SAMPLE = 10_000  # so many numbers on end settle a column's kind
@@ -25,7 +25,7 @@ _LIKE_A_NUMBER = r"^[-+\x{2212}($€£ ]*[.,]?\d[\d.,'\s\x{a0}\x{202f}]*([eE][-+
 class Table:
     """Names are in lower case. Rows are counted from 0 among those that are not empty."""
 
-    def __init__(self, settings: DataSettings) -> None:
+    def __init__(self, settings: TableSettings) -> None:
         self.path, self._decimal = Path(settings.path).expanduser(), settings.decimal
         try:
             is_parquet = self.path.suffix.lower() in (".parquet", ".pq")
@@ -165,7 +165,7 @@ def _are_numbers(texts: pa.ChunkedArray) -> bool:
         return False
 
 
-def _read_csv(path: Path, settings: DataSettings) -> tuple[pa.Table, int]:
+def _read_csv(path: Path, settings: TableSettings) -> tuple[pa.Table, int]:
     """Every cell as text, and the number of the row below the header."""
     with io.TextIOWrapper(pa.input_stream(path), settings.encoding) as file:
         filled = ((number, line) for number, line in enumerate(file) if line.strip("\ufeff,;| \t\n"))
