@@ -66,7 +66,7 @@ def update(optimizer: str) -> tuple[float, float]:
     newton_schulz = [(w1, w1.T), (gram, gram), (gram, w1)] * (4 if optimizer == "muon" else 0)  # 4 steps for 100 inputs
     products = [(a, b, a @ b) for a, b in forward + backward + newton_schulz]
     return alternate(
-        lambda: seconds_per_call(lambda: policy.run_updates(policy.replay.batches(8, batch)), 0.5) / 8,
+        lambda: seconds_per_call(lambda: policy.run_updates(policy.source.replay.batches(8, batch)), 0.5) / 8,
         lambda: seconds_per_call(lambda: [torch.mm(a, b, out=out) for a, b, out in products], 0.5),
     )
 

@@ -14,7 +14,7 @@ from ding_ext.envs.factory import EnvFactory, env_class
 from ding_ext.policies import Policy
 from ding_ext.resolve import Experiment, resolve
 from ding_ext.resolve.experiment import as_callback
-from ding_ext.resolve.resuming import read_progress, rescore_best, restore_weights
+from ding_ext.resolve.resuming import read_progress, rescore_best, restore_trainer
 from ding_ext.runs.files import write_text
 from ding_ext.runs.folder import RunFolder, locked
 from ding_ext.runs.progress import say
@@ -58,25 +58,25 @@ def train(
             folder = RunFolder.existing(output_dir)
             stack.enter_context(locked(folder.path))
             experiment = resolve(folder.config if config is None else config, overrides)
-            saved, history = read_progress(folder, experiment)
+            history = read_progress(folder, experiment)
         else:
             if config is None:
                 raise ConfigError("Name a config with -c, or an env with --env. `ding-ext list` shows the choices.")
             if output_dir is not None:
                 RunFolder(output_dir).check_unused()
-            experiment, saved, history = resolve(config, overrides), None, {}
+            experiment, history = resolve(config, overrides), {}
 
         # All that can be the user's mistake is built before there is a folder.
         settings, config_text = experiment.settings, text.dump(experiment.config)
         callbacks = [callbacks] if callable(callbacks) or isinstance(callbacks, str) else callbacks
         called = [as_callback(callback) for callback in (*settings.callbacks, *callbacks)]
         stack.enter_context(torch_threads(settings.threads))
-        trainer = stack.enter_context(contextlib.closing(experiment.make_trainer(fresh=saved is None)))
+        trainer = stack.enter_context(contextlib.closing(experiment.make_trainer(fresh=not history)))
         evaluator = stack.enter_context(contextlib.closing(experiment.make_evaluator(settings.env.n_evaluator_episode)))
-        trainer.start(saved)
-        if saved is not None:
-            restore_weights(trainer.policy, history["weights"])
-        del saved  # as large as the replay
+        if history:
+            restore_trainer(trainer, history)
+        else:
+            trainer.start(None)
         if history.get("best") is not None:
             rescore_best(history["best"], experiment, evaluator)
         for notice in experiment.notices():
@@ -105,7 +105,7 @@ def load_policy(run_dir: str | Path, overrides: Overrides = None) -> Policy:
 def evaluate(
     run_dir: str | Path, overrides: Overrides = None, *, episodes: int | None = None, video: str | Path | None = None
 ) -> EasyDict:
-    """Measures a run's policy on episodes that training never saw, and films one into `video` (.mp4 or .gif)."""
+    """Measures a run's policy on episodes that training never saw, and records one as `video` (.mp4 or .gif)."""
     if episodes is not None and episodes not in range(1, MAX_EPISODES + 1):
         raise ConfigError(f"episodes={episodes}: should be a whole number from 1 to {MAX_EPISODES:,}.")
     experiment, policy = load_run(run_dir, overrides)
@@ -113,9 +113,11 @@ def evaluate(
     seed = derive_seed(settings.seed, "later evaluation")
     with torch_threads(settings.threads):
         if video is not None:
-            with contextlib.closing(experiment.envs.makers(1, evaluation=True)[0]()) as env:
-                space, max_steps = experiment.task.observation_space, settings.env.max_eval_steps
-                record_video(policy, env, space, seed % 2**31, max_steps, Path(video))
+            player = experiment.envs.players(1, evaluation=True)[0]()
+            try:
+                record_video(policy, player, seed % 2**31, settings.env.max_eval_steps, Path(video))
+            finally:
+                player.env.close()
         with contextlib.closing(
             experiment.make_evaluator(int(episodes or settings.env.n_evaluator_episode))
         ) as evaluator:

@@ -24,7 +24,7 @@ def probe(factory: EnvFactory) -> Transitions | None:
     with contextlib.closing(local.batch(task)) as envs, contextlib.suppress(EnvError):
         checked_reset(envs, 0)
         for _ in range(_STEPS):
-            steps.append(tuple(checked_step(envs, policy.compute_actions(envs.obs)[0]))[:-1])
+            steps.append(tuple(checked_step(envs, policy.compute_actions(envs.obs)[0]))[:6])
     return Transitions._make([*tree_map(lambda *leaves: np.concatenate(leaves), *steps), {}]) if steps else None
 
 

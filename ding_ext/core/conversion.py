@@ -1,4 +1,4 @@
-"""What crosses the edge to an env: its spaces, then observations one way and actions the other."""
+"""Converting between an env and us: its spaces, then observations one way and actions the other."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -55,11 +55,11 @@ def without_huge_bounds(space: spaces.Space, limit: float = LARGEST_REAL_BOUND) 
     return spaces.Box(low, high, space.shape, space.dtype)
 
 
-def fit(space: spaces.Space, obs: Tree, path: Path = ()) -> Tree:
-    """A copy of one observation in the space's nesting, dtypes and shapes. One that does not fit is an EnvError."""
+def fit(space: spaces.Space, obs: Tree, path: Path = (), batch: tuple[int, ...] = ()) -> Tree:
+    """A copy of an observation, or a `batch`, in the space's nesting, dtypes and shapes. A misfit is an EnvError."""
     if space.shape is not None:
-        return _fit_leaf(space, obs, path)
-    parts = {key: fit(part, _part(obs, key, path), (*path, key)) for key, part in _parts(space, obs, path)}
+        return _fit_leaf(space, obs, path, batch + space.shape)
+    parts = {key: fit(part, _part(obs, key, path), (*path, key), batch) for key, part in _parts(space, obs, path)}
     return parts if isinstance(space.spaces, Mapping) else tuple(parts.values())
 
 
@@ -72,18 +72,20 @@ def stack_fitted(space: spaces.Space, observations: Sequence[Tree]) -> Tree:
     return parts if isinstance(space.spaces, Mapping) else tuple(parts.values())
 
 
-def action_converter(space: Any, discrete_shape: tuple[int, ...] = ()) -> Callable[[Tree], Tree]:
+def action_converter(
+    space: Any, discrete_shape: tuple[int, ...] = (), batch: tuple[int, ...] = ()
+) -> Callable[[Tree], Tree]:
     """A function from one of our actions to the same one in `space`, which is the env's own, of either library."""
     kinds = kinds_of(space)
     if "Dict" in kinds:
-        named = {key: action_converter(part, discrete_shape) for key, part in space.spaces.items()}
+        named = {key: action_converter(part, discrete_shape, batch) for key, part in space.spaces.items()}
         return lambda action: {key: convert(action[key]) for key, convert in named.items()}
     if "Tuple" in kinds:
-        ordered = [action_converter(part, discrete_shape) for part in space.spaces]
+        ordered = [action_converter(part, discrete_shape, batch) for part in space.spaces]
         return lambda action: tuple(convert(part) for convert, part in zip(ordered, action, strict=True))
-    if "Discrete" in kinds:
+    if "Discrete" in kinds and not batch:
         return (lambda action: np.full(discrete_shape, action, np.int64)) if discrete_shape else int
-    dtype, shape = space.dtype, space.shape
+    dtype, shape = space.dtype, batch + space.shape
 
     def convert(action: Any) -> np.ndarray:
         return np.array(action, dtype).reshape(shape)
@@ -124,17 +126,17 @@ def _part(obs: Tree, key: str | int, path: Path) -> Tree:
         raise EnvError(f"The env's {_name((*path, key))} is missing.") from None
 
 
-def _fit_leaf(space: spaces.Space, value: Any, path: Path) -> np.ndarray:
+def _fit_leaf(space: spaces.Space, value: Any, path: Path, shape: tuple[int, ...]) -> np.ndarray:
     whole = space.dtype.kind != "f"
     try:
         array = np.array(value) if whole else np.array(value, space.dtype)
     except (TypeError, ValueError):
         raise _misfit(path, f"is {value!r:.80}", space) from None
-    if array.shape != space.shape:
+    if array.shape != shape:
         # Only axes of length 1 may come and go: any other reshaping would move values about.
-        if array.squeeze().shape != tuple(length for length in space.shape if length != 1):
+        if array.squeeze().shape != tuple(length for length in shape if length != 1):
             raise _misfit(path, f"has the shape {array.shape}", space)
-        array = array.reshape(space.shape)
+        array = array.reshape(shape)
     if not whole:
         return array
     if array.dtype.kind not in "biuf":
@@ -151,7 +153,8 @@ def _in_range(space: spaces.Space, values: np.ndarray) -> bool:
     if isinstance(space, spaces.Box):
         return True
     if isinstance(space, spaces.Discrete):
-        return space.start <= values.item() < space.start + space.n
+        low, high = (values.item(),) * 2 if values.size == 1 else (values.min(), values.max())
+        return space.start <= low and high < space.start + space.n
     return bool(((values >= 0) & (values < getattr(space, "nvec", 2))).all())
 
 

@@ -2,21 +2,15 @@
 
 import dataclasses
 import math
-import warnings
 from abc import ABC, abstractmethod
 
 import numpy as np
 from gym import spaces
 
 from ding_ext.core.actions import Choices, is_integer_box
-from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.core.spaces import ACTION_MASK, BARE_OBSERVATION, LARGEST_REAL_BOUND, Path, leaf_spaces
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.spaces import ACTION_MASK, LARGEST_REAL_BOUND, Path, leaf_spaces
 from ding_ext.core.trees import Tree, at_path
-
-_NO_MASK = (
-    "This policy learned with an action mask, and without one it may pick illegal actions. Pass "
-    "{'observation': obs, 'action_mask': mask}, as make_env(..., info_mask=True) gives it."
-)
 
 
 @dataclasses.dataclass
@@ -121,8 +115,6 @@ class Encoder:
         self, space: spaces.Space, rescale: bool = True, grid_codes: int | None = None, verbatim: bool = False
     ) -> None:
         self.space, self.size = space, 0
-        # Where the mask comes from `info`, a caller may hold just the env's own observation.
-        self._may_be_bare = isinstance(space, spaces.Dict) and set(space.spaces) == {BARE_OBSERVATION, ACTION_MASK}
         self.segments: list[Segment] = []
         leaves = [(path, leaf) for path, leaf in leaf_spaces(space) if verbatim or path != (ACTION_MASK,)]
         for path, leaf in sorted(leaves, key=lambda pair: not is_image(pair[1])):
@@ -155,8 +147,5 @@ class Encoder:
         self.dtype = np.dtype(np.uint8 if len(pictures) + len(grids) == len(leaves) else np.float32)
 
     def __call__(self, obs: Tree) -> np.ndarray:
-        if self._may_be_bare and not isinstance(obs, dict):
-            warnings.warn(_NO_MASK, Notice, stacklevel=1)
-            obs = {BARE_OBSERVATION: obs}
         blocks = [segment.encode(np.asarray(at_path(obs, segment.path))) for segment in self.segments]
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1, dtype=self.dtype, casting="unsafe")

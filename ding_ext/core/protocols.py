@@ -20,7 +20,14 @@ class Transitions(NamedTuple):
     next_obs: Tree  # the true last observation where an episode ended
     discount: np.ndarray  # [N] float32: 0 at a termination, 1 at a time limit, or the env's own value
     done: np.ndarray  # [N] bool: ended for either reason
-    episode: dict[str, np.ndarray]  # [N] each, valid where done: "return" and the env's own figures
+    episode: dict[str, np.ndarray]  # [N] each, valid where done: "return" and the env's own metrics
+    # [N] bool: rows in which a vectorised env only restarted. They are done, but no steps, and nothing learns from them
+    idle: np.ndarray | None = None
+
+    @property
+    def live(self) -> np.ndarray:
+        """[N] bool: the rows that are steps."""
+        return np.ones(len(self.done), bool) if self.idle is None else ~self.idle
 
 
 class Goal(NamedTuple):

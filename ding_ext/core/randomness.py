@@ -22,6 +22,10 @@ def derive_seed(seed: int, purpose: str, index: int = 0) -> int:
     return int(sequence.generate_state(1, np.uint64)[0])
 
 
+def spawn(seed: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(seed, purpose))
+
+
 def draw_seed(rng: np.random.Generator) -> int:
     """A seed in the range that every library accepts."""
     return int(rng.integers(2**31))

@@ -80,11 +80,6 @@ def space_map(function: Callable[..., Any], space: spaces.Space, *values: Tree) 
     return function(space, *values)
 
 
-def cast(space: spaces.Space, value: Tree) -> Tree:
-    """A copy of one value, with the space's nesting, dtypes and shapes. Kept for callers: we use `edge.fit`."""
-    return space_map(lambda leaf, part: np.array(part, leaf.dtype).reshape(leaf.shape), space, value)
-
-
 def action_mask(obs: Tree) -> np.ndarray | None:
     """The legal actions, where a Dict observation gives them as DI-engine's envs do."""
     mask = obs.get(ACTION_MASK) if isinstance(obs, dict) else None

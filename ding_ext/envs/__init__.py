@@ -14,7 +14,7 @@ from ding_ext.envs.base import Env
 from ding_ext.envs.bitflip import BitFlipEnv
 from ding_ext.envs.dm.adapter import DMEnv
 from ding_ext.envs.dm.registered import BsuiteEnv, DMControlEnv, DMFactoryEnv
-from ding_ext.envs.gymnasium import GymnasiumEnv
+from ding_ext.envs.gymnasium.registered import GymnasiumEnv
 
 __all__ = ["BitFlipEnv", "BsuiteEnv", "DMControlEnv", "DMEnv", "DMFactoryEnv", "Env", "GymnasiumEnv"]
 

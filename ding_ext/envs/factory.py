@@ -5,21 +5,25 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ding.envs import BaseEnv
 from ding.utils import ENV_REGISTRY
 from easydict import EasyDict
 from gym import spaces
 
-from ding_ext.core.conversion import readable_part, without_huge_bounds
+from ding_ext.core.conversion import without_huge_bounds
 from ding_ext.core.errors import ConfigError, describe, suggest
 from ding_ext.core.imports import import_module, import_object, quiet
-from ding_ext.core.protocols import Goal, Task, VectorEnv
+from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals
-from ding_ext.core.spaces import to_gym
 from ding_ext.envs.base import Env
+from ding_ext.envs.gymnasium.loading import GymnasiumSettings, forms
+from ding_ext.envs.gymnasium.registered import GymnasiumEnv
+from ding_ext.envs.gymnasium.single import GymnasiumPlayer
+from ding_ext.envs.gymnasium.vector import GymnasiumVectorEnv
 from ding_ext.envs.managed import ManagedEnvs
+from ding_ext.envs.players import BaseEnvPlayer, Player, Survey
 
 MAX_PROCESSES = 256
 
@@ -52,15 +56,6 @@ def declared_keys(cls: type[BaseEnv]) -> list[str]:
     return cls.settings_class.dotted_keys() if hasattr(cls, "settings_class") else list(default_settings(cls))
 
 
-class Survey(NamedTuple):
-    """What one instance tells about an env."""
-
-    task: Task
-    left_out: list[str]  # the parts of the observation that no network can read
-    reward_threshold: float | None
-    vectorised: bool
-
-
 @dataclasses.dataclass(frozen=True)
 class EnvFactory:
     cls: type[BaseEnv]
@@ -71,7 +66,12 @@ class EnvFactory:
     largest_bound: float | None = None  # of an action, from which it counts as none
 
     def make(self) -> BaseEnv:
-        return self._construct({**default_settings(self.cls), **self.cfg})
+        return self._built(self.cls, EasyDict({**default_settings(self.cls), **self.cfg}))
+
+    def players(self, count: int, evaluation: bool = False) -> list[Callable[[], Player]]:
+        if (settings := self._gymnasium) is not None:
+            return [functools.partial(self._built, GymnasiumPlayer, settings)] * count
+        return [functools.partial(_play, make) for make in self.makers(count, evaluation)]
 
     def makers(self, count: int, evaluation: bool = False) -> list[Callable[[], BaseEnv]]:
         """A foreign env may ask for other settings in training than in evaluation, and for each instance."""
@@ -81,7 +81,9 @@ class EnvFactory:
         role = "evaluator" if evaluation else "collector"
         try:
             each = getattr(self.cls, f"create_{role}_env_cfg")(cfg)
-            return [functools.partial(self._construct, each[index % len(each)]) for index in range(count)]
+            return [
+                functools.partial(self._built, self.cls, EasyDict(each[index % len(each)])) for index in range(count)
+            ]
         except Exception as error:
             raise ConfigError(f"{self.cls.__name__}.create_{role}_env_cfg failed. {describe(error)}") from error
 
@@ -90,45 +92,41 @@ class EnvFactory:
         """Builds one env, which also checks its settings."""
         try:
             with PrivateGlobals(0), quiet():
-                env = self.makers(1)[0]()
-                if not isinstance(env, Env):  # many of DI-engine's envs only come alive at the first reset
-                    env.seed(0, False)
-                    env.reset()
-                observations, left_out = readable_part(env.observation_space)
-                actions = without_huge_bounds(to_gym(env.action_space), self.largest_bound or math.inf)
-                vectorised = hasattr(env, "make_twin") and env.make_twin(1) is not None
-                env.close()
+                adapter: Any = self.players(1)[0]() if self.forms[0] else self._vectorised(2)
+                survey = adapter.survey()
+                adapter.env.close()
         except ConfigError:
             raise
         except (Exception, SystemExit) as error:
-            raise ConfigError(f"{self.cls.__name__} failed to start with these settings. {describe(error)}") from error
+            name = self.cfg.get("env_id", self.cls.__name__)
+            raise ConfigError(f"{name} failed to start with these settings. {describe(error)}") from error
+        actions = without_huge_bounds(survey.task.action_space, self.largest_bound or math.inf)
         # Such an env of DI-engine's declares its real bounds, and stretches [-1, 1] to them itself.
         if isinstance(actions, spaces.Box) and (self.cfg.get("act_scale") or self.cfg.get("use_act_scale")):
             actions = spaces.Box(-1, 1, actions.shape)
-        goal, limit = getattr(env, "goal", None), getattr(env, "time_limit", None)
-        task = Task(
-            observations,
-            actions,
-            1,
-            goal if isinstance(goal, Goal) else None,
-            limit if isinstance(limit, int) else None,
-        )
-        if isinstance(env, Env):
-            return Survey(task, [*env.left_out], env.reward_threshold, vectorised)
-        return Survey(task, left_out, None, vectorised)
+        return survey._replace(task=survey.task._replace(action_space=actions))
+
+    @functools.cached_property
+    def forms(self) -> tuple[bool, bool]:
+        """Whether the env can be made singly, and whether vectorised."""
+        if (settings := self._gymnasium) is not None:
+            return forms(settings)
+        return True, hasattr(self.cls, "make_twin") and self.makers(1)[0]().make_twin(1) is not None
 
     def task(self, num_envs: int) -> Task:
         return self.survey.task._replace(num_envs=num_envs)
 
     @property
     def is_vectorised(self) -> bool:
-        changed = self.cfg.get("flatten_obs") or self.subprocess or self.overlap
-        return self.survey.vectorised and not changed
+        singly, vectorised = self.forms
+        if not singly and (self.subprocess or self.overlap):
+            raise ConfigError("A vectorised env steps in this process. Leave env_manager as it is by default.")
+        return vectorised and not (self.cfg.get("flatten_obs") or self.subprocess or self.overlap)
 
     def batch(self, task: Task, evaluation: bool = False) -> VectorEnv:
         """`task.num_envs` envs: the vectorised form if there is one and the settings allow it."""
         if self.is_vectorised:
-            return self.makers(1, evaluation)[0]().make_twin(task.num_envs)
+            return self._vectorised(task.num_envs, evaluation)
         if self.subprocess and task.num_envs > MAX_PROCESSES:
             raise ConfigError(f"{task.num_envs} envs in subprocesses exceed the limit of {MAX_PROCESSES}.")
         processes = 0
@@ -136,8 +134,23 @@ class EnvFactory:
             processes = task.num_envs
         elif self.overlap:
             processes = 2 if evaluation else 1  # the learner's core is free during an evaluation
-        return ManagedEnvs(self.makers(task.num_envs, evaluation), task, processes)
+        return ManagedEnvs(self.players(task.num_envs, evaluation), task, processes)
 
-    def _construct(self, cfg: Mapping[str, Any]) -> BaseEnv:
+    @functools.cached_property
+    def _gymnasium(self) -> GymnasiumSettings | None:
+        """The settings of an env that the loop takes directly. Those for DI-engine's models need its BaseEnv."""
+        direct = self.cls is GymnasiumEnv and not (self.cfg.get("flatten_obs") or self.cfg.get("rescale_actions"))
+        return GymnasiumSettings.parse(self.cfg, "env") if direct else None
+
+    def _vectorised(self, count: int, evaluation: bool = False) -> VectorEnv:
+        if (settings := self._gymnasium) is not None:
+            return self._built(GymnasiumVectorEnv, settings, count)
+        return self.makers(1, evaluation)[0]().make_twin(count)
+
+    def _built(self, cls: Callable[..., Any], *arguments: Any) -> Any:
         with contextlib.nullcontext() if self.seed is None else PrivateGlobals(self.seed), quiet():
-            return self.cls(EasyDict(cfg))
+            return cls(*arguments)
+
+
+def _play(make: Callable[[], BaseEnv]) -> Player:
+    return BaseEnvPlayer(make())

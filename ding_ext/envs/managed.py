@@ -1,22 +1,25 @@
-"""Any BaseEnvs as a VectorEnv."""
+"""Single envs as a VectorEnv.
+
+Gymnasium's own vector envs cannot leave finished envs out of an evaluation, nor keep the global generators private.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from ding.envs import BaseEnv
 
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.randomness import draw_seed
 from ding_ext.core.trees import Tree, replace_rows, take, tree_map
 from ding_ext.envs.group import EnvGroup, GroupStep
+from ding_ext.envs.players import Player
 from ding_ext.envs.workers import LocalGroup, WorkerGroup
 
 
 class ManagedEnvs(VectorEnv):
     """The envs are shared out among `processes` workers, or with 0 stay in this process."""
 
-    def __init__(self, makers: Sequence[Callable[[], BaseEnv]], task: Task, processes: int) -> None:
+    def __init__(self, makers: Sequence[Callable[[], Player]], task: Task, processes: int) -> None:
         self.task, place = task, WorkerGroup if processes else LocalGroup
         shares = np.array_split(np.arange(task.num_envs), min(max(processes, 1), task.num_envs))
         self._shares = [slice(share[0], share[-1] + 1) for share in shares]
@@ -51,10 +54,10 @@ class ManagedEnvs(VectorEnv):
         obs, self.obs = self.obs, next_obs
         self._returns += reward
         episode = {"return": self._returns.copy()}
-        if figures := [figure for step in steps for figure in step.figures]:
-            self.obs = replace_rows(next_obs, done, _join([step.first_obs for step in steps if step.figures]))
-            for index, figure in zip(np.flatnonzero(done), figures, strict=True):
-                for name, value in figure.items():
+        if metrics := [given for step in steps for given in step.metrics]:
+            self.obs = replace_rows(next_obs, done, _join([step.first_obs for step in steps if step.metrics]))
+            for index, given in zip(np.flatnonzero(done), metrics, strict=True):
+                for name, value in given.items():
                     episode.setdefault(name, np.full(len(done), np.nan))[index] = value
             self._returns[done] = 0
         return Transitions(obs, actions, reward, next_obs, discount, done, episode)

@@ -64,7 +64,6 @@ class AdditiveNoise(ContinuousExploration):
 
     parameters_class: ClassVar[type[ExplorationParameters]] = AdditiveNoiseParameters
     saved: ClassVar[tuple[str, ...]] = ("_noise_parts",)
-    added_later = ("_noise_parts",)
     params: AdditiveNoiseParameters
     _noise_parts = np.zeros((0, 0))  # [timescales, B, *shape]
 

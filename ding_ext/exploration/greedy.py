@@ -85,7 +85,6 @@ class EGreedy(EpsilonMixture):
     parameters_class = EGreedyParameters
     needs = Needs.VALUES | Needs.MEAN
     saved = ("_inner", "_held", "_steps_left")
-    added_later = ("_held", "_steps_left")
     params: EGreedyParameters
 
     def __init__(self, *args: Any, **settings: Any) -> None:

@@ -3,10 +3,10 @@
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object
 from ding_ext.policies.base import Policy, PolicySettings
-from ding_ext.policies.learner import Learner
+from ding_ext.policies.learner import Learner, TransitionLearner
+from ding_ext.policies.parts.transitions import ReturnSettings
 from ding_ext.policies.random import RandomPolicy
 from ding_ext.policies.settings import LearnerSettings
-from ding_ext.policies.transition_learner import ReturnSettings, TransitionLearner
 
 POLICIES = {
     "random": "ding_ext.policies.random:RandomPolicy",

@@ -1,16 +1,15 @@
 """The interface between a policy and the loop."""
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.settings import Fact, Settings
-from ding_ext.core.state import Stateful
-from ding_ext.core.trees import Tree, stack
+from ding_ext.core.state import restore, state_of
+from ding_ext.core.trees import Tree
 from ding_ext.exploration import ExplorationParameters, resolve_exploration
 
 Extras = dict[str, Any]
@@ -28,15 +27,13 @@ class PolicySettings(Settings):
         return None if field is None else resolve_exploration(field.default or "e_greedy")
 
 
-class Policy(Stateful, ABC):
+class Policy(ABC):
     """Acts on batches, whose leaves have the env as their first axis. The defaults suit one that does not learn."""
 
     settings_class: ClassVar[type[PolicySettings]] = PolicySettings
+    saved: ClassVar[tuple[str, ...]] = ()  # the attributes that a resume restores, as in Stateful
+    task: Task
     updates = 0  # gradient steps so far
-
-    def __init_subclass__(cls) -> None:
-        if "compute_actions" in vars(cls):
-            cls.compute_actions = _with_rllib_keywords(cls.compute_actions)  # type: ignore[method-assign]
 
     @classmethod
     def build(cls, task: Task, settings: PolicySettings, seed: int) -> Self:
@@ -86,17 +83,11 @@ class Policy(Stateful, ABC):
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         check_weights(weights, self.get_weights())
 
+    def state_dict(self) -> dict[str, Any]:
+        return state_of(self)
 
-def _with_rllib_keywords(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Lets `compute_actions` take its observations as `obs_batch=`, one list entry for each if need be."""
-
-    @functools.wraps(method)
-    def compute_actions(self: Policy, *args: Any, obs_batch: Tree = None, **options: Any) -> Any:
-        if obs_batch is None:
-            return method(self, *args, **options)
-        return method(self, stack(obs_batch) if isinstance(obs_batch, list) else obs_batch, *args, **options)
-
-    return compute_actions
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore(self, state)
 
 
 def check_weights(given: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> None:

@@ -11,15 +11,16 @@ from torch import Tensor
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import action_mask, has_action_mask
-from ding_ext.core.trees import Tree
+from ding_ext.core.trees import Tree, batch_size
 from ding_ext.exploration import Bootstrapped, Needs, RunPhase
 from ding_ext.policies.base import Extras
-from ding_ext.policies.learner import Batch, finite
+from ding_ext.policies.learner import TransitionLearner
 from ding_ext.policies.losses import legal_only, next_value, pick, squared_error
 from ding_ext.policies.networks import Network
+from ding_ext.policies.parts.inputs import finite
+from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.transitions import ReturnSettings
 from ding_ext.policies.settings import ModelSettings
-from ding_ext.policies.transition_learner import ReturnSettings, TransitionLearner
-from ding_ext.replay.ring import Layout
 
 
 class DQNModelSettings(ModelSettings):
@@ -94,19 +95,17 @@ class DQNPolicy(TransitionLearner):
             values = values.mean(0)
         return legal_only(values, mask).argmax(-1) + int(self.task.action_space.start)
 
-    def replay_layout(self) -> Layout:
+    def own_layout(self) -> dict[str, Any]:
         masks: dict[str, Any] = {"bootstrap_mask": ((self._heads,), bool)} if self._heads else {}
         if self.settings.action_gap and has_action_mask(self.task.observation_space):
             masks["mask"] = (self.task.action_space.n,), bool
-        return {**super().replay_layout(), **masks}
+        return masks
 
-    def replay_columns(self, obs: Tree, action: np.ndarray, next_obs: Tree) -> dict[str, np.ndarray]:
-        columns = super().replay_columns(obs, action, next_obs)
-        if (mask := action_mask(obs)) is not None:
-            columns["mask"] = mask
+    def own_columns(self, obs: Tree) -> dict[str, np.ndarray]:
+        columns = {} if (mask := action_mask(obs)) is None else {"mask": mask}
         if self._heads:
             strategy: Any = self.exploration.params
-            draws = self.rng.random((len(action), self._heads))
+            draws = self.rng.random((batch_size(obs), self._heads))
             columns["bootstrap_mask"] = draws < strategy.bootstrapped_data_sharing_probability
         return columns
 

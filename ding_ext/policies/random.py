@@ -12,7 +12,7 @@ from ding_ext.core.actions import Choices
 from ding_ext.core.errors import ConfigError, NoLegalActionError
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import SlateSpace, action_mask, space_map, to_gym
-from ding_ext.core.trees import Tree, batch_size, leaves
+from ding_ext.core.trees import Tree, batch_size, leaves, stack
 from ding_ext.policies.base import Extras, Policy, PolicySettings
 
 
@@ -48,7 +48,10 @@ class RandomPolicy(Policy):
             task.observation_space, task.action_space, ignore_action_bounds=settings.ignore_action_bounds, seed=seed
         )
 
-    def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Tree, Extras]:
+    def compute_actions(self, obs: Tree = None, state: Tree = None, *, obs_batch: Tree = None) -> tuple[Tree, Extras]:
+        """RLlib calls the observations `obs_batch`, and may list them."""
+        if obs_batch is not None:
+            obs = stack(obs_batch) if isinstance(obs_batch, list) else obs_batch
         if (legal := self._legal(obs)) is not None:
             return self._choices.to_env(np.where(legal, self._rng.random(legal.shape), -1).argmax(2)), {}
         rows = batch_size(obs)

@@ -7,17 +7,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ding_ext.core.actions import ActionScale
 from ding_ext.core.protocols import Task
 from ding_ext.core.settings import Count, Positive
 from ding_ext.core.trees import Tree
 from ding_ext.exploration import ContinuousEntropyParameters, ExplorationSetting, Needs
-from ding_ext.policies.actor_critic import TwinCriticLearner, TwinCriticSettings
 from ding_ext.policies.base import Extras
-from ding_ext.policies.inputs import to_tensor
-from ding_ext.policies.learner import Batch, finite
+from ding_ext.policies.learner import TransitionLearner
 from ding_ext.policies.losses import check_shapes
-from ding_ext.policies.networks import Adam
-from ding_ext.policies.off_policy import OffPolicyLearnSettings
+from ding_ext.policies.parts.critics import BOUNDED, TwinCritics, TwinCriticSettings, in_env_units, is_bounded_box
+from ding_ext.policies.parts.inputs import finite, to_tensor
+from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.replay import OffPolicyLearnSettings
 
 _LOG_STD_RANGE = -5.0, 1.0
 
@@ -53,22 +54,29 @@ def squashed_sample(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tenso
     return raw.tanh(), (constants - log_std - log_slope).sum(1)
 
 
-class SACPolicy(TwinCriticLearner):
+class SACPolicy(TransitionLearner):
     name = "batched_sac"
     settings_class = SACSettings
+    acts_on, accepts = BOUNDED, staticmethod(is_bounded_box)
     offers = Needs.MEAN | Needs.MEAN_AND_STD
     settings: SACSettings
 
     def __init__(self, task: Task, settings: SACSettings, seed: int) -> None:
-        super().__init__(task, settings, seed, actor_outputs=2, squash=False)
+        super().__init__(task, settings, seed)
+        self._scale = scale = ActionScale(task.action_space)
+        self._actor = self.new_network("actor", 2 * scale.size, output_gain=0.1)
+        self._average, self._actor_optimizer = self.new_average(self._actor), self.new_optimizer(self._actor)
+        pair = self.new_network("critics", 1, action_inputs=scale.size, members=2)
+        self._critics = TwinCritics(pair, self.networks, settings.twin_minimum)
         self._temperature = self.add_network("temperature", Temperature(settings.learn.initial_temperature))
-        self._temperature_optimizer = Adam(self._temperature, settings.learn.temperature_learning_rate)
+        self._temperature_optimizer = self.new_optimizer(self._temperature, settings.learn.temperature_learning_rate)
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         """A strategy works in the env's units, so it gets the squashed mean, and half the squashed interval."""
-        features, scale = self.inputs.encode(obs), self.action_scale
+        features, scale = self.inputs.encode(obs), self._scale
+        actor = self._average if self.testing else self._actor
         with torch.no_grad():
-            mean, log_std = map(finite, self._gaussian(self.acting(self.inputs.read(features))))
+            mean, log_std = map(finite, self._gaussian(actor(self.inputs.read(features))))
         output: Tree = scale.to_env(np.tanh(mean))
         if self.exploration.takes_deviation:
             std = np.exp(log_std)
@@ -79,14 +87,16 @@ class SACPolicy(TwinCriticLearner):
         learn, temperature = self.settings.learn, math.exp(self._temperature().item())
         with torch.no_grad():
             next_action, next_log_prob = self._sample(batch["next_obs"])
-            soft_value = self.value_after(batch["next_obs"], next_action) - temperature * next_log_prob
-            target = self.target(batch, soft_value)
-        losses = {"critic_loss": self.update_critics(batch, target)}
+            value_after = self._critics.value_after(batch["next_obs"], next_action)
+            target = self.target(batch, value_after - temperature * next_log_prob)
+        losses = {"critic_loss": self._critics.update(batch, target)}
         self.update_targets(self.updates)
 
         if self.updates % learn.actor_update_freq == 0:
             action, log_prob = self._sample(batch["obs"])
-            actor_loss = self._actor_optimizer.minimize(temperature * log_prob + self.actor_loss(batch, action))
+            actor_loss = self._actor_optimizer.minimize(
+                temperature * log_prob + self._critics.actor_loss(batch, action)
+            )
             entropy = -log_prob.mean().item()
             self._temperature_optimizer.minimize(
                 self._temperature() * (entropy - learn.target_entropy * action.shape[1])
@@ -95,7 +105,7 @@ class SACPolicy(TwinCriticLearner):
         return losses
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        return self.in_env_units(self._gaussian(self._average(obs))[0].tanh())
+        return in_env_units(self._gaussian(self._average(obs))[0].tanh(), self._scale)
 
     def _gaussian(self, output: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log standard deviation before the tanh. The latter starts near 0."""
@@ -105,4 +115,5 @@ class SACPolicy(TwinCriticLearner):
 
     def _sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self._gaussian(self._actor(obs))
-        return squashed_sample(mean, log_std, to_tensor(self.rng.standard_normal(mean.shape, np.float32), self.device))
+        noise = to_tensor(self.rng.standard_normal(mean.shape, np.float32), obs.device)
+        return squashed_sample(mean, log_std, noise)

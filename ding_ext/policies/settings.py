@@ -15,12 +15,15 @@ Beta = Annotated[float, Field(ge=0, lt=1)]
 Widths = Annotated[tuple[Count, ...], Field(max_length=MAX_LAYERS)]
 
 
-class ModelSettings(Settings):
+class MLPSettings(Settings):
     encoder_hidden_size_list: Widths = (64, 64)  # the hidden layers; [] gives a linear model
     activation: Activation = "relu"  # of the hidden layers
     init_scale: Positive = 1.0  # weights start uniform within init_scale / sqrt(fan-in)
     rescale_inputs: bool = True  # bounded observations to [-1, 1]; turn it off for sparse ones
     layer_norm: bool = False  # before each hidden layer's activation
+
+
+class ModelSettings(MLPSettings):
     recurrent: bool = False  # PPO only: the last hidden layer becomes a GRU, which is the policy's memory
     encoder: str | None = None  # module:factory of your own torch module, which the hidden layers follow
     encoder_kwargs: dict[str, Any] = {}  # for that factory, after the observation space
@@ -50,13 +53,21 @@ class CollectSettings(Settings):
     n_sample: Count = 256  # env steps between rounds of updates
 
 
-class LearnerSettings(PolicySettings):
+class NetworkSettings(PolicySettings):
+    """Of any algorithm with networks."""
+
     discount_factor: Annotated[Probability, Search("0.95,0.98,0.99,0.995")] = 0.99  # times the env's own discount
-    normalize_observations: bool = False  # standardises real-valued observations by running statistics
-    relative_goals: bool = False  # with that, the networks read the desired goal less the achieved one
     normalize_rewards: bool = False  # divides rewards by the running spread of discounted returns
-    model: ModelSettings = ModelSettings()
+    model: MLPSettings = MLPSettings()
     learn: LearnSettings = LearnSettings()
     collect: CollectSettings = CollectSettings()
-    curiosity: CuriositySetting | None = None  # a bonus for novel observations
     exploration: ExplorationSetting | None = None  # None: the learner's own choice for the action space
+
+
+class LearnerSettings(NetworkSettings):
+    """Of one that reads observations as rows of numbers."""
+
+    normalize_observations: bool = False  # standardises real-valued observations by running statistics
+    relative_goals: bool = False  # with that, the networks read the desired goal less the achieved one
+    model: ModelSettings = ModelSettings()
+    curiosity: CuriositySetting | None = None  # a bonus for novel observations

@@ -36,7 +36,7 @@ def locate(goal: str | slice, encoder: Encoder, key: str) -> tuple[slice, np.nda
 def unexplained(goal: Goal, step: Transitions) -> np.ndarray:
     """[N] bool: where the goals do not give the reward that the env paid, or end an episode that went on."""
     (achieved, desired), desired_before = goal.read(step.next_obs), goal.read(step.obs)[1]
-    wrong = np.ones(len(achieved), bool)
+    wrong = step.live
     for target in desired_before, desired:  # some envs move their goal in the step that reaches it
         reward, ended = goal.score(achieved, target)
         wrong &= (abs(reward - step.reward) > 1e-4 + 1e-3 * abs(step.reward)) | (np.asarray(ended, bool) & ~step.done)

@@ -43,6 +43,7 @@ class Ring(Stateful):
         # Each env numbers its episodes modulo length + 1: the ring cannot hold more, the open one included.
         self._episodes = np.zeros(num_envs, np.int64)
         self._episode_of = np.zeros(rows, np.int64)
+        self._idle = np.zeros(rows, bool)
         self._first = np.zeros((self.length + 1, num_envs), np.int64)
         self._last = np.zeros((self.length + 1, num_envs), np.int64)
         self._last[0] = _OPEN
@@ -51,12 +52,13 @@ class Ring(Stateful):
     def oldest(self) -> int:
         return max(self.steps - self.length, 0)
 
-    def add(self, values: Mapping[str, Any], done: np.ndarray) -> None:
+    def add(self, values: Mapping[str, Any], done: np.ndarray, idle: np.ndarray | None = None) -> None:
+        """Rows that are `idle` are never sampled."""
         start = self.steps % self.length * self.num_envs
         rows = slice(start, start + self.num_envs)
         for name, column in self.columns.items():
             column[rows] = values[name]
-        self._episode_of[rows] = self._episodes
+        self._episode_of[rows], self._idle[rows] = self._episodes, False if idle is None else idle
         self.steps += 1
         if done.any():
             self.end_episodes(np.flatnonzero(done))
@@ -80,7 +82,10 @@ class Ring(Stateful):
         ends = available.cumsum()
         draws = rng.integers(ends[-1], size=count)
         env = ends.searchsorted(draws, side="right")
-        return self.oldest + draws - (ends - available)[env], env
+        step = self.oldest + draws - (ends - available)[env]
+        if self.length > 2 and (idle := self._idle[self.row(step, env)]).any():  # at most every other row is
+            step[idle], env[idle] = self.sample(int(idle.sum()), rng, finished_only)
+        return step, env
 
     def bounds(self, step: np.ndarray, env: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first and the last step of each transition's episode that the ring holds."""
@@ -103,6 +108,6 @@ class Ring(Stateful):
 
     def _written(self) -> dict[str, np.ndarray]:
         """Views of all that is in use, so that a checkpoint is no larger than the ring's content."""
-        by_row = {**self.columns, "episode_of": self._episode_of}
+        by_row = {**self.columns, "episode_of": self._episode_of, "idle": self._idle}
         written = {name: array[: self.steps * self.num_envs] for name, array in by_row.items()}
         return written | {"first": self._first[: self.steps + 1], "last": self._last[: self.steps + 1]}

@@ -1,6 +1,6 @@
 """Replay of n-step transitions, relabelled in hindsight as they are sampled."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,12 @@ class Replay(Stateful):
 
     A sampled batch has `reward`, the discounted sum over up to `nstep` steps of one episode, and `discount`, the
     factor of the value after them. Columns named next_* come from the last of those steps, the rest from the first.
+    `rewards` transforms each step's reward, and its `bonus` if the layout has one.
     With `her.imitation`, the column `imitation` says how much each action is worth copying.
     The first `pixels` columns of `obs` and `next_obs` are pictures, which are stored once and as bytes.
     """
 
     saved = ("ring", "_rng", "_next_pictures", "_hindsight")
-    added_later = ("_next_pictures", "_hindsight")
 
     def __init__(
         self,
@@ -40,8 +40,7 @@ class Replay(Stateful):
         *,
         gamma: float,
         nstep: int = 1,
-        reward_shift: float = 0.0,
-        reward_scale: float = 1.0,
+        rewards: Callable[..., np.ndarray] = np.asarray,
         hindsight: Hindsight | None = None,
         pixels: int = 0,
     ) -> None:
@@ -53,21 +52,22 @@ class Replay(Stateful):
             own |= dict.fromkeys(["obs", "next_obs"], ((size - pixels,), dtype)) | {"pictures": ((pixels,), np.uint8)}
         self.ring, self._pixels = Ring(capacity, num_envs, {**layout, **own}), pixels
         self._next_pictures = NextPictures(self.ring.columns["pictures"], num_envs) if pixels else None
-        self._names, self._rng, self._hindsight = list(layout), rng, hindsight
+        self._names, self._rng, self._hindsight = [name for name in layout if name != "bonus"], rng, hindsight
         # Only a finished episode has a last state.
         self._finished_only = hindsight is not None and hindsight.settings.strategy == "final"
-        self._gamma, self._nstep, self._reward_shift, self._reward_scale = gamma, nstep, reward_shift, reward_scale
+        self._gamma, self._nstep, self._rewards = gamma, nstep, rewards
 
     def add(self, step: Transitions, columns: Mapping[str, np.ndarray]) -> None:
         values = {**columns, "reward": step.reward, "discount": step.discount}
         if self._hindsight is not None:
             values["achieved"], values["goalless_discount"] = self._hindsight.watch(step)
         if self._next_pictures is None:
-            self.ring.add(values, step.done)
+            self.ring.add(values, step.done, step.idle)
         else:
             next_pictures = self._split_pictures(values)
-            self.ring.add(values, step.done)
-            self._next_pictures.add(self._rows_of(self.ring.steps - 1), next_pictures)
+            self.ring.add(values, step.done, step.idle)
+            rows = self.ring.row(np.array(self.ring.steps - 1), np.arange(self.ring.num_envs))
+            self._next_pictures.add(rows, next_pictures)
 
     def end_episodes(self) -> None:
         """Cuts every open episode here, as a time limit would."""
@@ -122,22 +122,10 @@ class Replay(Stateful):
                 weight = hindsight.settings.imitation * (1 - hindsight.moved_share)
                 batch["imitation"][chosen] = weight * self._unmet(hindsight, step[chosen], env[chosen], goals)
 
-        inside = window <= last[:, None]
-        reward = (reward + self._reward_shift) * self._reward_scale
-        if "bonus" in batch:  # apart from the reward, which hindsight replaces and the learner scales
-            bonus = ring.get("bonus", rows) * self._reward_scale
-            batch["bonus"] = nstep_return(bonus, self._gamma * discount, inside)[0]
+        bonus = [ring.get("bonus", rows)] if "bonus" in ring.columns else []  # which hindsight leaves as it is
+        reward, inside = self._rewards(reward, *bonus), window <= last[:, None]
         batch["reward"], batch["discount"] = nstep_return(reward, self._gamma * discount, inside)
         return batch
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Takes format 1 too, which had another name for DQN's mask, and held whole observations twice."""
-        arrays = {"bootstrap_mask" if name == "weight" else name: x for name, x in state["ring"]["arrays"].items()}
-        old_next_pictures = self._split_pictures(arrays) if self._pixels and "pictures" not in arrays else None
-        super().load_state_dict(state | {"ring": state["ring"] | {"arrays": arrays}})
-        if self._next_pictures is not None and old_next_pictures is not None:
-            for rows in map(self._rows_of, range(self.ring.oldest, self.ring.steps)):
-                self._next_pictures.add(rows, old_next_pictures[rows])
 
     def _draw_goals(self, hindsight: Hindsight, step: np.ndarray, env: np.ndarray) -> tuple[np.ndarray, ...]:
         """A new goal for each transition. With more `candidates`, others may take their places.
@@ -167,9 +155,6 @@ class Replay(Stateful):
         values["pictures"], values["obs"] = np.split(values["obs"], [self._pixels], axis=1)
         next_pictures, values["next_obs"] = np.split(values["next_obs"], [self._pixels], axis=1)
         return next_pictures
-
-    def _rows_of(self, step: int) -> np.ndarray:
-        return self.ring.row(np.array(step), np.arange(self.ring.num_envs))
 
 
 def nstep_return(reward: np.ndarray, discount: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

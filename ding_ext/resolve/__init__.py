@@ -14,6 +14,7 @@ from ding_ext.resolve.env_names import as_name
 from ding_ext.resolve.experiment import Experiment
 from ding_ext.resolve.overriding import AUTO, apply_overrides, as_changes, expand_env_names, take_policy_changes
 from ding_ext.resolve.pipelines import di_engine_experiment, has_hindsight
+from ding_ext.runs.migrate import upgrade_config
 from ding_ext.settings.loading import Source, load_config
 from ding_ext.settings.modules import find_modules
 from ding_ext.settings.overrides import get
@@ -24,9 +25,7 @@ __all__ = ["Experiment", "resolve"]
 
 def resolve(source: Source, overrides: Mapping[str, Any] | None = None) -> Experiment:
     tree, changes = load_config(source), as_changes(overrides or {})
-    _keep_format_1_meaning(tree)
-    if get(tree, "env.type") == "ding_ext.logs:LogSpaces":
-        tree["env"]["type"] = "ding_ext.recommenders.logs:LogSpaces"
+    upgrade_config(tree)
     if callable(tree.get("env")):
         tree["env"] = as_name(tree["env"])
     beside = [] if isinstance(source, Mapping) else [Path(source).expanduser().resolve().parent]
@@ -58,15 +57,3 @@ def _experiment(tree: dict[str, Any], changes: dict[str, Any]) -> Experiment:
         if get(tree, key):
             raise ConfigError(f"{key} works with our learners and your own, not in DI-engine's pipelines.")
     return di_engine_experiment(tree, overridden)
-
-
-def _keep_format_1_meaning(tree: dict[str, Any]) -> None:
-    """Such a config.yaml spells out every setting of its time. Its weights know neither masks in `info` nor a limit."""
-    if (
-        {"module_path", "checkpoint_seconds"} <= tree.keys()
-        and "eval_share" not in tree
-        and isinstance(tree.get("env"), dict)
-    ):
-        tree["env"].setdefault("largest_bound", None)
-        if tree["env"].get("type") == "gymnasium":
-            tree["env"].setdefault("info_mask", False)

@@ -45,9 +45,8 @@ def run_and_envs(tree: dict[str, Any], overridden: dict[str, bool]) -> tuple[Run
     settings = RunSettings.parse(tree | {"env": keep_only(tree["env"], EnvSection.model_fields)})
     if (manager := settings.env_manager.type) not in _MANAGERS:
         raise ConfigError(f"env_manager.type={manager} is not available here. {suggest(manager, _MANAGERS)}")
-    envs = env_factory(tree["env"], settings)
-    if envs.cfg.get("info_mask", False) is None:
-        envs = dataclasses.replace(envs, cfg={**envs.cfg, "info_mask": True})
+    masks = {"info_mask": not tree["env"].get("flatten_obs")} if settings.env.type == "gymnasium" else {}
+    envs = env_factory(masks | tree["env"], settings)
     check_foreign_keys(envs, overridden)
     if envs.cfg.get("flatten_obs"):
         whole = dataclasses.replace(envs, cfg=_unflattened(dict(envs.cfg)))

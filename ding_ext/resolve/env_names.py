@@ -8,7 +8,7 @@ from ding.utils import ENV_REGISTRY
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object, name_of
-from ding_ext.envs.gymnasium_loading import is_registered
+from ding_ext.envs.gymnasium.loading import is_registered
 
 
 def env_section(env: Any) -> dict[str, Any]:

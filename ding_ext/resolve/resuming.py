@@ -1,6 +1,5 @@
 """What a resumed run takes from its folder, and the checks that it is still the same run."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,20 +7,18 @@ import numpy as np
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.settings import Fact, keys_with
-from ding_ext.policies import Policy
 from ding_ext.resolve import Experiment, resolve
-from ding_ext.runs.checkpoints import load_checkpoint
 from ding_ext.runs.folder import RunFolder
-from ding_ext.runs.weights import config_of
+from ding_ext.runs.migrate import upgrade_snapshot
 from ding_ext.settings import text
-from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import differences
 from ding_ext.settings.run import check_budget, check_resumable
 from ding_ext.training.evaluation import Evaluator
+from ding_ext.training.loop import Trainer
 
 
-def read_progress(folder: RunFolder, experiment: Experiment) -> tuple[dict[str, Any] | None, dict[str, Any]]:
-    """The trainer's snapshot and the supervisor's history. A run that died before its first save starts again."""
+def read_progress(folder: RunFolder, experiment: Experiment) -> dict[str, Any]:
+    """last.pt, with best.pt under `best`. Empty for a run that died before its first save, which starts again."""
     if experiment.uses_di_engine:
         raise ConfigError(
             "A DI-engine policy cannot --resume, as its pipeline saves neither replay nor generators. "
@@ -29,25 +26,27 @@ def read_progress(folder: RunFolder, experiment: Experiment) -> tuple[dict[str, 
         )
     status = (folder.read_result() or {}).get("status")  # refuses a newer format
     if not folder.last.exists():
-        _check_same_run(read_tree(folder.config), experiment)
+        _check_same_run(folder.read_config(), experiment)
         if folder.best.exists() or status not in (None, "failed"):
             remedy = f" A new run can start from its weights: init_from={folder.best}" if folder.best.exists() else ""
             raise RunError(f"{folder.last} is missing, so this run cannot go on. Nothing was changed.{remedy}")
-        return None, {}
-    last = load_checkpoint(folder.last)
-    _check_same_run(config_of(last, folder), experiment)
+        return {}
+    last = folder.read_checkpoint(folder.last)
+    _check_same_run(text.parse(last["config"], "last.pt"), experiment)
     check_budget(experiment.config, last["env_steps"])
     try:
-        best = load_checkpoint(folder.best) if folder.best.exists() else None
+        best = folder.read_checkpoint(folder.best) if folder.best.exists() else None
     except RunError as error:
         raise RunError(f"{error} Delete it to go on from last.pt.") from error
-    if best is not None:
-        best["config"] = text.dump(config_of(best, folder))
-    return last.pop("trainer"), last | {"best": best}
+    return last | {"best": best}
 
 
-def restore_weights(policy: Policy, weights: Mapping[str, np.ndarray]) -> None:
-    """For a user's policy whose `saved` does not name its weights. The others have them back already."""
+def restore_trainer(trainer: Trainer, last: dict[str, Any]) -> None:
+    """Takes the snapshot, which is as large as the replay, out of `last`."""
+    policy, weights = trainer.policy, last["weights"]
+    trainer.start(upgrade_snapshot(last, trainer.snapshot(envs_intact=False) or {}, policy))
+    del last["trainer"]
+    # A user's policy may not name its weights in `saved`. The others have them back already.
     present = policy.get_weights()
     if not all(np.array_equal(present.get(name, ()), array) for name, array in weights.items()):
         policy.set_weights(weights)

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ding_ext.core.errors import RunError
+from ding_ext.settings.run import FORMAT
 
-FORMAT = 2  # of the run folder; stored in result.json and in checkpoints
 
-
-def check_format(number: object, path: Path) -> None:
+def check_format(number: object, path: Path | str) -> None:
     if not isinstance(number, int):
         raise RunError(f"{path} was not written by ding_ext: it has no format number.")
     if number > FORMAT:

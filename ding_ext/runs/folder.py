@@ -14,6 +14,8 @@ from filelock import FileLock, Timeout
 
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.runs.files import FORMAT, check_format, write_text
+from ding_ext.runs.migrate import upgrade_checkpoint, upgrade_config
+from ding_ext.settings.loading import read_tree
 
 _PACKAGES = "ding_ext", "di-engine", "torch", "numpy", "gym", "gymnasium", "recsim", "dm-control", "bsuite"
 _CURVE_KEYS = {"env_steps", "train_seconds", "eval_return_mean"}
@@ -54,6 +56,14 @@ class RunFolder:
                 raise ConfigError(f"{self.path} already holds a run. Add --resume, or choose another folder.")
             if self.path.exists() and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
                 raise ConfigError(f"{self.path} is not empty. Choose a new folder for the run.")
+
+    def read_config(self) -> dict[str, Any]:
+        return upgrade_config(read_tree(self.config), self.config)
+
+    def read_checkpoint(self, path: Path) -> dict[str, Any]:
+        from ding_ext.runs.checkpoints import load_checkpoint  # a report has no need of torch
+
+        return upgrade_checkpoint(load_checkpoint(path), self.config)
 
     def read_result(self) -> dict[str, Any] | None:
         """None while the run is going, or if it was killed."""

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.runs.checkpoints import load_checkpoint
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings import text
-from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import flatten
 
 # A change of these can leave every shape as it was, and still give the weights another meaning.
@@ -20,7 +18,7 @@ _HARMLESS, _ENCODER = "policy.model.init_scale", "policy.model.encoder"
 
 class StoredWeights(NamedTuple):
     arrays: dict[str, np.ndarray]
-    config: dict[str, Any]  # empty for a format 1 checkpoint that has left its folder
+    config: dict[str, Any]
 
     def check_meaning(self, config: Mapping[str, Any]) -> None:
         """Raises a ValueError if `config` would read the weights in another way than they were trained."""
@@ -49,12 +47,5 @@ def read_weights(run: str | Path) -> StoredWeights:
     folder, path = locate(run)
     if not path.exists():
         raise ConfigError(f"{path} does not exist. The run may have stopped before its first save.")
-    checkpoint = load_checkpoint(path)
-    return StoredWeights(checkpoint["weights"], config_of(checkpoint, RunFolder(folder)))
-
-
-def config_of(checkpoint: Mapping[str, Any], folder: RunFolder) -> dict[str, Any]:
-    """The config as it was at the save. Format 1 kept it only in config.yaml."""
-    if "config" in checkpoint:
-        return text.parse(checkpoint["config"], "a checkpoint's config")
-    return read_tree(folder.config) if folder.config.is_file() else {}
+    checkpoint = RunFolder(folder).read_checkpoint(path)
+    return StoredWeights(checkpoint["weights"], text.parse(checkpoint["config"], str(path)))

@@ -15,6 +15,7 @@ from ding_ext.settings.overrides import assign, differences
 
 EnvCount = Annotated[int, Field(ge=1, le=16_384)]
 MAX_EPISODES = 1_000_000
+FORMAT = 3  # of the run folder; stored in config.yaml, result.json and checkpoints
 
 
 T = TypeVar("T")
@@ -74,6 +75,7 @@ class ManagerSection(Settings):
 
 class RunSettings(Settings):
     section = ""
+    format: Incidental[int] = FORMAT  # of the run folder that this config comes from
     exp_name: Incidental[str] = "run"  # names the run's folder; by default the config file's name
     seed: Annotated[int, Field(ge=0, lt=2**31), Fact.INCIDENTAL] = 0  # every generator is derived from it
     max_env_step: Resumable[Count] = 1_000_000  # the budget, rounded up to a whole step of all envs

@@ -80,13 +80,6 @@ class EpisodeEvaluator:
         return step.episode | {"success": self._goal.is_met(step.next_obs)}
 
 
-def evaluate_policy(
-    policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int, poll: Callable[[], None] = lambda: None
-) -> Figures:
-    """The mean return, its standard error, and the mean of each of the env's own figures."""
-    return EpisodeEvaluator(envs, episodes, max_steps).measure(policy, seed, poll)
-
-
 def _summary(episodes: dict[str, np.ndarray]) -> Figures:
     returns = episodes.pop("return")
     summary = {

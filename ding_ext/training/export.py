@@ -33,7 +33,7 @@ class GreedyPolicy(nn.Module):
         super().__init__()
         self._learner = learner
         self.paths = [path for path, _ in leaf_spaces(learner.task.observation_space)]
-        holders = learner.weight_holders.values()
+        holders = learner.networks.weights.values()
         self.networks = nn.ModuleList(holder.module for holder in holders if isinstance(holder, Network))
 
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
@@ -54,7 +54,7 @@ def export_policy(policy: Policy, make_envs: Callable[[int], VectorEnv], path: P
         raise ConfigError(f"{name} cannot be exported: it has no greedy_action, which would choose in torch alone.")
     import_extra("onnx", "onnx")
     runtime = import_extra("onnxruntime", "onnx")
-    policy, module = policy.without_evaluation_noise(), GreedyPolicy(policy)
+    policy, module = policy.for_evaluation(0, noise=False), GreedyPolicy(policy)
     with contextlib.closing(make_envs(_CHECK_ENVS)) as envs:
         checked_reset(envs, 0)
         memory = policy.compute_actions(envs.obs)[1].get("state")

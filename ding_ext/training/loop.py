@@ -49,7 +49,7 @@ class ReturnTally(Stateful):
     def add(self, step: Transitions) -> None:
         self.running += step.reward
         if step.done.any():
-            returns = step.episode.get("return", self.running)[step.done]
+            returns = step.episode.get("return", self.running)[step.done & step.live]
             known = np.isfinite(returns)
             self._total, self._count = self._total + float(returns[known].sum()), self._count + int(known.sum())
             self.running[step.done] = 0
@@ -88,11 +88,8 @@ class Loop:
         if saved is None:
             return
         self.policy.load_state_dict(saved["policy"])
-        if "returns" in saved:
-            self._returns.load_state_dict(saved["returns"])
-            self._globals.load_state_dict(saved["globals"])
-        else:  # format 1 did not count what the open episodes had earned
-            self._returns.running[:] = np.nan
+        self._returns.load_state_dict(saved["returns"])
+        self._globals.load_state_dict(saved["globals"])
         if saved["envs"]:
             self.envs.load_state_dict(saved["envs"])
             self._memory = saved["memory"]

@@ -1,4 +1,4 @@
-"""Filming one episode."""
+"""A video of one episode."""
 
 import contextlib
 import itertools
@@ -7,30 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ding.envs import BaseEnv
-from gym import spaces
 
 from ding_ext.core.errors import ConfigError, EnvError, describe
 from ding_ext.core.imports import quiet
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import stack, take
-from ding_ext.envs.group import Player
+from ding_ext.envs.players import Player
 from ding_ext.policies import Policy
 from ding_ext.runs.files import naming_write_errors
 
 MAX_FRAMES = 10_000
 
 
-def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, max_steps: int, path: Path) -> None:
-    """`space` is the env's observation space."""
+def record_video(policy: Policy, player: Player, seed: int, max_steps: int, path: Path) -> None:
     import imageio.v2 as imageio
 
     if path.suffix.lower() not in (".mp4", ".gif"):
         raise ConfigError(f"--video {path} must end in .mp4 or .gif.")
     with PrivateGlobals(seed), quiet():
-        frames = _frames(policy, env, space, seed)
+        frames = _frames(policy, player, seed)
         first = next(frames)  # before the file is opened, so that an env that cannot render costs no old video
-        fps = env.metadata.get("render_fps") or 30
+        fps = player.env.metadata.get("render_fps") or 30
         # Players slow a GIF down if its frames are shorter than 20 ms.
         options = {"duration": max(1000 / fps, 20), "loop": 0} if path.suffix.lower() == ".gif" else {"fps": fps}
         with naming_write_errors(path):
@@ -40,23 +37,22 @@ def record_video(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int, m
                     writer.append_data(frame)
 
 
-def _frames(policy: Policy, env: BaseEnv, space: spaces.Space, seed: int) -> Iterator[np.ndarray]:
-    player = Player(env, space)
+def _frames(policy: Policy, player: Player, seed: int) -> Iterator[np.ndarray]:
     frame: Any = None
     with _naming_env_errors(), contextlib.suppress(NotImplementedError):
-        getattr(env, "enable_render", lambda: None)()
+        player.enable_render()
         player.seed(seed)
-        obs, frame = player.reset(), _picture(env)
+        obs, frame = player.reset(), _picture(player.env)
     if np.ndim(frame) != 3:
-        raise ConfigError(f"--video needs an env that renders pictures, and {type(env).__name__} does not.")
+        raise ConfigError(f"--video needs an env that renders pictures, and {type(player.env).__name__} does not.")
     yield np.asarray(frame)
     memory, done = None, False
     while not done:
         actions, extras = policy.compute_actions(stack([obs]), memory)
         memory = extras.get("state")
         with _naming_env_errors():
-            obs, _, done, _ = player.step(take(actions, 0))
-            frame = _picture(env)
+            obs, _, _, done, _ = player.step(take(actions, 0))
+            frame = _picture(player.env)
         yield np.asarray(frame)
 
 
@@ -68,10 +64,10 @@ def _naming_env_errors() -> Iterator[None]:
     except ConfigError:
         raise
     except (Exception, SystemExit) as error:
-        raise EnvError(f"The env failed while it was filmed. {describe(error)}") from error
+        raise EnvError(f"The env failed during the video. {describe(error)}") from error
 
 
-def _picture(env: BaseEnv) -> Any:
+def _picture(env: Any) -> Any:
     try:
         return env.render("rgb_array")
     except TypeError:  # Gymnasium's style, with no mode. gym wraps the method, which hides its signature

@@ -1,4 +1,4 @@
-"""Both directions of the edge to an env."""
+"""Both directions between the loop and an env."""
 
 import contextlib
 import random
@@ -150,7 +150,7 @@ def test_a_users_class_wins_over_a_registered_env_of_its_name():
 
 def test_a_format_1_config_keeps_its_meaning():
     config = resolve(toy_config({"type": "gymnasium", "env_id": "Taxi-v4"}, {"type": "random"}, 1)).config
-    del config["eval_share"], config["env"]["info_mask"]
+    del config["format"], config["eval_share"], config["env"]["info_mask"]
     assert resolve(config).task.observation_space == gym_spaces.Discrete(500)
 
 
@@ -194,10 +194,8 @@ def test_a_mask_in_info_is_obeyed(learner):
 
     config = config_of(lambda: Picky(info=lambda env: {"action_mask": np.arange(2) == env.steps % 2}))
     ding_ext.train(config | {"policy": {"type": learner} | ({} if learner == "random" else SMALL)}, output_dir="r")
-    warned = contextlib.nullcontext() if learner == "random" else pytest.warns(Notice, match="action mask")
-    with warned:
-        actions = ding_ext.load_policy("r").compute_actions(np.array([1]))[0]
-    assert actions.shape == (1,)  # the env's own observation will do
+    obs = {"observation": np.array([1, 1]), "action_mask": np.array([[0, 1], [1, 0]])}
+    assert ding_ext.load_policy("r").compute_actions(obs)[0].tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from ding_ext import make_env
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.trees import leaves, take
 from ding_ext.envs.factory import EnvFactory, our_envs
+from ding_ext.envs.gymnasium.loading import GymnasiumSettings
+from ding_ext.envs.gymnasium.vector import GymnasiumVectorEnv
 from ding_ext.settings.run import task_names
 from tests import toys
 
@@ -130,22 +132,23 @@ def test_rescaled_actions_span_the_real_bounds():
     assert env.step(np.float32([1, -0.5])).obs["observation"] - before == pytest.approx([0.25, -0.125])
 
 
-def test_cartpoles_twin_matches_gymnasiums_plain_env_across_restarts():
-    twin, plain = make_env("gymnasium", env_id="CartPole-v1").make_twin(2), gymnasium.make("CartPole-v1")
-    twin.reset(0)
+def test_vectorised_cartpole_matches_the_plain_env_across_restarts():
+    vector, plain = GymnasiumVectorEnv(GymnasiumSettings(env_id="CartPole-v1"), 2), gymnasium.make("CartPole-v1")
+    vector.reset(0)
     endings, fresh = [], True
     for _ in range(1200):
         if fresh:
-            assert abs(twin.obs[0]).max() <= 0.05
+            assert abs(vector.obs[0]).max() <= 0.05
             plain.reset()
-        plain.unwrapped.state = twin.obs[0].astype(float)
+        plain.unwrapped.state = vector.obs[0].astype(float)
         balancing = len(endings) % 2  # every other episode lasts until the time limit
-        actions = (twin.obs @ [0.1, 0.3, 3, 1] > 0) * balancing
-        step, (obs, reward, terminated, truncated, _) = twin.step(actions), plain.step(actions[0])
+        actions = (vector.obs @ [0.1, 0.3, 3, 1] > 0) * balancing
+        step, (obs, reward, terminated, truncated, _) = vector.step(actions), plain.step(actions[0])
         np.testing.assert_allclose(step.next_obs[0], obs, atol=1e-5)
         assert (step.reward[0], step.discount[0], step.done[0]) == (reward, not terminated, terminated or truncated)
         if fresh := step.done[0]:
             endings.append(truncated)
+            assert vector.step(actions).idle[0]
     assert endings[:4] == [False, True, False, True]
 
 

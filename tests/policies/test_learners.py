@@ -31,7 +31,7 @@ def test_values_bootstrap_through_a_time_limit_and_honour_the_discount(learner, 
     ding_ext.train(
         toy_config(env, {"type": learner, "discount_factor": 0.5, "learn": learn, **FAST}, 400), output_dir="r"
     )
-    critic = list(ding_ext.load_policy("r").weight_holders.values())[-1]
+    critic = list(ding_ext.load_policy("r").networks.weights.values())[-1]
     action = torch.zeros(1, 1) if learner == "batched_td3" else None
     assert critic(torch.zeros(1, 2), action).max().item() == pytest.approx(value, abs=0.08)
 
@@ -83,7 +83,7 @@ def linear_twins(cls, slope=0, **settings):
     policy = cls(task, cls.settings_class(model={"encoder_hidden_size_list": []}, discount_factor=0.5, **settings), 0)
     policy.set_weights({name: array * ("temperature" in name) for name, array in policy.get_weights().items()})
     weight = np.tile([[0.0], [slope]], (2, 1, 1))
-    policy._critics_target.load_state_dict({"0.weight": weight, "0.bias": np.array([[[4.0]], [[10.0]]])})
+    policy._critics.target.load_state_dict({"0.weight": weight, "0.bias": np.array([[[4.0]], [[10.0]]])})
     return policy
 
 
@@ -123,9 +123,9 @@ def test_imitation_pulls_the_actor_to_the_actions_that_it_weighs(cls):
 def test_td3_delays_the_actor_and_the_targets():
     policy, moves = linear_twins(TD3Policy, learn={"actor_update_freq": 3}), []
     for _ in range(6):
-        before = policy._critics_target.flat.clone()
+        before = policy._critics.target.flat.clone()
         losses = policy.learn_on_batch(box_batch())
-        moves.append(("actor_loss" in losses, not torch.equal(before, policy._critics_target.flat)))
+        moves.append(("actor_loss" in losses, not torch.equal(before, policy._critics.target.flat)))
     assert moves == [(False, False), (False, False), (True, True)] * 2
 
 

@@ -6,9 +6,10 @@ from scipy import stats
 from torch import tensor
 
 from ding_ext.policies import losses
-from ding_ext.policies.distributions import ClippedGaussian, RoundedGaussian, Softmax
-from ding_ext.policies.normalization import ObservationNormalizer, ReturnNormalizer
-from ding_ext.policies.ppo import gae
+from ding_ext.policies.parts.distributions import ClippedGaussian, RoundedGaussian, Softmax
+from ding_ext.policies.parts.normalization import ObservationNormalizer
+from ding_ext.policies.parts.rewards import ReturnSpread
+from ding_ext.policies.parts.rollouts import gae
 from ding_ext.policies.sac import squashed_sample
 
 
@@ -90,18 +91,18 @@ def test_the_squashed_density_matches_torchs():
 
 @pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
 def test_normalisation_removes_units_and_spares_the_other_columns(unit):
-    observations, returns = ObservationNormalizer(np.array([0, 1]), 3, torch.device("cpu")), ReturnNormalizer()
+    observations, returns = ObservationNormalizer(np.array([0, 1]), 3), ReturnSpread()
     for value in 3, 7:  # a mean of 5 and a deviation of 2, then a constant, then a pixel
         observations.add(np.float32([[value * unit, unit, 255]]))
         returns.add(np.array([value * unit]))
     rows = tensor([[9 * unit, unit, 255], [999 * unit, unit, 0]]).float()
     np.testing.assert_allclose(observations(rows), [[2, 0, 255], [10, 0, 0]], atol=1e-4)
-    assert returns.factor * unit == pytest.approx(1 / 2)
+    assert returns.value == pytest.approx(2 * unit)
 
 
 def test_a_rare_reward_is_scaled_by_its_size():
-    returns = ReturnNormalizer()
+    returns = ReturnSpread()
     returns.add(np.zeros(9999))
-    assert returns.factor == 1
+    assert returns.value == 1
     returns.add(np.array([5.0]))
-    assert returns.factor == 10 / 5
+    assert returns.value == 5 / 10

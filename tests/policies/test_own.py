@@ -115,7 +115,7 @@ def learner_with(part):
 
 
 def test_no_network_of_a_learner_is_left_out_of_its_weights():
-    with pytest.raises(ConfigError, match="two sets of weights named 'q'"):
+    with pytest.raises(ConfigError, match="Two sets of weights are named 'q'"):
         learner_with(lambda self: self.new_network("q", 1))
     with pytest.raises(ConfigError, match="Own.part is a module that would not be saved"):
         learner_with(lambda self: torch.nn.Linear(1, 1))

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import ding_ext
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.recommenders.slateq.features import SlateFeatures, Standardizer
+from ding_ext.policies.parts.normalization import RunningMoments
+from ding_ext.recommenders.slateq.features import SlateFeatures
 from ding_ext.recommenders.slateq.selection import (
     SELECTIONS,
     document_scores,
@@ -64,8 +65,8 @@ def test_the_summary_of_responses_determines_the_hidden_budget():
     np.testing.assert_allclose(summary @ fit, budget, atol=0.01)
 
 
-def test_standardizer_matches_numpy():
-    rows, scaler = np.random.default_rng(0).normal(5, 3, (100, 2)), Standardizer(2)
+def test_running_moments_match_numpy():
+    rows, scaler = np.random.default_rng(0).normal(5, 3, (100, 2)), RunningMoments(2)
     for part in np.split(rows, [7, 60]):
         scaler.add(part)
     np.testing.assert_allclose([scaler.mean, scaler.variance], [rows.mean(0), rows.var(0)])
@@ -79,7 +80,7 @@ def test_replay_holds_the_next_state_and_memory_ends_with_the_episode(target):
     loop.run(lambda: loop.env_steps < 16 * 8, None)
     rows = {
         name: array[: 16 * 7].reshape(7, 16, *array.shape[1:])
-        for name, array in loop.policy.replay.ring.columns.items()
+        for name, array in loop.policy.source.replay.ring.columns.items()
     }
     np.testing.assert_array_equal(rows["next_state"][:4], rows["state"][1:5])
     assert rows["state"][:, 0, 20].tolist() == [1, 2, 3, 4, 5, 1, 2]  # the count of steps follows the 20 interests
@@ -152,7 +153,7 @@ def test_the_click_history_sums_the_clicked_documents():
 
 
 def test_replay_agrees_with_the_memory_of_clicks():
-    states = play(auto("long_term_satisfaction", {}), 16 * 6).replay.ring.columns
+    states = play(auto("long_term_satisfaction", {}), 16 * 6).source.replay.ring.columns
     np.testing.assert_array_equal(states["next_state"][: 16 * 4], states["state"][16 : 16 * 5])
     np.testing.assert_array_equal(states["next_state"][:16, -1], states["shown"][:16, 0, 0])
 

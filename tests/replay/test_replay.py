@@ -10,6 +10,7 @@ from scipy import stats
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Goal, Transitions
+from ding_ext.policies.parts.rewards import RewardTransform
 from ding_ext.replay import Hindsight, HindsightSettings, Replay
 
 ENVS, GAMMA = 2, 0.5
@@ -83,7 +84,7 @@ def test_transitions_and_future_goals_are_uniform_at_the_set_rate():
 def test_an_end_at_the_real_goal_is_undone_under_another_goal():
     hindsight = Hindsight(HindsightSettings(strategy="episode", probability=1), GOAL, ENCODER)
     layout = {"obs": ((2,), np.float32), "next_obs": ((2,), np.float32)}
-    replay = Replay(9, 1, layout, np.random.default_rng(0), gamma=GAMMA, reward_shift=-1, hindsight=hindsight)
+    replay = Replay(9, 1, layout, np.random.default_rng(0), gamma=GAMMA, rewards=lambda x: x - 1, hindsight=hindsight)
     for at in 0, 1:  # from 0 to 1 to the real goal, 2
         obs, after, done = np.float32([[at, 2]]), np.float32([[at + 1, 2]]), np.array([at == 1])
         replay.add(Transitions(obs, None, 10.0 * done, after, 1.0 - done, done, {}), {"obs": obs, "next_obs": after})
@@ -167,9 +168,9 @@ def test_more_candidates_favour_goals_that_are_not_yet_met():
     assert (unmet_share(1), unmet_share(8)) == pytest.approx((0.05, 0.35 + 0.65 * 0.05), abs=0.03)
 
 
-def test_a_bonus_is_scaled_like_the_reward_but_not_shifted():
+def test_a_bonus_joins_the_reward_before_that_is_scaled():
     layout = dict.fromkeys(["obs", "next_obs", "bonus"], ((), np.float32))
-    replay, one = Replay(9, 1, layout, np.random.default_rng(0), gamma=1, reward_shift=1, reward_scale=3), np.ones(1)
+    rewards, one = RewardTransform(1, discount=0.9, shift=1, scale=3, has_bonus=True), np.ones(1)
+    replay = Replay(9, 1, layout, np.random.default_rng(0), gamma=1, rewards=rewards)
     replay.add(Transitions(one, None, one, one, one, one > 0, {}), {"obs": one, "next_obs": one, "bonus": 5 * one})
-    batch = replay.sample(1)
-    assert (batch["reward"].item(), batch["bonus"].item()) == (6, 15)
+    assert replay.sample(1)["reward"].item() == pytest.approx((1 + 1 + (1 - 0.9) * 5) * 3)

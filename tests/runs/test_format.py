@@ -17,7 +17,7 @@ from tests.toys import metrics, same_weights, weights
 RUNS = sorted(Path(__file__).parent.glob("format_*/*"))
 RESUMABLE = [run for run in RUNS if run.name != "di_engine"]
 MORE_STEPS = 64
-OF_OPEN_EPISODES = {"open_returns", "episodes", "first", "last", "done", "pending", "steps_left", "starts"}
+OF_OPEN_EPISODES = {"open_returns", "episodes", "first", "last", "done", "pending", "steps_left", "starts", "noise"}
 
 
 def each_of(runs):
@@ -65,8 +65,12 @@ def test_a_stored_run_loads_whole_and_goes_on(stored):
     for path, value in numbers(before["trainer"]["policy"]):
         if restarted and OF_OPEN_EPISODES & set(path):
             continue  # the envs were not saved, so their open episodes end here
+        if path[0] == "rng" and "pending" in before["trainer"]["policy"]:
+            continue  # SlateQ saved a generator that it never drew from
         if "images" in stored.name and path[-1] in ("obs", "next_obs"):
-            continue  # format 1 held each picture twice. The replay's tests cover that migration
+            value = value[:, 64:]  # format 1 held each picture twice, in the first columns
+        if path[-1] == "reward" and "pending" in before["trainer"]["policy"]:  # SlateQ kept them scaled
+            value /= RunFolder(run).read_config()["policy"]["reward_scale"]
         assert any(value.shape == other.shape and np.allclose(value, other, equal_nan=True) for other in kept), path
 
     loaded = weights(run)

@@ -68,7 +68,7 @@ def test_masks_nesting_and_normalisation_are_in_the_file(env, policy, inputs):
         toy_config({"type": "gymnasium", "n_evaluator_episode": 1, **env}, SMALL | policy, 32), output_dir="r"
     )
     assert set(ding_ext.export("r", "p.onnx")["inputs"]) == inputs
-    greedy = ding_ext.load_policy("r").without_evaluation_noise()
+    greedy = ding_ext.load_policy("r").for_evaluation(0, noise=False)
     made = ding_ext.make_env("gymnasium", **env, info_mask=True)
     made.seed(1)
     obs = stack([made.reset() for _ in range(20)])
@@ -86,7 +86,7 @@ def test_masks_nesting_and_normalisation_are_in_the_file(env, policy, inputs):
     ("config", "overrides", "error", "message"),
     [
         ("bitflip", {"policy.type": "random"}, ConfigError, "RandomPolicy cannot be exported"),
-        ("recsim_slateq", {}, ConfigError, "slateq cannot be exported"),
+        ("recsim_slateq", {}, ConfigError, "SlateQPolicy cannot be exported"),
         ("pendulum_td3", {"policy.model.encoder": "tests.own:Branching"}, RunError, "differs from the real one"),
     ],
 )

@@ -59,7 +59,7 @@ def test_other_envs_restart_and_replay_never_joins_two_episodes():
     resume("r", max_env_step=4 * 14)
     policy = ding_ext.load_policy("r")
     policy.load_state_dict(load_checkpoint(Path("r/ckpt/last.pt"))["trainer"]["policy"])
-    batch = policy.replay.sample(2000)
+    batch = policy.source.replay.sample(2000)
     # The second number of an observation is fixed within an episode, and differs between them.
     np.testing.assert_array_equal(batch["obs"][:, 1], batch["next_obs"][:, 1])
     assert len(set(batch["obs"][:, 1])) == 4 * 4

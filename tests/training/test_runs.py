@@ -21,7 +21,7 @@ def test_the_run_folder():
     folder = Path(result.pop("run_dir"))
     assert json.loads((folder / "result.json").read_text()) == result
     assert (result.format, result.status, result.env_steps, result.versions["di-engine"]) == (
-        2,
+        3,
         "finished",
         400,
         "0.5.3",
@@ -35,7 +35,7 @@ def test_the_run_folder():
         (row["env_steps"], row["eval_return_mean"]) for row in rows
     ]
     assert imageio.imread(folder / "curve.png").shape[:2] == (400, 640)
-    assert torch.load(folder / "ckpt" / "last.pt", weights_only=True)["format"] == 2
+    assert torch.load(folder / "ckpt" / "last.pt", weights_only=True)["format"] == 3
 
 
 def test_the_saved_config_and_seed_fix_the_weights_whatever_is_evaluated(tiny_run):
@@ -132,7 +132,7 @@ def test_video_of_an_env_without_pictures_is_refused(tiny_run):
 def test_a_renderer_that_fails_gives_a_message(monkeypatch):
     ding_ext.train(toy_config({"type": "toy"}, {"type": "random"}, 4), output_dir="r")
     monkeypatch.setattr(ToyEnv, "render", lambda *_: 1 / 0)
-    with pytest.raises(RunError, match="while it was filmed. ZeroDivisionError"):
+    with pytest.raises(RunError, match="during the video. ZeroDivisionError"):
         ding_ext.evaluate("r", video="film.gif")
 
 

@@ -11,7 +11,7 @@ from ding_ext.core.errors import RunError
 from ding_ext.core.settings import Settings
 from ding_ext.core.state import Stateful
 from ding_ext.exploration import ConstantSchedule, Schedule
-from ding_ext.policies.normalization import ObservationNormalizer
+from ding_ext.policies.parts.normalization import ObservationNormalizer
 
 _MEMORY = 20_000  # env steps over which the typical novelty is averaged
 
@@ -35,7 +35,7 @@ class Curiosity(Stateful, ABC):
         self.real = np.zeros(encoder.size, bool)  # the columns that hold real numbers, not one-hots, bits or pixels
         for segment in encoder.segments:
             self.real[segment.columns] = isinstance(segment, Numbers) and segment.space.dtype.kind == "f"
-        self._scale = ObservationNormalizer(np.flatnonzero(self.real), encoder.size, torch.device("cpu"))
+        self._scale = ObservationNormalizer(np.flatnonzero(self.real), encoder.size)
         self.steps, self.typical = 0, 0.0
 
     @abstractmethod

@@ -86,7 +86,7 @@ class Convolution(nn.Module):
     def __init__(self, inputs: int, outputs: int, rng: np.random.Generator) -> None:
         super().__init__()
         self.weight = parameter(rng.standard_normal((outputs, inputs, 3, 3)) * math.sqrt(2 / (9 * inputs)))
-        self.bias = parameter(0 * rng.standard_normal(outputs))  # drawn, so that a seed gives the released weights
+        self.bias = parameter(np.zeros(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.conv2d(x, self.weight, self.bias, stride=2, padding=1).relu_()

@@ -8,7 +8,6 @@ from gym import spaces
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.trees import Tree, stack, tree_map
-from ding_ext.policies.normalization import RunningMoments
 
 SHOWN = "shown"  # an observation may give the documents of the last slate, where that was not the policy's own
 _FADING = 0.8  # what a step leaves of a click in the sum of recent ones
@@ -91,19 +90,3 @@ class SlateFeatures:
         joined = tree_map(lambda *leaves: np.stack(leaves, 1), *documents)
         rows = self._document(tree_map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), joined))
         return rows.reshape(-1, len(documents), self.document_size)
-
-
-class Standardizer(RunningMoments):
-    """Sums over an episode have no bounds to scale by."""
-
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return (rows - self.mean.astype(np.float32)) / np.sqrt(self.variance + 1, dtype=np.float32)
-
-
-class RewardSize(RunningMoments):
-    """The spread of returns would serve too, but it grows through the first episodes, and early values stay wrong."""
-
-    @property
-    def value(self) -> float:
-        """The root mean square, or 1 until there is a reward."""
-        return float(np.sqrt(self.variance[0] + self.mean[0] ** 2)) or 1.0

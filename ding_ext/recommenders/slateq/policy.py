@@ -1,27 +1,32 @@
 """SlateQ (Ie et al. 2019): a slate's value is its items' values, weighted by a learned choice model."""
 
+import copy
 import warnings
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from gym import spaces
 from torch import Tensor
 from torch.nn import functional
 
-from ding_ext.core.errors import ConfigError, Notice
+from ding_ext.core.errors import Notice
 from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.randomness import spawn
 from ding_ext.core.settings import Count, Positive
 from ding_ext.core.spaces import SlateSpace, action_mask, has_action_mask
 from ding_ext.core.trees import Tree
-from ding_ext.policies.base import Extras
-from ding_ext.policies.inputs import to_tensor
-from ding_ext.policies.learner import Batch, Rows, finite
+from ding_ext.exploration import Needs
+from ding_ext.policies.base import Extras, Policy, Weights
 from ding_ext.policies.losses import cross_entropy, pick, squared_error, td_target
 from ding_ext.policies.networks import MLP, Architecture, Network
-from ding_ext.policies.off_policy import OffPolicyLearner, OffPolicySettings
-from ding_ext.recommenders.slateq.features import RewardSize, SlateFeatures, Standardizer
+from ding_ext.policies.parts.inputs import check_batch, finite, to_tensor
+from ding_ext.policies.parts.networks import Batch, Networks
+from ding_ext.policies.parts.normalization import ObservationNormalizer
+from ding_ext.policies.parts.replay import OffPolicySettings, ReplaySource
+from ding_ext.policies.parts.rewards import RewardTransform
+from ding_ext.policies.parts.strategy import for_testing, new_strategy, wrong_actions
+from ding_ext.recommenders.slateq.features import SlateFeatures
 from ding_ext.recommenders.slateq.networks import TwoTowers, scores
 from ding_ext.recommenders.slateq.selection import SELECTIONS, document_scores, slate_value, without_absent
 from ding_ext.replay import check_memory
@@ -45,26 +50,22 @@ class SlateQSettings(OffPolicySettings):
             raise ValueError("click_history adds to history, so history=False needs click_history=False")
 
 
-class SlateQPolicy(OffPolicyLearner):
+class SlateQPolicy(Policy):
     """Two networks read the user's state, and each gives a vector to multiply with a document's features.
 
     One product is the document's gain in value over "no click", and the other its log odds of a click. So the cost is
     linear in the candidates. An observation's `action_mask`, if it has one, says which of them are on offer.
     """
 
-    name = "slateq"
     settings_class = SlateQSettings
-    acts_on = "slates as actions"
-    saved = ("_pending",)
-    settings: SlateQSettings
+    saved = ("networks", "source", "rewards", "exploration", "env_steps", "_pending")
 
     def __init__(self, task: Task, settings: SlateQSettings, seed: int) -> None:
-        if settings.model.encoder or settings.model.grid_codes or settings.normalize_observations:
-            raise ConfigError(
-                "policy.type=slateq reads and standardises the user and the documents itself, so it takes no "
-                "policy.model.encoder, policy.model.grid_codes or policy.normalize_observations."
-            )
-        super().__init__(task, settings, seed)
+        if not isinstance(task.action_space, SlateSpace):
+            raise wrong_actions("slateq", "slates as actions", task.action_space)
+        self.task, self.settings, self.env_steps = task, settings, 0
+        self.exploration = new_strategy("slateq", Needs.VALUES, task.action_space, task, settings, seed)
+        self.networks = networks = Networks(settings, seed)
         features = SlateFeatures(task.observation_space, settings.model.rescale_inputs, settings.click_history)
         self._features = features
         self._select, self._slate_size = SELECTIONS[settings.slate_selection], task.action_space.slate_size
@@ -82,23 +83,32 @@ class SlateQPolicy(OffPolicyLearner):
         }
         if has_action_mask(task.observation_space) and settings.target == "q_learning":
             layout["next_offered"] = (after,), np.bool_
-        self.replay = self.new_replay(layout)
+        sizes: Any = ("returns",) if settings.normalize_rewards else ()
+        sizes += ("rewards",) if settings.standardize_rewards else ()
+        self.rewards = RewardTransform(task.num_envs, settings.discount_factor, 0.0, settings.reward_scale, sizes)
+        options = dict(rng=spawn(seed, "replay"), rewards=self.rewards)
+        self.source = ReplaySource(settings, task.num_envs, self.exploration, layout, **options)
         # Beside the vector, both give its bias, and the first the value of no click.
-        self._q, self._choice = self._new_scorer("q", state_size, 2), self._new_scorer("choice", state_size, 1)
-        self._target = self.new_target(self._q)
-        self._scaler = self.weight_holders["scaler"] = Standardizer(state_size)
-        self._document_scaler = self._reward_size = None
-        if settings.standardize_rewards:
-            self._reward_size = self.weight_holders["reward_size"] = RewardSize(1)
+        self._q, self._choice = (
+            self._new_scorer("q", state_size, 2, seed),
+            self._new_scorer("choice", state_size, 1, seed),
+        )
+        self._target = networks.target(self._q)
+        self._q_optimizer, self._choice_optimizer = networks.optimizer(self._q), networks.optimizer(self._choice)
+        # Sums over an episode have no bounds to scale by.
+        self._scaler = networks.weights["scaler"] = ObservationNormalizer(np.arange(state_size), state_size, None, 1.0)
+        self._document_scaler = None
         if settings.standardize_documents:
-            self._document_scaler = self.weight_holders["document_scaler"] = Standardizer(width)
-        self._q_optimizer, self._choice_optimizer = self.new_optimizer(self._q), self.new_optimizer(self._choice)
+            self._document_scaler = ObservationNormalizer(np.arange(width), width, None, 1.0)
+            networks.weights["document_scaler"] = self._document_scaler
+        networks.weights |= self.rewards.statistics
+        networks.check_use("slateq", {})
         self._pending: dict[str, Array] | None = None  # the last step, until the slate after it is known
         self._cut_episodes: int | None = 0 if settings.discount_factor == 1 else None  # None: no cause for a warning
 
-    @classmethod
-    def accepts(cls, space: spaces.Space) -> bool:
-        return isinstance(space, SlateSpace)
+    @property
+    def updates(self) -> int:  # type: ignore[override]
+        return self.networks.updates
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Array, Extras]:
         summary, offered = self._features.summary(obs, state), action_mask(obs)
@@ -116,28 +126,50 @@ class SlateQPolicy(OffPolicyLearner):
         self._scaler.add(extras["user"])
         if self._document_scaler is not None:
             self._document_scaler.add(np.concatenate(extras["documents"].swapaxes(0, 1)))
-        if self._reward_size is not None:
-            self._reward_size.add(step.reward[:, None])
         self._pending = columns | {"done": step.done}
         self._watch_for_endless_episodes(step)
-        super().observe(step, extras)
+        self.env_steps += len(step.done)
+        self.rewards.observe(step)
+        if step.done.any():
+            self.exploration.reset(step.done)
 
-    def encode_batch(self, batch: Mapping[str, Any]) -> Rows:
+    def update(self) -> None:
+        if batches := self.source.batches(self.env_steps):
+            self.networks.train(self.gradient_step, map(self._on_device, batches), self.env_steps)
+
+    def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
         """Takes the Q-learning target. `batch` may add `state`, the memory that was passed in with `obs`."""
         obs, summary = batch["obs"], self._features.summary(batch["obs"], batch.get("state"))
         rows = self._replay_columns(batch, self._state(obs, summary), self._features.documents(obs), summary)
-        return rows | {"discount": rows["discount"] * self.settings.discount_factor}
+        rows |= {"reward": self.rewards(rows["reward"]), "discount": rows["discount"] * self.settings.discount_factor}
+        check_batch(rows)
+        return self.networks.train(self.gradient_step, [self._on_device(rows)], self.env_steps)
 
     def end_episodes(self) -> None:
         self._store_pending(None)
-        super().end_episodes()
+        self.exploration.reset()
+        self.rewards.end_episodes()
+        self.source.end_episodes()
+
+    def metrics(self) -> dict[str, float]:
+        return self.networks.losses | {"exploration": float(self.exploration.get_control_param())}
+
+    def for_evaluation(self, seed: int) -> Self:
+        view = copy.copy(self)
+        view.exploration = for_testing(self.exploration.params, self.task.action_space, seed)
+        return view
+
+    def get_weights(self) -> Weights:
+        return self.networks.get_weights()
+
+    def set_weights(self, weights: Mapping[str, Array]) -> None:
+        self.networks.set_weights(weights)
 
     def gradient_step(self, batch: Batch) -> dict[str, float]:
-        offered = _array(batch["next_offered"]) != 0 if "next_offered" in batch else None
+        offered = batch["next_offered"].cpu().numpy() != 0 if "next_offered" in batch else None
         weight, gain, no_click = self._assess(self._target, batch["next_state"], batch["next_documents"], offered)
         after = no_click + slate_value(weight, gain, self._select(weight, gain, self._slate_size))
-        reward = batch["reward"] if self._reward_size is None else batch["reward"] / self._reward_size.value
-        target = td_target(reward, batch["discount"], to_tensor(after, self.device))
+        target = td_target(batch["reward"], batch["discount"], to_tensor(after, self.networks.device))
         inputs, clicked = self._standardized(batch["state"], batch["shown"]), batch["clicked"]
 
         # Each row's outcomes are a click on each slot, then no click.
@@ -147,16 +179,19 @@ class SlateQPolicy(OffPolicyLearner):
 
         log_odds = _with_no_click(scores(self._choice, *inputs)[0])
         choice_loss = self._choice_optimizer.minimize(cross_entropy(log_odds, clicked))
-        self.update_targets(self.updates)
+        self.networks.update_targets(self.updates)
         return {"loss": loss, "choice_loss": choice_loss}
 
-    def _new_scorer(self, name: str, state_size: int, more_outputs: int) -> Network:
+    def _new_scorer(self, name: str, state_size: int, more_outputs: int, seed: int) -> Network:
         width, layers = self._features.document_size, self.settings.document_hidden_size_list
+        user = self.networks.mlp(name, width + sum(layers[-1:]) + more_outputs, inputs=state_size)
         if not layers:
-            return self.new_network(name, width + more_outputs, inputs=state_size, encoder=None)
-        user = self.new_mlp(self.spawn(name), width + layers[-1] + more_outputs, inputs=state_size, encoder=None)
+            return self.networks.add(name, user)
         shape = Architecture(width, layers, layers[-1], activation=self.settings.model.activation)
-        return self.add_network(name, TwoTowers(user, MLP(shape, self.spawn(f"{name} of documents"))))
+        return self.networks.add(name, TwoTowers(user, MLP(shape, spawn(seed, f"{name} of documents"))))
+
+    def _on_device(self, rows: Mapping[str, Array]) -> Batch:
+        return {name: to_tensor(array, self.networks.device) for name, array in rows.items()}
 
     def _replay_columns(
         self, step: Mapping[str, Any], state: Array, documents: Array, summary: Array
@@ -170,7 +205,7 @@ class SlateQPolicy(OffPolicyLearner):
             "clicked": self._features.clicked_slot(next_obs),
             "next_state": self._state(next_obs, next_summary),
             "next_documents": self._features.documents(next_obs),
-            "reward": np.ravel(step["reward"]) * np.float32(self.settings.reward_scale),
+            "reward": np.ravel(step["reward"]),
             "discount": np.ravel(step["discount"]),
             **({} if offered is None else {"next_offered": offered}),
         }
@@ -180,9 +215,8 @@ class SlateQPolicy(OffPolicyLearner):
         return np.concatenate([user, summary], 1) if self.settings.history else user
 
     def _standardized(self, state: Array | Tensor, documents: Array | Tensor) -> tuple[Tensor, Tensor]:
-        if self._document_scaler is not None:
-            documents = self._document_scaler(_array(documents))
-        return to_tensor(self._scaler(_array(state)), self.device), to_tensor(documents, self.device)
+        state, documents = (to_tensor(array, self.networks.device).float() for array in (state, documents))
+        return self._scaler(state), documents if self._document_scaler is None else self._document_scaler(documents)
 
     @torch.no_grad()
     def _assess(
@@ -205,7 +239,9 @@ class SlateQPolicy(OffPolicyLearner):
             best = _of_slates(documents, self._select(weight, gain, self._slate_size))
             taken = best if next_shown is None else np.where(columns["done"][:, None, None], best, next_shown)
             columns["next_documents"] = taken
-        self.replay.ring.add(columns, columns["done"])
+        self.source.add(
+            Transitions(None, None, columns["reward"], None, columns["discount"], columns["done"], {}), columns
+        )
 
     def _watch_for_endless_episodes(self, step: Transitions) -> None:
         if self._cut_episodes is None:
@@ -225,10 +261,6 @@ class SlateQPolicy(OffPolicyLearner):
 
 def _of_slates(documents: Array, slates: Array) -> Array:
     return documents[np.arange(len(slates))[:, None], slates]
-
-
-def _array(values: Array | Tensor) -> Array:
-    return values.cpu().numpy() if isinstance(values, Tensor) else values
 
 
 def _with_no_click(by_slot: Tensor) -> Tensor:

@@ -1,18 +1,20 @@
 """From the env's observations to what a learner's networks read."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ding_ext.core.encoding import Encoder, Numbers
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Task
+from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree
 from ding_ext.policies.networks.encoders import ImageEncoder, UserEncoder
-from ding_ext.policies.normalization import ObservationNormalizer
+from ding_ext.policies.parts.normalization import ObservationNormalizer
 from ding_ext.policies.settings import LearnerSettings
 from ding_ext.replay.hindsight import locate
 
@@ -35,7 +37,8 @@ class Inputs:
                 real[segment.columns] = isinstance(segment, Numbers) and (
                     segment.space.dtype.kind == "f" or not verbatim
                 )
-            self.normalizer = ObservationNormalizer(np.flatnonzero(real), self.encoder.size, device, origins)
+            self.normalizer = ObservationNormalizer(np.flatnonzero(real), self.encoder.size, origins)
+        self.statistics: dict[str, Stateful] = {} if self.normalizer is None else {"observations": self.normalizer}
         self._ahead: tuple[Tree, np.ndarray] | None = None
 
     def encode(self, obs: Tree) -> np.ndarray:
@@ -47,6 +50,10 @@ class Inputs:
         self._ahead = next_obs, self.encoder(next_obs)
         return self._ahead[1]
 
+    def observe(self, rows: np.ndarray) -> None:
+        if self.normalizer is not None:
+            self.normalizer.add(rows)
+
     def read(self, rows: np.ndarray | Tensor) -> Tensor:
         """[B, size] float32 on the device, normalised."""
         tensor = to_tensor(rows, self._device).float()
@@ -54,19 +61,27 @@ class Inputs:
             return tensor
         return self.normalizer(tensor.to_dense() if tensor.is_sparse else tensor)  # ONNX has no to_dense
 
+    def batch(self, rows: Mapping[str, Any]) -> dict[str, Tensor]:
+        """An encoded batch on the device, with its observations read."""
+        return {
+            name: self.read(array) if name in ("obs", "next_obs") else to_tensor(array, self._device)
+            for name, array in rows.items()
+        }
+
     def sparse(self, places: np.ndarray, values: np.ndarray, count: int) -> Tensor:
         """`count` rows that are zero but for `values`, whose `places` [2, values] are in reading order."""
         parts = torch.from_numpy(places), torch.from_numpy(values), (count, self.encoder.size)
         with torch.sparse.check_sparse_tensor_invariants(False):  # as an argument, it still draws a warning
             return torch.sparse_coo_tensor(*parts, device=self._device, is_coalesced=True)
 
-    def first_layer(self) -> Callable[[np.random.Generator], ImageEncoder | UserEncoder] | None:
-        """What builds the module, if any, that reads the rows before a network's hidden layers."""
+    def architecture(self) -> dict[str, Any]:
+        """The fields of Architecture that say how a network reads the rows."""
+        first_layer: Callable[[np.random.Generator], ImageEncoder | UserEncoder] | None = None
         if self._model.encoder is not None:
-            return functools.partial(UserEncoder, self._model.encoder, self._model.encoder_kwargs, self.encoder)
-        if self.encoder.images:
-            return functools.partial(ImageEncoder, self.encoder.size, self.encoder.images)
-        return None
+            first_layer = functools.partial(UserEncoder, self._model.encoder, self._model.encoder_kwargs, self.encoder)
+        elif self.encoder.images:
+            first_layer = functools.partial(ImageEncoder, self.encoder.size, self.encoder.images)
+        return {"inputs": self.encoder.size, "encoder": first_layer}
 
 
 def _goal_origins(task: Task, settings: LearnerSettings, encoder: Encoder) -> np.ndarray:
@@ -77,6 +92,23 @@ def _goal_origins(task: Task, settings: LearnerSettings, encoder: Encoder) -> np
     origins = np.arange(encoder.size)
     origins[locate(task.goal.desired, encoder, key)[0]] = origins[locate(task.goal.achieved, encoder, key)[0]]
     return origins
+
+
+def finite(output: Tensor) -> np.ndarray:
+    """A network's output as an array, unless it has diverged."""
+    array = output.cpu().numpy()
+    if not np.isfinite(array).all():
+        raise RunError("The network's output is NaN or infinite. Check the observations, or lower the learning rate.")
+    return array
+
+
+def check_batch(rows: Mapping[str, Any]) -> None:
+    """For one that a caller gave."""
+    for name, array in rows.items():
+        if not np.isfinite(array).all():
+            raise ValueError(f"The batch's {name} holds NaN or infinity. Nothing was learned from it.")
+        if len(array) != len(rows["reward" if "reward" in rows else "obs"]) or not len(array):
+            raise ValueError(f"The batch's {name} has {len(array)} rows, and all need the same number, above 0.")
 
 
 def to_tensor(array: np.ndarray | Tensor, device: torch.device) -> Tensor:

@@ -12,8 +12,8 @@ from ding_ext.core.actions import ActionScale, Choices, is_integer_box
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import ACTION_MASK, has_action_mask
 from ding_ext.exploration import ExplorationPolicy
-from ding_ext.policies.inputs import to_tensor
 from ding_ext.policies.losses import legal_only, pick
+from ding_ext.policies.parts.inputs import to_tensor
 
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 _MOST_CATEGORIES = 32  # an integer Box with more values than this is a quantity, not a choice

@@ -1,0 +1,1 @@
+"""Gymnasium's envs and vector envs: loading them, and their adapters to the loop."""

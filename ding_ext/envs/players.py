@@ -1,0 +1,105 @@
+"""One env as the loop plays it, whichever library it comes from."""
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from ding.envs import BaseEnv
+
+from ding_ext.core.conversion import action_converter, fit, readable_part, success_in
+from ding_ext.core.errors import EnvError
+from ding_ext.core.protocols import Goal, Task
+from ding_ext.core.randomness import draw_seed, reseed_generators
+from ding_ext.core.spaces import to_gym
+from ding_ext.core.trees import Tree
+from ding_ext.envs.base import TRUNCATED, Env
+
+Step = tuple[Tree, float, float, bool, dict[str, Any]]  # the observation, the reward, the discount, done and info
+
+
+class Survey(NamedTuple):
+    """What one instance tells about an env."""
+
+    task: Task
+    left_out: list[str]  # the parts of the observation that no network can read
+    reward_threshold: float | None = None  # the return at which its authors call it solved
+
+
+class Player(ABC):
+    """It gives the env actions as it expects them, and checks and copies its observations."""
+
+    env: Any
+
+    @abstractmethod
+    def survey(self) -> Survey: ...
+
+    @abstractmethod
+    def seed(self, seed: int) -> None:
+        """Starts a reproducible stream of distinct episodes."""
+
+    @abstractmethod
+    def reset(self) -> Tree: ...
+
+    @abstractmethod
+    def step(self, action: Tree) -> Step: ...
+
+    @abstractmethod
+    def episode_metrics(self, info: dict[str, Any]) -> dict[str, float]:
+        """Of the episode that has just ended with this `info`."""
+
+    @abstractmethod
+    def enable_render(self) -> None:
+        """Called before the first reset of an episode for a video."""
+
+
+class BaseEnvPlayer(Player):
+    """An env that is not ours gets a new seed for every episode, since many replay one episode otherwise."""
+
+    def __init__(self, env: BaseEnv) -> None:
+        self.env, self._foreign = env, not isinstance(env, Env)
+        self._convert: Callable[[Tree], Tree] | None = None
+
+    def survey(self) -> Survey:
+        env = self.env
+        if self._foreign:  # many of DI-engine's envs only come alive at the first reset
+            env.seed(0, False)
+            env.reset()
+        observations, left_out = readable_part(env.observation_space)
+        goal, limit = getattr(env, "goal", None), getattr(env, "time_limit", None)
+        goal, limit = goal if isinstance(goal, Goal) else None, limit if isinstance(limit, int) else None
+        task = Task(observations, to_gym(env.action_space), 1, goal, limit)
+        return Survey(task, left_out) if self._foreign else Survey(task, [*env.left_out], env.reward_threshold)
+
+    def seed(self, seed: int) -> None:
+        self._seeds = np.random.default_rng(seed)
+        if not self._foreign:
+            self.env.seed(seed, dynamic_seed=False)
+
+    def reset(self) -> Tree:
+        if not self._foreign:
+            return self.env.reset()
+        reseed_generators([self.env], self._seeds)
+        self.env.seed(draw_seed(self._seeds), dynamic_seed=False)
+        obs = self.env.reset()
+        if self._convert is None:  # DI-engine's Discrete actions have the shape (1,)
+            self._convert = action_converter(self.env.action_space, discrete_shape=(1,))
+            self._space = readable_part(self.env.observation_space)[0]
+        return fit(self._space, obs)
+
+    def step(self, action: Tree) -> Step:
+        obs, reward, done, info = self.env.step(action if self._convert is None else self._convert(action))
+        if np.size(reward) != 1:
+            raise EnvError(f"The env's reward has the shape {np.shape(reward)}, and should be one number.")
+        discount = np.mean(info["discount"]) if "discount" in info else not done or bool(info.get(TRUNCATED))
+        obs = fit(self._space, obs) if self._foreign else obs
+        return obs, np.asarray(reward).item(), float(discount), bool(done), info
+
+    def episode_metrics(self, info: dict[str, Any]) -> dict[str, float]:
+        given = {"success": success_in(info), **info.get("episode_info", {}), "return": info.get("eval_episode_return")}
+        single = {name: np.asarray(value).item() for name, value in given.items() if np.size(value) == 1}
+        return {name: float(value) for name, value in single.items() if isinstance(value, numbers.Real)}
+
+    def enable_render(self) -> None:
+        getattr(self.env, "enable_render", lambda: None)()

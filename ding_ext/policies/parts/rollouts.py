@@ -1,0 +1,69 @@
+"""Rollouts as a source of batches, for an on-policy learner."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ding_ext.core.state import Stateful
+from ding_ext.core.trees import stack
+from ding_ext.replay import check_memory
+
+Rollout = dict[str, np.ndarray]  # [T, N, ...] each
+
+
+class Rollouts(Stateful):
+    saved = ("_steps",)
+
+    def __init__(self, n_sample: int, row_size: int) -> None:
+        check_memory(n_sample * (16 * row_size + 64), "A rollout", f"policy.collect.n_sample={n_sample}")
+        self._n_sample, self._steps = n_sample, list[dict[str, np.ndarray]]()
+
+    def add(self, columns: dict[str, np.ndarray]) -> None:
+        """One step of all envs, with `done` and `live` among its columns."""
+        self._steps.append(columns)
+
+    def take(self) -> Rollout | None:
+        """The rollout, once it is long enough."""
+        if not self._steps or len(self._steps) * len(self._steps[0]["done"]) < self._n_sample:
+            return None
+        rollout, self._steps = stack(self._steps), []
+        return rollout if rollout["live"].any() else None
+
+    def end_episodes(self) -> None:
+        if self._steps:
+            self._steps[-1]["done"] = np.ones_like(self._steps[-1]["done"])
+
+
+def gae(
+    reward: np.ndarray, value: np.ndarray, value_after: np.ndarray, discount: np.ndarray, done: np.ndarray, decay: float
+) -> np.ndarray:
+    """Generalised advantage estimates (Schulman et al. 2016), whose lambda is `decay`. All [T, N, ...].
+
+    `value_after` is that of the true next observation, and `discount` is 0 only at a termination. So a truncated
+    episode bootstraps, while `done` still keeps the next episode's errors out of it.
+    """
+    advantage = reward + discount * value_after - value
+    carry = decay * discount * ~done
+    for t in range(len(advantage) - 2, -1, -1):
+        advantage[t] += carry[t] * advantage[t + 1]
+    return advantage
+
+
+def shuffled_steps(rollout: Rollout, size: int, rng: np.random.Generator) -> Iterator[Rollout]:
+    """One pass over the steps, in batches of about `size`."""
+    steps = np.flatnonzero(rollout["live"])
+    columns = {name: array.reshape(-1, *array.shape[2:]) for name, array in rollout.items()}
+    for rows in np.array_split(steps[rng.permutation(len(steps))], max(rollout["live"].size // size, 1)):
+        if len(rows):
+            yield {name: array.take(rows, axis=0) for name, array in columns.items() if name not in ("done", "live")}
+
+
+def shuffled_sequences(rollout: Rollout, size: int, rng: np.random.Generator) -> Iterator[Rollout]:
+    """The same in whole envs. `obs` has all their rows, env by env, and `state` their first; `done` is [envs, T]."""
+    steps, count = rollout["done"].shape
+    for envs in np.array_split(rng.permutation(count), np.clip(steps * count // size, 1, count)):
+        rows = {name: array.swapaxes(0, 1)[envs].reshape(-1, *array.shape[2:]) for name, array in rollout.items()}
+        whole = {"obs": rows["obs"], "live": rows["live"], "done": rollout["done"].T[envs]}
+        if rows["live"].any():
+            live = {name: array[rows["live"]] for name, array in rows.items()}
+            yield live | whole | {"state": rollout["state"][0, envs]}
