@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import secrets
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -31,19 +34,46 @@ def naming_write_errors(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
+    """A file that takes the place of `path` only once it is whole and on the disk.
+
+    Until then it has no name, so that not even a killed process leaves it behind.
+    """
+    partial = path.parent / f".{secrets.token_hex(8)}.partial"  # neither a user's file nor another writer's
     try:
         with naming_write_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
+            with _nameless_file(path.parent) as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
+                _give_name(file, partial)
             partial.replace(path)
     finally:
-        with contextlib.suppress(OSError):  # it is in place by now, or could not even be made
+        with contextlib.suppress(OSError):  # it is in place by now, or was never made
             partial.unlink()
+
+
+def _nameless_file(folder: Path) -> BinaryIO:
+    try:
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+    except (AttributeError, OSError):  # only Linux has it, and not on every file system
+        return tempfile.TemporaryFile(dir=folder)
+
+
+def _give_name(file: BinaryIO, path: Path) -> None:
+    """By a link where the system allows one, and otherwise by a copy."""
+    _sync(file)
+    try:
+        # Python follows the link in /proc only if it is given a descriptor, which an absolute path then ignores.
+        os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
+    except (NotImplementedError, OSError):
+        file.seek(0)
+        with path.open("xb") as copy:
+            shutil.copyfileobj(file, copy)
+            _sync(copy)
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str) -> None:
