@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 import dizoo
+import numpy as np
 import pytest
 import torch
 from ding.policy import CQLPolicy
-from ding.utils import POLICY_REGISTRY
+from ding.utils import ENV_REGISTRY, POLICY_REGISTRY
 
 import ding_ext
 from ding_ext.core.errors import ConfigError, Notice
@@ -46,6 +47,7 @@ def test_the_classic_configs_build_and_act_unless_they_are_for_another_entry():
         obs = experiment.task.observation_space.sample()[None].repeat(5, axis=0)
         actions, _ = experiment.make_policy().compute_actions(obs)
         assert actions.shape == (5, *experiment.task.action_space.shape), path
+        assert np.isfinite(actions).all(), path
     assert "at least env.collector_env_num=8" in refusals.pop(pendulum("pg"))
     assert list(refusals) == [path for path in CLASSIC if not is_serial(path)]
     assert all("in DI-engine" in message for message in refusals.values())
@@ -84,10 +86,22 @@ def test_world_models_and_a_subclass_of_an_offline_policy_are_refused():
     ("name", "shorter"),
     [("ppo", {"policy.collect.n_sample": 100}), ("d4pg", {"policy.random_collect_size": 160}), ("bdq", {})],
 )
-def test_pendulum_configs_train_and_evaluate(name, shorter):
-    result = ding_ext.train(pendulum(name), {"max_env_step": 300, "env.max_eval_steps": 20, **shorter})
+def test_pendulum_configs_train_and_evaluate(name, shorter, monkeypatch):
+    overrides = {"max_env_step": 300, "env.n_evaluator_episode": 2, "env.evaluator_env_num": 2, **shorter}
+    result = ding_ext.train(pendulum(name), overrides)
     assert result.updates > 0
-    assert ding_ext.evaluate(result.run_dir).eval_return_mean < 0
+
+    env_class, returns = ENV_REGISTRY.get("pendulum"), []
+    step = env_class.step
+
+    def watched_step(env, action):
+        timestep = step(env, action)
+        if timestep.done:
+            returns.append(float(timestep.info["eval_episode_return"]))
+        return timestep
+
+    monkeypatch.setattr(env_class, "step", watched_step)
+    assert ding_ext.evaluate(result.run_dir, episodes=2).eval_return_mean == pytest.approx(np.mean(returns), rel=1e-4)
 
 
 def test_an_activation_survives_the_saved_config():

@@ -1,6 +1,8 @@
+import copy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ding_ext.core.errors import ConfigError
@@ -9,7 +11,7 @@ from ding_ext.resolve import resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import shipped_configs
 from ding_ext.settings.overrides import get
-from tests.toys import toy_config
+from tests.toys import same_weights, toy_config
 
 
 @pytest.mark.parametrize(
@@ -24,16 +26,32 @@ def test_a_shipped_config_survives_yaml_and_takes_the_random_policy(name):
 
 @pytest.mark.parametrize("name", STRATEGIES)
 @pytest.mark.slow
-def test_every_strategy_trains_by_one_override(name):
+def test_every_strategy_trains_by_one_override(name, monkeypatch):
     continuous = name in ("additive_noise", "truncated_normal", "ou_process")
     config = {"categorical": "cartpole_ppo", "continuous_entropy": "pendulum_ppo"}.get(name, "cartpole_dqn")
     small = {"policy.exploration": name, "policy.collect.n_sample": 32}
     small |= {} if "ppo" in config else {"policy.random_collect_size": 0}
     trainer = resolve("pendulum_td3" if continuous else config, small).make_trainer()
+    strategy, chosen, taken = trainer.policy.exploration, [], []
+    get_action, step = strategy.get_action, trainer.envs.step
+
+    def choose(*arguments):
+        result = get_action(*arguments)
+        chosen.append(np.array(result[0] if isinstance(result, tuple) else result).ravel())
+        return result
+
+    def take(actions):
+        taken.append(np.array(actions).ravel())
+        return step(actions)
+
+    monkeypatch.setattr(strategy, "get_action", choose)
+    monkeypatch.setattr(trainer.envs, "step", take)
     trainer.start(None)
+    before = copy.deepcopy(trainer.policy.get_weights())
     trainer.run(lambda: trainer.env_steps < 128, None)
-    assert trainer.policy.exploration.path() == STRATEGIES[name]
-    assert trainer.policy.updates > 0
+    assert (strategy.path(), strategy.steps) == (STRATEGIES[name], trainer.env_steps)
+    np.testing.assert_allclose(np.concatenate(taken), np.concatenate(chosen), rtol=1e-5, atol=1e-6)
+    assert not same_weights(before, trainer.policy.get_weights())
 
 
 @pytest.mark.parametrize(
