@@ -11,19 +11,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="DIR", help="a folder with run folders anywhere below it")
     add("--x", choices=("steps", "seconds"), help="the curves' x axis (default: both)")
-    add("--y", default="return", metavar="FIGURE", help="any figure of metrics.jsonl, such as success")
+    add("--y", default="return", metavar="METRIC", help="any key of metrics.jsonl, such as success")
     add(
         "--label",
         action="append",
         default=[],
         nargs=2,
         metavar=("KEY=VALUE", "NAME"),
-        help="call the variants or problems with this setting NAME. A figure in place of KEY=VALUE names its axis",
+        help="call the variants or problems with this setting NAME. A metric in place of KEY=VALUE names its axis",
     )
+    add_overwrite(parser)
+
+
+def add_overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace output files even if they are not ding_ext's")
 
 
 def run(arguments: Namespace) -> int:
-    report(Path(arguments.folder).expanduser(), x=arguments.x, y=arguments.y, labels=dict(arguments.label))
+    folder = Path(arguments.folder).expanduser()
+    report(folder, x=arguments.x, y=arguments.y, labels=dict(arguments.label), overwrite=arguments.overwrite)
     return 0
 
 
@@ -35,7 +41,10 @@ def report(folder: Path, **options: Any) -> None:
     for index, row in enumerate(rows):
         if index == 0 or row.problem != rows[index - 1].problem:
             print(row.problem)
-        score = "no score" if row.iqm is None else f"interquartile mean {row.iqm:.4g}"
+        score = "no return" if row.no_return else "no score"
+        if row.iqm is not None:
+            interval = "" if row.iqm_low is None else f" (95%: {row.iqm_low:.4g} to {row.iqm_high:.4g})"
+            score = f"interquartile mean {row.iqm:.4g}{interval}"
         solved = "" if row.solved is None else f", {row.solved} of {row.runs} solved"
         print(f"  {row.label}: {score}{solved}")
     print(f"Report: {short_path(folder / 'report.html')}")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ding_ext.cli.common import add_overrides, add_source, heavy_imports, short_path, source
-from ding_ext.cli.report import report
+from ding_ext.cli.report import add_overwrite, report
 from ding_ext.cli.sweep import add_workers
 from ding_ext.core.errors import ConfigError
 
@@ -25,14 +25,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--repeats", type=int, default=5, metavar="N", help="fresh seeds for each of them (default: %(default)s)")
     add("--no-early-stopping", action="store_true", help="give every trial its whole budget")
     add_workers(parser)
+    add_overwrite(parser)
     add_overrides(parser)
 
 
 def run(arguments: Namespace) -> int:
     with heavy_imports():
         from ding_ext.settings.overrides import parse_overrides, split_assignment
-        from ding_ext.studies.cells import check_variant
         from ding_ext.studies.contrast import in_full
+        from ding_ext.studies.plan import check_variant
+        from ding_ext.studies.report import check_report_replaceable
         from ding_ext.studies.search import Effort, search
 
     effort = Effort(arguments.trials, arguments.finalists, arguments.repeats, not arguments.no_early_stopping)
@@ -43,9 +45,13 @@ def run(arguments: Namespace) -> int:
     if not ranges and (ranges := start.search_ranges()):
         print("Searching", *(f"--space {key}={span}" for key, span in ranges.items()))
     root = Path(arguments.output_dir).expanduser()
-    record = search(start, ranges, root, effort, arguments.workers, arguments.ray, progress=True)
+    overwrite = arguments.overwrite
+    check_report_replaceable(root, overwrite)
+    record = search(start, ranges, root, effort, arguments.workers, arguments.ray, progress=True, overwrite=overwrite)
+    if len(record.trials) < effort.trials:
+        print(f"Every point of the space has been tried, in {len(record.trials)} trials.")
     print(f"{record.describe_savings()} On fresh seeds:")
-    report(root, y=start.settings.env.judged_by)
+    report(root, y=start.settings.env.judged_by, overwrite=overwrite)
     changes = f" ({in_full(record.best_settings())})" if record.best_settings() else ""
     print(f"Best: {record.best}{changes}, in {short_path(root / 'best.yaml')}")
     return 0

@@ -33,24 +33,28 @@ def mean_interval(values: np.ndarray, level: float = 0.95, paired: bool = False)
         return Interval(value, value, value)
     if np.isin(values, (-1, 0, 1)).all():
         return Interval(mean, *_bonett_price(values, z))
-
-    t = float(special.stdtrit(count - 1, (1 + level) / 2))
-    deviation = float(values.std(ddof=1))
-    skewness = float(np.mean(((values - mean) / deviation) ** 3))
-    # Student's interval, stretched on the side of the long tail. The other side keeps its length, since a sample's
-    # skewness can have the wrong sign.
-    below = max(t, _hall_quantile(t, skewness, count))
-    above = max(t, -_hall_quantile(-t, skewness, count))
-    error = deviation / math.sqrt(count)
-    return Interval(mean, mean - below * error, mean + above * error)
+    below, above = mean_margins(values, level).tolist()
+    return Interval(mean, mean - below, mean + above)
 
 
-def _hall_quantile(quantile: float, skewness: float, count: int) -> float:
-    """That quantile of the t statistic, corrected for skewness (Hall 1992)."""
-    a = skewness / (6 * math.sqrt(count))
-    if abs(a) < 1e-9:
-        return quantile
-    return (math.cbrt(1 + 6 * a * (quantile - a)) - 1) / (2 * a)
+def mean_margins(values: np.ndarray, level: float) -> np.ndarray:
+    """values: [..., N]. Returns [2, ...]: how far the interval reaches below and above their mean.
+
+    Student's interval, stretched on the side of the long tail by Hall's correction for skewness. The other side keeps
+    its length, since a sample's skewness can have the wrong sign.
+    """
+    from scipy import special
+
+    count = values.shape[-1]
+    t = special.stdtrit(count - 1, (1 + level) / 2)
+    deviation = values.std(-1, ddof=1, keepdims=True)
+    standardised = (values - values.mean(-1, keepdims=True)) / np.where(deviation > 0, deviation, 1)
+    skewness = np.mean(standardised**3, -1)
+    a = np.array([skewness, -skewness]) / (6 * math.sqrt(count))
+    # Hall's quantile is (root - 1) / 2a. In this form it needs no care at a = 0.
+    root = np.cbrt(1 + 6 * a * (t - a))
+    corrected = 3 * (t - a) / (root**2 + root + 1)
+    return np.maximum(t, corrected) * deviation[..., 0] / math.sqrt(count)
 
 
 def _wilson(rate: float, count: int, z: float) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from ding_ext.di_engine.config import split_config
 from ding_ext.di_engine.policy import DIEnginePolicy
 from ding_ext.settings.overrides import get, merge
 
-_OWN_FILES = "stock"  # DI-engine's logs, within the run folder
+LOG_FOLDER = "stock"  # DI-engine's logs, within the run folder
 
 
 class _Stop(BaseException):
@@ -45,7 +45,7 @@ class PipelineTrainer:
         # We evaluate, on distinct episodes. DI-engine's evaluator is cut to the one episode that it insists on.
         env = {"evaluator_env_num": 1, "n_evaluator_episode": 1, "stop_value": math.inf}
         policy = {"learn": {}, "eval": {"evaluator": {"eval_freq": 2**62}}}
-        config = merge(self._config, {"exp_name": _OWN_FILES, "env": env, "policy": policy})
+        config = merge(self._config, {"exp_name": LOG_FOLDER, "env": env, "policy": policy})
         main, create = map(EasyDict, split_config(config))
         name = f"{create.policy.type}_command"
         watched = self._watched(POLICY_REGISTRY[name], proceed)
@@ -59,7 +59,7 @@ class PipelineTrainer:
             except Exception as error:
                 failure = RunError(f"DI-engine's pipeline failed. {describe(error)}")
             gc.collect()  # its workers close their envs and logs only when they are collected
-        (folder / _OWN_FILES / "ckpt" / "ckpt_best.pth.tar").unlink(missing_ok=True)  # the untrained weights
+        (folder / LOG_FOLDER / "ckpt" / "ckpt_best.pth.tar").unlink(missing_ok=True)  # the untrained weights
         if failure is not None:
             raise failure
 

@@ -1,4 +1,4 @@
-"""Running cells as tasks on the user's Ray cluster. Run folders travel as bytes, so no file system is shared."""
+"""Running jobs as tasks on the user's Ray cluster. Run folders travel as bytes, so no file system is shared."""
 
 import itertools
 import logging
@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 from ding_ext.core.errors import ConfigError, RunError, describe
 from ding_ext.core.imports import import_extra, quiet
 from ding_ext.runs.files import atomic
-from ding_ext.studies.cells import Cell
-from ding_ext.studies.work import run_cell
+from ding_ext.studies.plan import Job
+from ding_ext.studies.work import run_job
 
-RETRIES = 3  # of a cell whose worker or node died
+RETRIES = 3  # of a job whose worker or node died
 Files = dict[str, bytes]
 
 
@@ -38,44 +38,44 @@ def connect(address: str) -> Any:
 
 class RayWorkers:
     def __init__(self, root: Path, count: int | None, threads: int, address: str) -> None:
-        """Has `count` cells in flight, or as many of `threads` CPUs as the cluster holds."""
+        """Has `count` jobs in flight, or as many of `threads` CPUs as the cluster holds."""
         self._root, self._ray = root, connect(address)
         self._task = self._ray.remote(max_retries=RETRIES)(_run_remotely)
         self._nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         self._count = count or max(sum(int(node.get("CPU", 0)) // threads for node in self._nodes), 1)
 
-    def run(self, cells: Iterable[Cell]) -> Iterator[tuple[Cell, str | None]]:
-        """Yields each cell with its error, if any, once its folder is back."""
-        ray, waiting = self._ray, iter(cells)
-        pending: dict[Any, Cell] = {}
+    def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, str | None]]:
+        """Yields each job with its error, if any, once its folder is back."""
+        ray, waiting = self._ray, iter(jobs)
+        pending: dict[Any, Job] = {}
         while True:
-            pending |= {self._submit(cell): cell for cell in itertools.islice(waiting, self._count - len(pending))}
+            pending |= {self._submit(job): job for job in itertools.islice(waiting, self._count - len(pending))}
             if not pending:
                 return
             for reference in ray.wait(list(pending), timeout=1)[0]:
-                cell = pending.pop(reference)
+                job = pending.pop(reference)
                 try:
                     error, files = ray.get(reference)
-                    _unpack(files, self._root / cell.name)
+                    _unpack(files, self._root / job.name)
                 except (ray.exceptions.RayError, RunError) as failure:
                     error = describe(failure)
-                yield cell, error
+                yield job, error
 
     def close(self) -> None:
         self._ray.shutdown()
 
-    def _submit(self, cell: Cell) -> Any:
-        begun = _pack(self._root / cell.name) if cell.resumable else {}
-        cpus, gpus = cell.config["threads"], int(cell.config["policy"].get("cuda", False))
+    def _submit(self, job: Job) -> Any:
+        begun = _pack(self._root / job.name) if job.resumable else {}
+        cpus, gpus = job.config["threads"], int(job.config["policy"].get("cuda", False))
         if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in self._nodes):
-            raise ConfigError(f"{cell.name} needs {cpus} CPUs and {gpus} GPUs, and no node of the cluster has them.")
-        return self._task.options(num_cpus=cpus, num_gpus=gpus).remote(cell, begun)
+            raise ConfigError(f"{job.name} needs {cpus} CPUs and {gpus} GPUs, and no node of the cluster has them.")
+        return self._task.options(num_cpus=cpus, num_gpus=gpus).remote(job, begun)
 
 
-def _run_remotely(cell: Cell, begun: Files) -> tuple[str | None, Files]:
+def _run_remotely(job: Job, begun: Files) -> tuple[str | None, Files]:
     with tempfile.TemporaryDirectory() as scratch:
         _unpack(begun, path := Path(scratch, "run"))
-        return run_cell(cell, path), _pack(path)
+        return run_job(job, path), _pack(path)
 
 
 def _pack(folder: Path) -> Files:

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from ding_ext.core.imports import quiet
+from ding_ext.core.statistics import Interval
 from ding_ext.studies.curves import Panel
-from ding_ext.studies.statistics import Estimate
 from ding_ext.studies.tables import printable
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, with grey in place of their yellow.
@@ -73,8 +73,11 @@ def draw_curves(
 
 def _draw_panel(axes: Any, panel: Panel, lines: Mapping[str, Line]) -> None:
     for label, curve in panel.curves.items():
-        axes.plot(curve.x, curve.mean, marker="o", markevery=[-1], markersize=4, **lines[label]._asdict())
-        axes.fill_between(curve.x, *curve.band, color=lines[label].color, alpha=0.18, linewidth=0)
+        axes.plot(curve.x, curve.iqm, marker="o", markevery=[-1], markersize=4, **lines[label]._asdict())
+        axes.update_datalim([(curve.x[0], curve.seeds.min()), (curve.x[0], curve.seeds.max())])
+    axes.set_ylim(axes.get_ylim())  # the runs set the scale, since the bands of a few seeds would dwarf the curves
+    for label, curve in panel.curves.items():
+        axes.fill_between(curve.x, *curve.band, color=lines[label].color, alpha=0.15, linewidth=0)
     if panel.x == "env_steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.locator_params(nbins=6)
@@ -83,12 +86,12 @@ def _draw_panel(axes: Any, panel: Panel, lines: Mapping[str, Line]) -> None:
 
 
 @matplotlib.rc_context(_STYLE)
-def draw_aggregate(estimates: Mapping[str, Estimate], lines: Mapping[str, Line]) -> Figure:
-    labels = [_wrapped(label, 1.8) for label in estimates]
+def draw_aggregate(scores: Mapping[str, Interval], lines: Mapping[str, Line]) -> Figure:
+    labels = [_wrapped(label, 1.8) for label in scores]
     row_height = _LINE_HEIGHT * (1.6 + max(label.count("\n") for label in labels))
     figure = Figure(figsize=(_PANEL_WIDTH, 0.7 + row_height * len(labels)), layout="constrained")
     axes = figure.subplots()
-    for row, (label, (value, low, high)) in enumerate(estimates.items()):
+    for row, (label, (value, low, high)) in enumerate(scores.items()):
         if low is not None and high is not None:
             axes.plot([low, high], [row, row], color=lines[label].color, alpha=0.4, lw=8, solid_capstyle="butt")
         axes.plot(value, row, "o", color=lines[label].color)
@@ -100,7 +103,8 @@ def draw_aggregate(estimates: Mapping[str, Estimate], lines: Mapping[str, Line])
 
 
 @matplotlib.rc_context(_STYLE)
-def render(figure: Figure, suffix: str) -> bytes:
+def render(figure: Figure, name: str) -> bytes:
+    suffix = name.rpartition(".")[2]
     dpi = min(130, _MAX_PIXELS / figure.get_figheight())
     with quiet():  # about glyphs that the font lacks
         figure.savefig(content := io.BytesIO(), format=suffix, dpi=dpi, metadata=_UNDATED[suffix])

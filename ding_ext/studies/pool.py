@@ -1,4 +1,4 @@
-"""Running cells in local processes, each of which imports the libraries once."""
+"""Running jobs in local processes, each of which imports the libraries once."""
 
 import contextlib
 import itertools
@@ -11,24 +11,27 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from ding_ext.studies.cells import Cell
-from ding_ext.studies.work import run_cell
+from ding_ext.studies.plan import Job
+from ding_ext.studies.work import run_job
 
 
 class LocalWorkers:
-    """Unlike in the standard pools, a worker's death costs only its cell."""
+    """A worker's death costs only its job, and a stopped worker may take its time to save.
+
+    In concurrent.futures and loky a death fails every job in flight, and pebble kills a worker 3 s after stopping it.
+    """
 
     def __init__(self, root: Path, count: int) -> None:
         self._root, self._count = root, count
-        self._busy: dict[Any, tuple[Any, Cell]] = {}  # by pipe: the process and its cell
+        self._busy: dict[Any, tuple[Any, Job]] = {}  # by pipe: the process and its job
         self._idle: list[tuple[Any, Any]] = []  # pipes and their processes
 
-    def run(self, cells: Iterable[Cell]) -> Iterator[tuple[Cell, str | None]]:
-        """Yields each cell with its error, if any. Takes the next cell only when a worker is free."""
-        waiting = iter(cells)
+    def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, str | None]]:
+        """Yields each job with its error, if any. Takes the next job only when a worker is free."""
+        waiting = iter(jobs)
         while True:
-            for cell in itertools.islice(waiting, self._count - len(self._busy)):
-                self._start(cell)
+            for job in itertools.islice(waiting, self._count - len(self._busy)):
+                self._start(job)
             if not self._busy:
                 return
             yield from map(self._collect, wait(list(self._busy)))
@@ -40,21 +43,21 @@ class LocalWorkers:
         for process in processes:
             process.join()
 
-    def _start(self, cell: Cell) -> None:
+    def _start(self, job: Job) -> None:
         pipe, process = self._idle.pop() if self._idle else _spawn()
-        self._busy[pipe] = process, cell
+        self._busy[pipe] = process, job
         with contextlib.suppress(OSError):  # a dead worker shows later, as the end of its pipe
-            pipe.send((cell, self._root / cell.name))
+            pipe.send((job, self._root / job.name))
 
-    def _collect(self, pipe: Any) -> tuple[Cell, str | None]:
-        process, cell = self._busy.pop(pipe)
+    def _collect(self, pipe: Any) -> tuple[Job, str | None]:
+        process, job = self._busy.pop(pipe)
         try:
             error = pipe.recv()
         except (EOFError, OSError):
             process.join()
-            return cell, f"The worker died with exit status {process.exitcode}."
+            return job, f"The worker died with exit status {process.exitcode}."
         self._idle.append((pipe, process))
-        return cell, error
+        return job, error
 
 
 def _spawn() -> tuple[Any, Any]:
@@ -72,7 +75,7 @@ def _serve(pipe: Connection) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, KeyboardInterrupt, BrokenPipeError):
         while True:
-            pipe.send(run_cell(*pipe.recv()))
+            pipe.send(run_job(*pipe.recv()))
 
 
 def _stop_with_parent() -> None:

@@ -16,9 +16,14 @@ class Trial(Settings):
     settings: dict[str, Any]
     status: Literal["running", "solved", "finished", "stopped early", "failed"] = "running"
     score: float | None = None
+    step_reward: float | None = None  # ranks the trials that have no return
     env_steps: int = 0
     steps_left: int = 0  # of the budget, if it stopped early
     error: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        return self.status not in ("running", "failed")
 
 
 class Record(Settings):

@@ -2,26 +2,25 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.imports import import_extra
 from ding_ext.resolve import Experiment
-from ding_ext.runs.files import write_text
-from ding_ext.runs.folder import RunFolder
+from ding_ext.runs.outputs import check_replaceable, mark_as_ours, output
 from ding_ext.settings import text
 from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import differences, flatten, get
-from ding_ext.studies.cells import Cell, announce, check_variant
 from ding_ext.studies.contrast import defines_problem
+from ding_ext.studies.plan import Job, announce, check_variant
 from ding_ext.studies.reading import read_runs
 from ding_ext.studies.record import FINAL, Record
 from ding_ext.studies.space import Range, parse_range
-from ding_ext.studies.statistics import estimate
+from ding_ext.studies.statistics import iqm_interval
 from ding_ext.studies.summary import summarise
 from ding_ext.studies.sweep import finish, is_missing
-from ding_ext.studies.trials import Trials, offset_seed
+from ding_ext.studies.trials import Trials, offset_seed, score_order
 from ding_ext.studies.variants import Variant, find_variants
 from ding_ext.studies.workers import open_workers
 
@@ -51,26 +50,38 @@ def search(
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = False,
+    overwrite: bool = False,
 ) -> Record:
     """Writes best.yaml into `root`. Goes on with the search that is there, if any."""
     import_extra("optuna", "search")
     root, space = root.expanduser().absolute(), _checked_space(start, ranges)
     announce(start.notices())
-    _open_record(root, start, ranges)  # refuses a folder before the lock is written into it
+    earlier = _open_record(root, start, ranges).best  # refuses a folder before the lock is written into it
+    best = root / "best.yaml"
+    if earlier and best.is_file() and best.read_bytes() == _best_config(root, earlier, start):
+        mark_as_ours(best)  # release 0.2 kept no record of its files
+    check_replaceable(best, overwrite)
     with open_workers(root, workers, start.config, ray) as pool:
         trials = Trials(start, space, root, _open_record(root, start, ranges), effort.stop_early)
         trials.run(effort.trials, pool, progress)
-        cells = _final_cells(start, trials, effort)
-        finish([cell for cell in cells if is_missing(cell, root)], len(cells), root, pool, progress)
+        jobs = _final_jobs(start, trials, effort)
+        finish([job for job in jobs if is_missing(job, root)], len(jobs), root, pool, progress)
         runs = max(find_variants(read_runs(root / FINAL)), key=_merit_on_fresh_seeds).runs
         winner = runs[0]
-        if all(run.score is None for run in runs):
+        if all(run.failed for run in runs):
             raise RunError(f"Every config failed on fresh seeds. {winner.name}: {winner.result.get('error')}")
-        config = read_tree(RunFolder(root / FINAL / winner.name).config)
-        write_text(root / "best.yaml", text.dump(config | {key: start.config[key] for key in ("exp_name", "seed")}))
-        record = trials.record.model_copy(update={"best": config["exp_name"]})
+        record = trials.record.model_copy(update={"best": winner.config["exp_name"]})
+        with output(best, overwrite) as file:
+            file.write(_best_config(root, winner.config["exp_name"], start))
         record.write(root)
     return record
+
+
+def _best_config(root: Path, finalist: str, start: Experiment) -> bytes:
+    """That of the finalist's runs, under the name and the seed that the search started with."""
+    for path in sorted((root / FINAL / finalist).glob("*/config.yaml")):
+        return text.dump(read_tree(path) | {key: start.config[key] for key in ("exp_name", "seed")}).encode()
+    return b""
 
 
 def _checked_space(start: Experiment, ranges: Mapping[str, str]) -> dict[str, Range]:
@@ -99,14 +110,16 @@ def _open_record(root: Path, start: Experiment, ranges: Mapping[str, str]) -> Re
     return record
 
 
-def _final_cells(start: Experiment, trials: Trials, effort: Effort) -> list[Cell]:
+def _final_jobs(start: Experiment, trials: Trials, effort: Effort) -> list[Job]:
     """The starting config and the best trials that differ from it and from each other, all on the same seeds."""
     ranked = [trials.record.trials[number] for number in trials.ranking()]
-    if all(trial.score is None for trial in ranked):
+    if not ranked[0].complete:
         raise RunError(f"Every trial failed. The first: {trials.record.trials[0].error}")
+    if all(trial.score is None and trial.step_reward is None for trial in ranked):
+        raise RunError("The trials cannot be ranked: none has a return or a reward per step.")
     finalists = {"start": start}
     for trial in ranked:
-        if len(finalists) > effort.finalists or trial.score is None:
+        if len(finalists) > effort.finalists or not trial.complete:
             break
         experiment = check_variant(start.config, {}, trial.settings)
         if all(experiment.config != other.config for other in finalists.values()):
@@ -115,7 +128,7 @@ def _final_cells(start: Experiment, trials: Trials, effort: Effort) -> list[Cell
             finalists[f"trial_{first}"] = experiment
     seeds = [offset_seed(start, MAX_TRIALS + index) for index in range(effort.repeats)]
     return [
-        Cell(f"{FINAL}/{name}/seed_{seed}", each.config | {"exp_name": name, "seed": seed}, not each.uses_di_engine)
+        Job(f"{FINAL}/{name}/seed_{seed}", each.config | {"exp_name": name, "seed": seed}, not each.uses_di_engine)
         for name, each in finalists.items()
         for seed in seeds
     ]
@@ -124,6 +137,12 @@ def _final_cells(start: Experiment, trials: Trials, effort: Effort) -> list[Cell
 def _merit_on_fresh_seeds(variant: Variant) -> tuple[float, ...]:
     """Fewest failures, then most often solved, then the highest score when unsolved, then soonest solved."""
     row = summarise(variant, [])
-    unsolved = [run.judged_score for run in variant.runs if not run.solved and run.judged_score is not None]
-    unsolved_score = estimate(unsolved).value if unsolved else 0.0
-    return -row.failed / row.runs, row.solved_share or 0, unsolved_score, -(row.steps_to_solve or math.inf)
+    unsolved = [run for run in variant.runs if not run.solved]
+    score, step_reward = _iqm(run.judged_score for run in unsolved), _iqm(run.step_reward for run in unsolved)
+    soonest = -(row.steps_to_solve or math.inf)
+    return -row.failed / row.runs, row.solved_share or 0, *score_order(score, step_reward), soonest
+
+
+def _iqm(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return iqm_interval(known).mean if known else None

@@ -1,8 +1,11 @@
 """The ranges of a search as typed, and Optuna's choice of the next point in them."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_extra, quiet
@@ -27,8 +30,11 @@ class Choices(NamedTuple):
     def to_point(self, setting: Any) -> int:
         return self.examples.index(setting)
 
+    def alternatives(self, setting: Any, count: int, rng: np.random.Generator) -> list[Any]:
+        return [self.examples[index] for index in rng.permutation(len(self.examples))]
 
-class Interval(NamedTuple):
+
+class Span(NamedTuple):
     low: float
     high: float
     log: bool
@@ -52,8 +58,17 @@ class Interval(NamedTuple):
     def to_point(self, setting: float) -> float:
         return setting
 
+    def alternatives(self, setting: Any, count: int, rng: np.random.Generator) -> list[Any]:
+        """The `count` whole numbers on each side, nearest first. A float's neighbour would be no new trial: any."""
+        if self.whole:
+            near = range(max(setting - count, int(self.low)), min(setting + count, int(self.high)) + 1)
+            return sorted(near, key=lambda value: abs(value - setting))
+        shares = rng.random(count + 100)
+        points = self.low * (self.high / self.low) ** shares if self.log else self.low + (self.high - self.low) * shares
+        return [self.to_setting(point) for point in points.tolist()]
 
-Range = Choices | Interval
+
+Range = Choices | Span
 
 
 def parse_range(key: str, typed: str, current: Any) -> Range:
@@ -67,11 +82,27 @@ def parse_range(key: str, typed: str, current: Any) -> Range:
     low, high = ends
     if low >= high or (log and low <= 0):
         raise ConfigError(f"{source}: the low end must be below the high end, and above 0 on a log scale.")
-    return Interval(low, high, log, whole=type(low) is type(high) is int and not isinstance(current, float))
+    return Span(low, high, log, whole=type(low) is type(high) is int and not isinstance(current, float))
 
 
-def propose(space: Mapping[str, Range], ranking: Sequence[Mapping[str, Any]], seed: int) -> dict[str, Any]:
-    """Settings to try next, given those tried so far, best first. The sampler (TPE) uses no more than their order."""
+def propose(
+    space: Mapping[str, Range], ranking: Sequence[Mapping[str, Any]], taken: Sequence[Mapping[str, Any]], seed: int
+) -> dict[str, Any] | None:
+    """Settings that are not `taken`, or None if there are none left. `ranking` has those that ended, best first."""
+    wanted = _sample(space, ranking, seed)
+    if wanted not in taken:
+        return wanted
+    # The sampler repeats what did well. Change as little of that as will do, starting with a random key.
+    rng = np.random.default_rng(seed)
+    keys = rng.permutation(list(space)).tolist()
+    options = [[wanted[key], *space[key].alternatives(wanted[key], len(taken), rng)] for key in keys]
+    distinct = [[value for index, value in enumerate(values) if value not in values[:index]] for values in options]
+    points = (wanted | dict(zip(keys, values, strict=True)) for values in itertools.product(*distinct))
+    return next((point for point in points if point not in taken), None)
+
+
+def _sample(space: Mapping[str, Range], ranking: Sequence[Mapping[str, Any]], seed: int) -> dict[str, Any]:
+    """The sampler (TPE) uses no more than the order of the trials."""
     optuna = import_extra("optuna", "search")
     distributions = {key: span.distribution(optuna) for key, span in space.items()}
     with quiet():

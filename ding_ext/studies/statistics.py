@@ -1,45 +1,48 @@
-"""Estimates that hold up on a handful of runs (Agarwal et al. 2021)."""
+"""Statistics that hold up on a handful of runs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
-RESAMPLES = 2000
+from ding_ext.core.statistics import Interval, mean_margins
 
-
-class Estimate(NamedTuple):
-    """A value and its 95% interval, which one run does not have."""
-
-    value: float
-    low: float | None = None
-    high: float | None = None
+LEVEL = 0.95
+FEWEST_TO_COMPARE = 3  # with fewer seeds a side, luck alone wins every pair more than one time in 20
 
 
-def interquartile_mean(*groups: np.ndarray, axis: int = -1) -> np.ndarray:
-    """Without the lowest and the highest quarter, each rounded down to whole runs. Several groups count equally."""
-    return np.mean([stats.trim_mean(group, 0.25, axis) for group in groups], axis=0)
+def iqm_with_margins(scores: np.ndarray) -> np.ndarray:
+    """scores: [..., seeds]. Returns [3, ...]: the interquartile mean, and its interval's reach below and above it.
 
-
-def bootstrap_interval(*groups: np.ndarray) -> np.ndarray:
-    """[2, ...]: the 95% percentile interval of that mean, resampling the last axis within each group.
-
-    Seeded, so a report is repeatable.
+    It drops the lowest and the highest quarter, each rounded down. One seed has margins of 0.
     """
-    options = {"n_resamples": RESAMPLES, "batch": 500, "axis": -1, "method": "percentile", "rng": 0}
-    return np.array(stats.bootstrap(groups, interquartile_mean, **options).confidence_interval)
+    scores, count = np.sort(scores), scores.shape[-1]
+    middle = scores[..., count // 4 : count - count // 4]
+    iqm, kept = middle.mean(-1), middle.shape[-1]
+    if count < 2:
+        return np.array([iqm, np.zeros_like(iqm), np.zeros_like(iqm)])
+    # Tukey and McLaughlin's margin ignores the dropped runs. Alone it is too narrow where some runs collapse.
+    winsorised = scores.clip(middle[..., :1], middle[..., -1:])
+    error = winsorised.std(-1) * np.sqrt(count / (kept * (kept - 1)))
+    margin = special.stdtrit(kept - 1, (1 + LEVEL) / 2) * error
+    return np.array([iqm, *np.maximum(margin, mean_margins(scores, LEVEL))])
 
 
-def estimate(*groups: Sequence[float]) -> Estimate:
-    arrays = [np.asarray(group, float) for group in groups]
-    interval = bootstrap_interval(*arrays).tolist() if min(map(len, arrays)) > 1 else []
-    return Estimate(float(interquartile_mean(*arrays)), *interval)
+def iqm_interval(*groups: Sequence[float]) -> Interval:
+    """Several groups count equally, and their margins add as independent errors do."""
+    iqms, *margins = np.transpose([iqm_with_margins(np.array(group, float)) for group in groups])
+    iqm = float(iqms.mean())
+    if min(map(len, groups)) < 2:
+        return Interval(iqm)
+    below, above = (np.linalg.norm(margins, axis=1) / len(groups)).tolist()
+    return Interval(iqm, iqm - below, iqm + above)
 
 
-def chance_to_beat(ours: Sequence[float], theirs: Sequence[float]) -> float:
+def chance_to_beat(ours: Sequence[float], theirs: Sequence[float]) -> float | None:
     """That a random run of ours scores above a random one of theirs. A tie counts half."""
-    return float(stats.mannwhitneyu(ours, theirs, method="asymptotic").statistic) / (len(ours) * len(theirs))
+    if min(len(ours), len(theirs)) < FEWEST_TO_COMPARE:
+        return None
+    return float(np.mean(np.greater.outer(ours, theirs) + np.equal.outer(ours, theirs) / 2))
 
 
 def median_to_solve(costs: Sequence[float | None]) -> float | None:

@@ -1,6 +1,7 @@
-"""The median stopping rule (Golovin et al. 2017): a trial ends once it has done worse than most before it.
+"""The median stopping rule (Golovin et al. 2017).
 
-The bar is fixed when a trial starts, so a worker needs no line back to the search, on Ray either.
+A trial ends once its best score so far is below the median of the earlier trials' running averages at that step.
+The medians are fixed when a trial starts, so a worker needs no line back to the search, on Ray either.
 """
 
 import bisect
@@ -10,31 +11,37 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ding_ext.studies.reading import Run
+from ding_ext.studies.reading import Run, logged
 
 _FEWEST_TRIALS = 4  # to take a median of
 _GRACE = 0.25  # of the longest trial so far, in which no trial is stopped
 
 
-class Bar(NamedTuple):
-    """From each of `steps` on, the value of `figure` that a trial must have reached at least once."""
+class MedianRule(NamedTuple):
+    """From each of `steps` on, the value of `metric` that a trial must have reached at least once."""
 
-    figure: str
+    metric: str
     steps: list[float]
-    heights: list[float]
+    medians: list[float]
 
     @classmethod
-    def set_by(cls, runs: Sequence[Run], figure: str, stop_value: float | None) -> Self | None:
-        """A run that has ended keeps its best value. A trial that reaches `stop_value` is never below the bar."""
-        curves = [curve for run in runs if (curve := run.curve("env_steps", figure))[0]]
+    def set_by(cls, runs: Sequence[Run], metric: str, stop_value: float | None) -> Self | None:
+        """A run that has ended keeps its last average. A trial that reaches `stop_value` is never stopped."""
+        curves = [curve for run in runs if (curve := run.curve("env_steps", metric))[0]]
         if len(curves) < _FEWEST_TRIALS:
             return None
         steps = np.unique(np.concatenate([xs for xs, _ in curves]))
         steps = steps[steps >= _GRACE * steps[-1]]
-        bests = [np.maximum.accumulate([-math.inf, *ys])[np.searchsorted(xs, steps, "right")] for xs, ys in curves]
-        return cls(figure, steps.tolist(), np.median(bests, axis=0).clip(-math.inf, stop_value).tolist())
+        averages = [_running_average(ys)[np.searchsorted(xs, steps, "right")] for xs, ys in curves]
+        return cls(metric, steps.tolist(), np.median(averages, axis=0).clip(-math.inf, stop_value).tolist())
 
     def stops(self, rows: Sequence[Mapping[str, Any]]) -> bool:
-        """Given a trial's evaluations so far."""
-        passed = bisect.bisect_right(self.steps, rows[-1]["env_steps"])
-        return passed > 0 and max(row.get(self.figure, 0.0) for row in rows) < self.heights[passed - 1]
+        """Given a trial's evaluations so far. One that has no score yet goes on."""
+        scores = logged(rows, self.metric)
+        passed = bisect.bisect_right(self.steps, rows[-1]["env_steps"]) if scores else 0
+        return passed > 0 and max(scores) < self.medians[passed - 1]
+
+
+def _running_average(scores: Sequence[float]) -> np.ndarray:
+    """After 0, 1, 2, ... evaluations."""
+    return np.append(-math.inf, np.cumsum(scores) / np.arange(1, len(scores) + 1))

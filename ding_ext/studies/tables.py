@@ -6,7 +6,7 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ding_ext.studies.statistics import Estimate
+from ding_ext.core.statistics import Interval
 from ding_ext.studies.summary import Summary
 
 _LATEX = str.maketrans(
@@ -40,12 +40,12 @@ def _csv_cell(value: Any) -> Any:
 
 
 def as_latex(
-    rows: Sequence[Summary], figures: Mapping[str, Sequence[Estimate | None]], overall: Mapping[str, Estimate]
+    rows: Sequence[Summary], metrics: Mapping[str, Sequence[Interval | None]], overall: Mapping[str, Interval]
 ) -> str:
-    """A `tabular` for the booktabs package. `figures` are further columns, with a value for each row."""
+    """A `tabular` for the booktabs package. `metrics` are further columns, with a value for each row."""
     columns = {"Variant": [_text(row.label) for row in rows], "Runs": [str(row.runs - row.failed) for row in rows]}
-    columns["Return"] = [_estimate((row.iqm, row.iqm_low, row.iqm_high)) for row in rows]
-    columns |= {_text(title): [_estimate(value) for value in values] for title, values in figures.items()}
+    columns["Return"] = [_return(row) for row in rows]
+    columns |= {_text(title): [_interval(value) for value in values] for title, values in metrics.items()}
     if any(row.solved is not None for row in rows):
         columns["Solved"] = ["--" if row.solved is None else f"{row.solved}/{row.runs}" for row in rows]
         columns["Steps to solve"] = [_math(row.steps_to_solve, ",.0f") for row in rows]
@@ -55,13 +55,19 @@ def as_latex(
         sections.setdefault(_text(row.problem), []).append(cells)
     if overall:
         blanks = [""] * (len(columns) - 3)
-        sections["All problems, normalised"] = [[_text(k), "", _estimate(v), *blanks] for k, v in overall.items()]
+        sections["All problems, normalised"] = [[_text(k), "", _interval(v), *blanks] for k, v in overall.items()]
 
     lines = [rf"\begin{{tabular}}{{l{'r' * (len(columns) - 1)}}}", r"\toprule", " & ".join(columns) + r" \\"]
     for title, section in sections.items():
         lines += [r"\midrule", rf"\multicolumn{{{len(columns)}}}{{l}}{{\itshape {title}}} \\"]
         lines += [" & ".join(cells) + r" \\" for cells in section]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _return(row: Summary) -> str:
+    if row.iqm is None:
+        return "no return" if row.no_return else "--"
+    return _interval((row.iqm, row.iqm_low, row.iqm_high)) + (" (estimate)" if row.estimated else "")
 
 
 def _text(text: str) -> str:
@@ -76,6 +82,6 @@ def _math(value: float | None, style: str = ".4g") -> str:
     return rf"${digits} \cdot 10^{{{int(exponent)}}}$" if exponent else f"${digits}$"
 
 
-def _estimate(estimate: tuple[float | None, float | None, float | None] | None) -> str:
-    value, low, high = estimate or (None, None, None)
+def _interval(interval: tuple[float | None, float | None, float | None] | None) -> str:
+    value, low, high = interval or (None, None, None)
     return _math(value) if low is None else f"{_math(value)} [{_math(low)}, {_math(high)}]"

@@ -12,14 +12,14 @@ from ding_ext.core.randomness import derive_seed
 from ding_ext.resolve import Experiment
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.progress import Progress
-from ding_ext.studies.cells import Cell, check_variant
 from ding_ext.studies.contrast import in_short
+from ding_ext.studies.plan import Job, check_variant
 from ding_ext.studies.reading import JUDGED, Run, read_run
 from ding_ext.studies.record import TRIALS, Record, Trial
 from ding_ext.studies.space import Range, propose
-from ding_ext.studies.stopping import Bar
+from ding_ext.studies.stopping import MedianRule
 from ding_ext.studies.sweep import is_missing
-from ding_ext.studies.work import COMPLETE, record_failure
+from ding_ext.studies.work import record_failure
 from ding_ext.studies.workers import Workers
 from ding_ext.training.judging import NO_SUCCESS
 
@@ -32,19 +32,19 @@ class Trials:
     ) -> None:
         self.record, self._start, self._space, self._root, self._stop_early = record, start, space, root, stop_early
         self._trials = record.trials
-        ended = [number for number, trial in enumerate(self._trials) if trial.score is not None]
+        ended = [number for number, trial in enumerate(self._trials) if trial.complete]
         self._runs = [self._read(number) for number in ended]
 
     def run(self, count: int, pool: Workers, progress: bool) -> None:
         count = max(count, len(self._trials))
         with contextlib.closing(Progress(count, "trials", progress, len(self.ranking()))) as bar:
-            for cell, error in pool.run(self._cells(count)):
+            for job, error in pool.run(self._jobs(count)):
                 if error is not None:
-                    record_failure(cell, self._root / cell.name, error)
-                trial = self._settle(int(Path(cell.name).name), cell, error)
-                done, figure = len(self.ranking()), self._start.settings.env.judged_by
-                outcome = trial.error or f"{figure} {trial.score:.4g}"
-                line = f"[{done}/{count}] {cell.name} ({in_short(trial.settings)}): {trial.status}, {outcome}"
+                    record_failure(job, self._root / job.name, error)
+                trial = self._settle(int(Path(job.name).name), job, error)
+                done, metric = len(self.ranking()), self._start.settings.env.judged_by
+                outcome = trial.error or (f"no {metric}" if trial.score is None else f"{metric} {trial.score:.4g}")
+                line = f"[{done}/{count}] {job.name} ({in_short(trial.settings)}): {trial.status}, {outcome}"
                 bar.report(line, trial.status)
                 bar.advance(done)
         if self._runs and self._lacks_success():
@@ -53,22 +53,25 @@ class Trials:
     def ranking(self) -> list[int]:
         """The trials that have ended, best first: the solved by their steps, the rest by score, then the failed."""
 
-        def merit(number: int) -> tuple[bool, float]:
+        def merit(number: int) -> tuple[float, ...]:
             trial = self._trials[number]
             if trial.status == "solved":
-                return True, -trial.env_steps
-            return False, -math.inf if trial.score is None else trial.score
+                return 2, -trial.env_steps
+            return trial.complete, *score_order(trial.score, trial.step_reward)
 
         ended = [number for number, trial in enumerate(self._trials) if trial.status != "running"]
         return sorted(ended, key=merit, reverse=True)
 
-    def _cells(self, count: int) -> Iterator[Cell]:
-        """Lazily, so that each proposal and each bar knows all trials that have ended by then."""
+    def _jobs(self, count: int) -> Iterator[Job]:
+        """Lazily, so that each proposal and each stopping rule knows all trials that have ended by then."""
         settings = self._start.settings
         for number in range(count):
             if number == len(self._trials):
                 tried = [self._trials[other].settings for other in self.ranking()]
-                proposal = propose(self._space, tried, derive_seed(settings.seed, "search", number))
+                taken = [trial.settings for trial in self._trials]
+                proposal = propose(self._space, tried, taken, derive_seed(settings.seed, "search", number))
+                if proposal is None:
+                    return
                 self._trials.append(Trial(settings=proposal))
                 self.record.write(self._root)
             if self._trials[number].status != "running":
@@ -79,24 +82,25 @@ class Trials:
                 self._update(number, status="failed", error=str(error))
                 continue
             config = experiment.config | {"seed": offset_seed(self._start, number)}
-            figure, stop_value = JUDGED[settings.env.judged_by], settings.env.stop_value
-            bar = Bar.set_by(self._runs, figure, stop_value) if self._stop_early else None
-            cell = Cell(f"{TRIALS}/{number}", config, not experiment.uses_di_engine, bar)
-            if is_missing(cell, self._root):
-                yield cell
+            metric, stop_value = JUDGED[settings.env.judged_by], settings.env.stop_value
+            rule = MedianRule.set_by(self._runs, metric, stop_value) if self._stop_early else None
+            job = Job(f"{TRIALS}/{number}", config, not experiment.uses_di_engine, rule)
+            if is_missing(job, self._root):
+                yield job
             else:
-                self._settle(number, cell, None)
+                self._settle(number, job, None)
 
-    def _settle(self, number: int, cell: Cell, error: str | None) -> Trial:
+    def _settle(self, number: int, job: Job, error: str | None) -> Trial:
         run = self._read(number)
         status, steps = run.result["status"], run.result.get("env_steps", 0)
-        if status not in COMPLETE:
+        if not run.complete:
             return self._update(number, status="failed", env_steps=steps, error=str(error)[:300])
         self._runs.append(run)
         if len(self._runs) == 1 and self._lacks_success():  # an env may speak up only when it succeeds, so go on
             warnings.warn(f"{NO_SUCCESS} Until one does, every trial scores 0.", Notice, stacklevel=1)
-        outcome, left = {"score": run.judged_score, "env_steps": steps}, _steps_left(run)
-        if status == "finished" and left > 0 and cell.bar and cell.bar.stops(run.metrics):
+        outcome = {"score": run.judged_score, "step_reward": run.step_reward, "env_steps": steps}
+        left = _steps_left(run)
+        if status == "finished" and left > 0 and job.stopping and job.stopping.stops(run.metrics):
             return self._update(number, status="stopped early", steps_left=left, **outcome)
         return self._update(number, status=status, **outcome)
 
@@ -111,6 +115,13 @@ class Trials:
 
     def _read(self, number: int) -> Run:
         return read_run(str(number), RunFolder(self._root / TRIALS / str(number)))
+
+
+def score_order(score: float | None, step_reward: float | None) -> tuple[bool, float]:
+    """Any score beats none. Without one, the reward per step decides."""
+    if score is not None:
+        return True, score
+    return False, -math.inf if step_reward is None else step_reward
 
 
 def _steps_left(run: Run) -> int:

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.settings import Fact, keys_with
 from ding_ext.settings.overrides import parse_overrides
@@ -13,6 +15,7 @@ from ding_ext.studies.reading import Run
 
 _INCIDENTAL = keys_with(Fact.INCIDENTAL)
 Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,12 +26,21 @@ class Variant:
     name: str  # unique in the folder
     differences: str  # from the problem's other variants, in full
     label: str  # short, and unique in the problem
+    estimated: bool  # its scores come from a log, and no episode was played
     runs: list[Run]
 
-    def repeats(self) -> list[list[Run]]:
-        """Each group of its runs that share a seed."""
-        by_seed = _grouped(self.runs, lambda run: run.config.get("seed"))
-        return [runs for seed, runs in by_seed.items() if seed is not None and len(runs) > 1]
+    def by_seed(self, value_of: Callable[[Run], Any], failed: float | None = None) -> list[Any]:
+        """One value for each seed that has any. Runs that repeat a seed add no evidence, so they are averaged.
+
+        A seed whose runs all failed gets `failed`, if that is given.
+        """
+        values = []
+        for runs in _grouped(self.runs, lambda run: run.config.get("seed", run.name)).values():
+            if known := [value for run in runs if (value := value_of(run)) is not None]:
+                values.append(np.mean(known, axis=0))
+            elif failed is not None and all(run.failed for run in runs):
+                values.append(failed)
+        return values
 
 
 class Labels:
@@ -57,14 +69,23 @@ def find_variants(runs: Sequence[Run], names: Mapping[str, str] | None = None) -
     defaults = _told_apart([_task(peers[0]) for peers in problems], settings)
     given = [labels.of(peers, problem=True) or default for peers, default in zip(problems, defaults, strict=True)]
     titles = _told_apart(given, settings)
-    return [
-        variant
-        for title, peers in zip(titles, problems, strict=True)
-        for variant in _variants(title, peers, labels, only_problem=len(problems) == 1)
-    ]
+    tables = {
+        (title + (" (estimated from a log)" if estimated else ""), estimated): peers
+        for title, problem in zip(titles, problems, strict=True)
+        for estimated, peers in _by_estimation(problem).items()
+    }
+    return [variant for key, peers in tables.items() for variant in _variants(*key, peers, labels, len(tables) == 1)]
 
 
-def _variants(problem: str, runs: Sequence[Run], labels: Labels, only_problem: bool) -> Iterator[Variant]:
+def _by_estimation(runs: Sequence[Run]) -> dict[bool, list[Run]]:
+    """Estimates stand apart from measured returns. A failed run is neither, and joins any estimates."""
+    any_estimate = any(run.result.get("estimated") for run in runs)
+    return _grouped(runs, lambda run: any_estimate if run.failed else bool(run.result.get("estimated")))
+
+
+def _variants(
+    problem: str, estimated: bool, runs: Sequence[Run], labels: Labels, only_problem: bool
+) -> Iterator[Variant]:
     groups = list(_grouped(runs, lambda run: identity(_method(run))).values())
     methods = [_method(group[0]) for group in groups]
     contrasts, names, short = contrast(methods), [], []
@@ -76,11 +97,11 @@ def _variants(problem: str, runs: Sequence[Run], labels: Labels, only_problem: b
             names.append(f"{problem}: {in_full(own)}" if own else problem)
         short.append(labels.of(group, problem=False) or in_short(own) or str(config.get("policy.type", names[-1])))
     for name, own, label, group in zip(names, contrasts, _told_apart(short, methods), groups, strict=True):
-        yield Variant(problem, name, in_full(own), label, group)
+        yield Variant(problem, name, in_full(own), label, estimated, group)
 
 
-def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hashable, list[Item]]:
-    groups: dict[Hashable, list[Item]] = {}
+def _grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups

@@ -1,4 +1,4 @@
-"""Running one cell, wherever that happens."""
+"""Running one job, wherever that happens."""
 
 import contextlib
 import shutil
@@ -10,32 +10,30 @@ from ding_ext.core.errors import Notice, RunError, describe
 from ding_ext.runs.files import write_text
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings import text
-from ding_ext.studies.cells import Cell
-
-COMPLETE = "solved", "finished"
+from ding_ext.studies.plan import Job
 
 
-def run_cell(cell: Cell, path: Path) -> str | None:
-    """Trains the cell in `path`, going on from a checkpoint if there is one. Returns the error, if any."""
-    folder, bar = RunFolder(path), cell.bar
+def run_job(job: Job, path: Path) -> str | None:
+    """Trains the job in `path`, going on from a checkpoint if there is one. Returns the error, if any."""
+    folder, rule = RunFolder(path), job.stopping
     begun = folder.config.exists()
     # From the file, since a resumed trial has evaluations from before.
-    callbacks = [lambda row, _: bar.stops([*folder.read_metrics(), row])] if bar else []
+    callbacks = [lambda row, _: rule.stops([*folder.read_metrics(), row])] if rule else []
     try:
-        if begun and not cell.resumable:
+        if begun and not job.resumable:
             shutil.rmtree(path)
         with warnings.catch_warnings(action="ignore", category=Notice):
-            api.train(cell.config, output_dir=path, resume=begun and cell.resumable, callbacks=callbacks)
+            api.train(job.config, output_dir=path, resume=begun and job.resumable, callbacks=callbacks)
     except Exception as error:
         return describe(error)
     return None
 
 
-def record_failure(cell: Cell, path: Path, error: str) -> None:
-    """Makes sure that a cell which failed without a trace still shows in the report."""
+def record_failure(job: Job, path: Path, error: str) -> None:
+    """Makes sure that a job which failed without a trace still shows in the report."""
     folder = RunFolder(path)
     with contextlib.suppress(RunError):
         if not folder.config.exists():
-            write_text(folder.config, text.dump(cell.config))
+            write_text(folder.config, text.dump(job.config))
         if not folder.result.exists():
             folder.write_result("failed", error=error)

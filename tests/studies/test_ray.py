@@ -37,7 +37,7 @@ def cluster(monkeypatch):
 
 
 @pytest.mark.slow
-def test_cells_survive_a_workers_death_and_match_local_runs_and_a_search_runs_too(cluster, tmp_path):
+def test_runs_survive_a_workers_death_and_match_local_runs_and_a_search_runs_too(cluster, tmp_path):
     address, env = cluster
     assert address.startswith("127.0.0.1:")
     toy = {"type": "toy", "fault": "die", "at": 30, "once": str(tmp_path / "died")}

@@ -1,5 +1,7 @@
 import csv
 import json
+import os
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -7,26 +9,32 @@ import numpy as np
 import pytest
 
 from ding_ext.cli import main
-from ding_ext.core.errors import ConfigError, Notice
+from ding_ext.core.errors import ConfigError
+from ding_ext.resolve import resolve
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings import text
-from ding_ext.studies.curves import aligned_curves
+from ding_ext.studies.curves import make_curve
 from ding_ext.studies.reading import RETURN, read_runs
 from ding_ext.studies.report import write_report
-from ding_ext.studies.statistics import chance_to_beat, estimate
 from ding_ext.studies.summary import aggregate, ranked, summarise
 from ding_ext.studies.variants import find_variants
+from tests.toys import ROOT
 
 
-def store(name, config, status="finished", score=None, steps=100, **figures):
+def store(name, config, status="finished", score=None, steps=100, **more):
     folder = RunFolder(name)
     folder.path.mkdir(parents=True)
     folder.config.write_text(text.dump({"env": {"type": "toy"}} | config))
-    rows = [{"env_steps": x, "train_seconds": x / 10, RETURN: y, **figures} for x, y in ((10, 0), (steps, score))]
+    rows = [{"env_steps": x, "train_seconds": x / 10, RETURN: y, **more} for x, y in ((10, 0), (steps, score))]
     folder.metrics.write_text("" if score is None else "".join(json.dumps(row) + "\n" for row in rows))
     if status:
         result = {"format": 1, "status": status, RETURN: score, "env_steps": steps, "train_seconds": steps / 10}
-        folder.result.write_text(json.dumps(result | figures))
+        folder.result.write_text(json.dumps(result | more))
+
+
+def store_seeds(name, config, scores, **more):
+    for seed, score in enumerate(scores):
+        store(f"{name}/{seed}", config | {"seed": seed}, score=score, **more)
 
 
 def summaries(labels=None):
@@ -41,16 +49,6 @@ def summary_csv():
 
 def svg_texts(path):
     return [element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
-
-
-def test_statistics():
-    assert estimate([100, 6, 4, 0]).value == 5
-    assert estimate([3]) == (3, None, None)
-    # Resamples of (0, 1) have the means 0, 0.5 and 1, each more often than 2.5%.
-    assert estimate([0, 1]) == (0.5, 0, 1)
-    # Each group is resampled by itself and counts once, however many runs it has.
-    assert estimate([0, 0], [1] * 8) == (0.5, 0.5, 0.5)
-    assert chance_to_beat([1, 2], [2, -np.inf]) == (0 + 1 + 0.5 + 1) / 4
 
 
 @pytest.mark.slow
@@ -68,19 +66,25 @@ def test_failed_and_unsolved_runs_count():
     expected = {"variant": "policy.exploration=ucb", "iqm": "5.0", "solved_share": "0.75", "steps_to_solve": "50.0"}
     assert first | expected | {"seconds_to_solve": "5.0", "beats_best_other": str(10.5 / 12)} == first
     assert second | {"runs": "3", "failed": "2", "iqm": "4.0", "iqm_low": "", "steps_to_solve": ""} == second
+    low, high = float(first["iqm_low"]), float(first["iqm_high"])
     page = Path("report.html").read_text()
     assert all(word in page for word in ("deep/er/1", "failed", "unfinished", "3 of 4", "data:image/svg+xml"))
     assert [Path(f"curves.{kind}").read_bytes()[1:4] for kind in ("png", "pdf")] == [b"PNG", b"PDF"]
-    assert "{ucb} & 4 & $5$ [$0$, $100$] & 3/4 & $50$" in Path("summary.tex").read_text()
+    assert f"{{ucb}} & 4 & $5$ [${low:.4g}$, ${high:.4g}$] & 3/4 & $50$" in Path("summary.tex").read_text()
 
 
-def test_runs_that_repeat_a_seed_get_a_warning(monkeypatch):
-    monkeypatch.setattr("ding_ext.studies.report.render", lambda *_: b"")
-    for name, seed, steps in ("a", 0, 100), ("b", 1, 100), ("c", 0, 200), ("d", 0, 100):
-        store(name, {"seed": seed, "max_env_step": steps}, score=1)
-    with pytest.warns(Notice, match="^a and d have the same settings and seed") as caught:
-        write_report(Path(), x="steps")
-    assert [warning.category for warning in caught].count(Notice) == 1
+def test_runs_that_repeat_a_seed_narrow_nothing():
+    def results():
+        variant, _ = ranked(find_variants(read_runs(Path())))["toy"]
+        row, curve = summaries()[0], make_curve(variant, "env_steps", RETURN)
+        return row.iqm_low, row.iqm_high, row.beats_best_other, np.array(curve.band).tolist()
+
+    store_seeds("ours", {"max_env_step": 9}, [1, 5])
+    store_seeds("theirs", {}, [0, 1, 2])
+    before = results()
+    shutil.copytree("ours", "again")
+    assert results() == before
+    assert (summaries()[0].runs, summaries()[0].beats_best_other) == (4, None)
 
 
 @pytest.mark.parametrize(("factory", "title"), [(None, "interest_evolution"), ("shop:make", "shop:make")])
@@ -92,8 +96,8 @@ def test_a_problem_is_named_by_what_picks_its_task(factory, title):
 def test_a_stopped_run_keeps_its_last_value():
     store("a", {}, "solved", 1, steps=20)
     store("b", {}, "finished", 2, steps=110)
-    grid, values = aligned_curves(read_runs(Path()), "env_steps", RETURN)
-    assert (grid[[0, -1]].tolist(), values[[0, -1]].tolist()) == ([10, 110], [[0, 0], [1, 2]])
+    curve = make_curve(*find_variants(read_runs(Path())), "env_steps", RETURN)
+    assert (curve.x[[0, -1]].tolist(), curve.seeds[[0, -1]].tolist()) == ([10, 110], [[0, 0], [1, 2]])
 
 
 @pytest.mark.slow
@@ -121,10 +125,11 @@ def test_a_torn_curve_keeps_its_score_and_a_strangers_run_stands_apart():
 
 
 def test_variants_are_named_and_compared_within_their_problem():
-    store("a", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "x", "own": 1}}, score=1)
-    store("b", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "x", "own": 2}}, score=2)
-    store("c", {"env": {"type": "dm", "bsuite_id": "catch/0"}, "policy": {"type": "y"}}, score=0)
-    store("d", {"env": {"type": "dm", "bsuite_id": "catch/19"}, "policy": {"type": "x"}}, score=500)
+    catch = {"type": "dm", "bsuite_id": "catch/0"}
+    store_seeds("a", {"env": catch, "policy": {"type": "x", "own": 1}}, [1] * 3)
+    store_seeds("b", {"env": catch, "policy": {"type": "x", "own": 2}}, [2] * 3)
+    store_seeds("c", {"env": catch, "policy": {"type": "y"}}, [0] * 3)
+    store_seeds("d", {"env": catch | {"bsuite_id": "catch/19"}, "policy": {"type": "x"}}, [500] * 3)
     assert [(row.variant, row.label, row.beats_best_other) for row in summaries()] == [
         ("dm catch/0: policy.type=x, policy.own=2", "x, own=2", 1),
         ("dm catch/0: policy.type=x, policy.own=1", "x, own=1", 0),
@@ -138,12 +143,38 @@ def test_any_setting_of_the_env_makes_another_problem_but_its_presentation_does_
     store("a", {"env": env, "policy": {"type": "slateq"}}, score=2)
     store("b", {"env": env | {"convert_to_discrete_action_space": True}, "policy": {"type": "dqn"}}, score=1)
     store("c", {"env": env | {"num_candidates": 1000}, "policy": {"type": "random"}}, score=3)
-    assert [(row.problem, row.beats_best_other) for row in summaries()] == [
-        ("recsim (num_candidates=10)", 1),
-        ("recsim (num_candidates=10)", 0),
-        ("recsim (num_candidates=1000)", None),
-    ]
-    assert summaries({"env.num_candidates=10": "Small"})[-1].problem == "recsim (num_candidates=1000)"
+    small, large = (f"recsim interest_evolution (num_candidates={count})" for count in (10, 1000))
+    assert [row.problem for row in summaries()] == [small, small, large]
+    assert [row.problem for row in summaries({"env.num_candidates=10": "Small"})] == ["Small", "Small", large]
+
+
+@pytest.mark.parametrize(
+    "evaluation",
+    [
+        {"max_eval_steps": 7},
+        {"n_evaluator_episode": 7},
+        {"evaluator_env_num": 7},
+        {"judged_by": "success"},
+        {"stop_value": 7},
+    ],
+)
+def test_an_evaluation_setting_makes_no_other_problem(evaluation):
+    store("a", {}, score=1)
+    store("b", {"env": {"type": "toy"} | evaluation}, score=1)
+    assert [row.problem for row in summaries()] == ["toy", "toy"]
+
+
+@pytest.mark.parametrize("name", ["format_1/dqn", "format_1/ppo", "format_1/slateq", "format_2/td3"])
+def test_a_stored_run_shares_its_problem_with_a_new_one(name):
+    shutil.copytree(ROOT / "tests" / "runs" / name, "old")
+    store("new", resolve("old/config.yaml").config, score=1)
+    assert {row.problem for row in summaries()} == {find_variants(read_runs(Path("old")))[0].problem}
+
+
+def test_a_missing_setting_has_its_default():
+    store("old", {"seed": 0, "env": {"type": "recsim"}}, score=1)
+    store("new", {"seed": 1, "env": {"type": "recsim", "resample_documents": True, "stop_margin": 0.0}}, score=1)
+    assert [row.runs for row in summaries()] == [2]
 
 
 def test_a_label_shows_every_difference_but_a_strategys_own_defaults():
@@ -190,11 +221,12 @@ def test_the_aggregate_weighs_problems_equally_and_counts_a_failure_as_the_worst
     store_two_problems()
     # Every curve starts at 0. x has 1 and 0.5; y has the mean of 0.5 and a failure, and 1. z is not everywhere.
     overall = aggregate(list(ranked(find_variants(read_runs(Path()))).values()))
-    assert overall == {"x": (0.75, 0.75, 0.75), "y": (0.625, 0.5, 0.75)}
+    # y's margin on the first is 12.706 standard errors of 0.25, and halves in the mean.
+    assert overall == {"x": (0.75, 0.75, 0.75), "y": pytest.approx((0.625, 0.625 - 1.588, 0.625 + 1.588), abs=1e-3)}
 
 
 @pytest.mark.slow
-def test_the_command_draws_any_figure_and_says_nothing_of_solving_without_a_stop_value(capsys):
+def test_the_command_draws_any_metric_and_says_nothing_of_solving_without_a_stop_value(capsys):
     store_two_problems()
     labels = "--label", "policy.type=x", "_Ours", "--label", "success", "Success rate"
     assert main(["report", ".", "--y", "success", "--x", "seconds", *labels]) == 0
@@ -209,15 +241,55 @@ def test_the_command_draws_any_figure_and_says_nothing_of_solving_without_a_stop
     assert "Did you mean eval_success" in capsys.readouterr().err
 
 
-def test_estimates_from_a_log_are_not_called_fresh_episodes(monkeypatch):
-    for name in "render", "draw_curves":
-        monkeypatch.setattr(f"ding_ext.studies.report.{name}", lambda *_, **__: b"")
-    for folder, figures in ("played", {}), ("logged", {"estimated": True}):
-        store(f"{folder}/0", {}, score=1, **figures)
-        write_report(Path(folder))
-        page = Path(folder, "report.html").read_text()
-        assert ("estimates from a log" in page, "weights on fresh episodes, with" in page) == (
-            bool(figures),
-            not figures,
-        )
-        assert "unless" not in page
+def test_estimates_from_a_log_are_marked_and_never_ranked_against_returns(undrawn):
+    store_seeds("played", {"policy": {"type": "x"}}, [1, 2, 3])
+    write_report(Path())
+    assert "from a log" not in Path("report.html").read_text() + Path("summary.tex").read_text()
+    store_seeds("logged", {"policy": {"type": "x"}}, [9, 9, 9], estimated=True)
+    write_report(Path())
+    assert [(row["problem"], row["iqm"], row["estimated"], row["beats_best_other"]) for row in summary_csv()] == [
+        ("toy", "2.0", "False", ""),
+        ("toy (estimated from a log)", "9.0", "True", ""),
+    ]
+    assert "$9$ [$9$, $9$] (estimate)" in Path("summary.tex").read_text()
+    assert "estimates from a log" in Path("report.html").read_text()
+    assert not Path("aggregate.png").exists()
+
+
+def test_a_run_with_no_return_has_not_failed(undrawn, capsys):
+    store_seeds("endless", {}, [None] * 3, eval_reward_per_step=0.5)
+    for folder in Path("endless").iterdir():
+        row = {"env_steps": 9, "train_seconds": 1, RETURN: None, "eval_reward_per_step": 0.25}
+        RunFolder(folder).metrics.write_text(json.dumps(row))
+    assert main(["report", "."]) == 0
+    assert "no return" in capsys.readouterr().out
+    assert "3 & no return & $0.5$ [$0.5$, $0.5$]" in Path("summary.tex").read_text()
+    assert "no return in 3 of 3" in Path("report.html").read_text()
+    assert 'bad"' not in Path("report.html").read_text()
+    store_seeds("ending", {"max_env_step": 9}, [1, 2, 3])
+    write_report(Path())
+    rows = [(row["iqm"], row["failed"], row["no_return"], row["beats_best_other"]) for row in summary_csv()]
+    assert rows == [("2.0", "0", "0", ""), ("", "0", "3", "")]
+
+
+def test_a_report_replaces_and_deletes_only_its_own_files(undrawn, capsys):
+    store_two_problems()
+    Path("summary.tex").write_text("mine")
+    assert main(["report", "."]) == 2
+    assert "summary.tex was not written by ding_ext" in capsys.readouterr().err
+    assert [path.name for path in Path().iterdir() if path.is_file()] == ["summary.tex"]
+    assert [main(["report", ".", "--overwrite"]), main(["report", "."])] == [0, 0]
+    Path("aggregate.svg").write_text("retouched")
+    shutil.rmtree("large")
+    write_report(Path())
+    assert {path.name: path.read_text() for path in Path().glob("aggregate.*")} == {"aggregate.svg": "retouched"}
+
+
+@pytest.mark.parametrize(("age", "status"), [(2, 0), (-2, 2), (86_400, 2)])
+def test_a_report_of_the_last_release_is_replaced_unless_a_file_is_from_another_time(age, status, undrawn):
+    store("run", {}, score=1)
+    Path("report.html").write_text("<title>runs: ding_ext report</title> with a 95% bootstrap interval")
+    Path("summary.csv").write_text("old")
+    os.utime("summary.csv", (0, Path("report.html").stat().st_mtime - age))
+    assert main(["report", "."]) == status
+    assert (Path("summary.csv").read_text() == "old") == (status == 2)

@@ -13,16 +13,18 @@ from ding_ext.resolve import Experiment, resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import Source, plain
 from ding_ext.settings.overrides import combine, get, split_assignment
-from ding_ext.studies.stopping import Bar
+from ding_ext.studies.stopping import MedianRule
 
-MAX_CELLS = 10_000
+MAX_RUNS = 10_000
 
 
-class Cell(NamedTuple):
+class Job(NamedTuple):
+    """A run that is to be trained."""
+
     name: str  # its folder, relative to the sweep's
     config: dict[str, Any]
     resumable: bool
-    bar: Bar | None = None  # stops a weak trial of a search
+    stopping: MedianRule | None = None  # stops a weak trial of a search
 
 
 def parse_seeds(argument: str) -> list[int]:
@@ -44,14 +46,14 @@ def parse_grid(arguments: Iterable[str]) -> dict[str, list[Any]]:
     return grid
 
 
-def plan_cells(
+def plan_jobs(
     source: Source, overrides: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], seeds: Sequence[int]
-) -> list[Cell]:
+) -> list[Job]:
     """Checks every variant, so that any mistake shows before anything runs. The grid wins over the overrides."""
     if "seed" in {*overrides, *grid}:
         raise ConfigError("A sweep takes its seeds from --seeds.")
     _check_size(len(seeds) * math.prod(map(len, grid.values())))
-    cells, notices = {}, []
+    jobs, notices = {}, []
     for values in itertools.product(*grid.values()):
         variant = dict(zip(grid, values, strict=True))
         experiment = check_variant(source, overrides, variant)
@@ -61,9 +63,9 @@ def plan_cells(
         label = ",".join(f"{key}={value if key in texts else plain(value)}" for key, value in variant.items())
         for seed in seeds:
             name = f"{_folder_name(label)}/seed_{seed}" if label else f"seed_{seed}"
-            cells[name] = Cell(name, experiment.config | {"seed": seed}, not experiment.uses_di_engine)
+            jobs[name] = Job(name, experiment.config | {"seed": seed}, not experiment.uses_di_engine)
     announce(notices)
-    return list(cells.values())
+    return list(jobs.values())
 
 
 def announce(notices: Iterable[str]) -> None:
@@ -91,6 +93,6 @@ def _folder_name(label: str) -> str:
     return safe if safe == label else f"{safe}_{zlib.crc32(label.encode()):08x}"
 
 
-def _check_size(cells: int) -> None:
-    if cells > MAX_CELLS:
-        raise ConfigError(f"The sweep would have {cells:,} cells, and the limit is {MAX_CELLS:,}.")
+def _check_size(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise ConfigError(f"The sweep would have {runs:,} runs, and the limit is {MAX_RUNS:,}.")
