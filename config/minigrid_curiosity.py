@@ -5,7 +5,13 @@ from easydict import EasyDict
 main_config = EasyDict(
     exp_name="minigrid_curiosity",
     max_env_step=2_000_000,
-    env=dict(env_id="MiniGrid-DoorKey-8x8-v0", collector_env_num=32, n_evaluator_episode=16, stop_value=0.95),
+    env=dict(
+        env_id="MiniGrid-DoorKey-8x8-v0",
+        ignore_obs=["mission"],
+        collector_env_num=32,
+        n_evaluator_episode=16,
+        stop_value=0.95,
+    ),
     policy=dict(
         curiosity=dict(path="episodic", weight=1.0),
         normalize_rewards=True,

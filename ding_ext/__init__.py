@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__all__ = ["ConfigError", "RunError", "evaluate", "export", "load_policy", "make_env", "train"]
+__all__ = ["ConfigError", "RunError", "compare", "evaluate", "export", "load_policy", "make_env", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,34 +1,39 @@
-"""The Python interface: train, load, evaluate, export."""
+"""The Python interface: train, load, evaluate, compare, export."""
 
 import contextlib
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from easydict import EasyDict
 
-from ding_ext.core.errors import ConfigError, Notice, RunError
+from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.randomness import derive_seed
 from ding_ext.envs.factory import EnvFactory, env_class
 from ding_ext.policies import Policy
-from ding_ext.resolve import Experiment, resolve
+from ding_ext.resolve import Overrides, resolve, resolve_run, stored
 from ding_ext.resolve.experiment import as_callback
 from ding_ext.resolve.resuming import read_progress, rescore_best, restore_trainer
+from ding_ext.resolve.stored import Candidate, load_run
 from ding_ext.runs.files import write_text
 from ding_ext.runs.folder import RunFolder, locked
+from ding_ext.runs.outputs import check_replaceable, output
 from ding_ext.runs.progress import say
-from ding_ext.runs.weights import locate, read_weights
+from ding_ext.runs.trust import open_config, sign
+from ding_ext.runs.weights import locate
 from ding_ext.settings import text
 from ding_ext.settings.loading import Source
 from ding_ext.settings.run import MAX_EPISODES
+from ding_ext.training import comparison
+from ding_ext.training.pacing import Allowance
 from ding_ext.training.process import stop_requests, torch_threads
 from ding_ext.training.supervisor import Callback, Run, Supervisor
 from ding_ext.training.video import record_video
 
-__all__ = ["ConfigError", "RunError", "evaluate", "export", "load_policy", "make_env", "train"]
+__all__ = ["ConfigError", "RunError", "compare", "evaluate", "export", "load_policy", "make_env", "train"]
 
-Overrides = Mapping[str, Any] | None
+_WORK_OF_A_COMPARISON = 300_000  # env steps, where the user sets no number of episodes. Vectorised, ten times that
 
 
 def train(
@@ -40,13 +45,15 @@ def train(
     callbacks: Sequence[Callback | str] = (),
     resume: bool = False,
     progress: bool = False,
+    trust: bool = False,
 ) -> EasyDict:
     """Trains a shipped name, a config file or a dict. Returns what result.json holds, and `run_dir`.
 
     `env` is a name, a class or a function. It replaces the config's env, and without a config means
     `policy.type=auto`. `callbacks` follow the config's own. With `resume`, goes on with the run in `output_dir`,
-    whose own config is the default.
+    whose own config is the default. `trust` lets the config of a stranger's run, resumed or as the baseline, run code.
     """
+    began = time.perf_counter()
     if env is not None and config is None and not resume:
         config = {"env": env}
     elif env is not None:
@@ -57,7 +64,7 @@ def train(
                 raise ConfigError("--resume needs the run's folder: -o DIR.")
             folder = RunFolder.existing(output_dir)
             stack.enter_context(locked(folder.path))
-            experiment = resolve(folder.config if config is None else config, overrides)
+            experiment = resolve_run(folder, overrides, trust) if config is None else resolve(config, overrides, folder)
             history = read_progress(folder, experiment)
         else:
             if config is None:
@@ -71,16 +78,15 @@ def train(
         callbacks = [callbacks] if callable(callbacks) or isinstance(callbacks, str) else callbacks
         called = [as_callback(callback) for callback in (*settings.callbacks, *callbacks)]
         stack.enter_context(torch_threads(settings.threads))
+        baseline = stored.as_policy(settings.baseline, experiment.task, trust, "baseline")
         trainer = stack.enter_context(contextlib.closing(experiment.make_trainer(fresh=not history)))
-        evaluator = stack.enter_context(contextlib.closing(experiment.make_evaluator(settings.env.n_evaluator_episode)))
+        evaluator = stack.enter_context(contextlib.closing(experiment.make_evaluator(baseline)))
         if history:
             restore_trainer(trainer, history)
         else:
             trainer.start(None)
         if history.get("best") is not None:
             rescore_best(history["best"], experiment, evaluator)
-        for notice in experiment.notices():
-            warnings.warn(notice, Notice, stacklevel=2)
         if progress and experiment.headline:
             say(experiment.headline)
 
@@ -90,47 +96,96 @@ def train(
             stack.enter_context(locked(folder.path))
             folder.check_unused()
         write_text(folder.config, config_text)
+        sign(folder)
         folder.result.unlink(missing_ok=True)
-        result = Supervisor(
-            Run(settings, config_text, trainer, evaluator, folder, called), stop, history, progress
-        ).run()
+        setup_seconds = time.perf_counter() - began
+        run = Run(settings, config_text, trainer, evaluator, folder, called, experiment.with_weights, setup_seconds)
+        result = Supervisor(run, stop, history, progress).run()
     return EasyDict(result, run_dir=str(folder.path))
 
 
-def load_policy(run_dir: str | Path, overrides: Overrides = None) -> Policy:
-    """A run's best weights, acting greedily. The path of a checkpoint picks that one."""
-    return load_run(run_dir, overrides)[1]
+def load_policy(run_dir: str | Path, overrides: Overrides = None, *, trust: bool = False) -> Policy:
+    """A run's best weights, acting greedily, with no need of its env. The path of a checkpoint picks that one."""
+    return stored.load_policy(run_dir, overrides, trust)
 
 
 def evaluate(
-    run_dir: str | Path, overrides: Overrides = None, *, episodes: int | None = None, video: str | Path | None = None
+    run_dir: str | Path,
+    overrides: Overrides = None,
+    *,
+    episodes: int | None = None,
+    video: str | Path | None = None,
+    trust: bool = False,
+    overwrite: bool = False,
 ) -> EasyDict:
     """Measures a run's policy on episodes that training never saw, and records one as `video` (.mp4 or .gif)."""
-    if episodes is not None and episodes not in range(1, MAX_EPISODES + 1):
-        raise ConfigError(f"episodes={episodes}: should be a whole number from 1 to {MAX_EPISODES:,}.")
-    experiment, policy = load_run(run_dir, overrides)
+    _check_episodes(episodes)
+    experiment, policy = load_run(run_dir, overrides, trust)
     settings = experiment.settings
-    seed = derive_seed(settings.seed, "later evaluation")
+    seed, count = derive_seed(settings.seed, "later evaluation"), int(episodes or settings.env.n_evaluator_episode)
     with torch_threads(settings.threads):
         if video is not None:
             player = experiment.envs.players(1, evaluation=True)[0]()
-            try:
-                record_video(policy, player, seed % 2**31, settings.env.max_eval_steps, Path(video))
-            finally:
-                player.env.close()
-        with contextlib.closing(
-            experiment.make_evaluator(int(episodes or settings.env.n_evaluator_episode))
-        ) as evaluator:
-            return EasyDict(evaluator.measure(policy, seed))
+            with contextlib.closing(player.env):
+                record_video(policy, player, seed % 2**31, settings.env.max_eval_steps, Path(video), overwrite)
+        with contextlib.closing(experiment.make_evaluator(episodes=count)) as evaluator:
+            return EasyDict(evaluator.report(policy, seed))
 
 
-def export(run_dir: str | Path, path: str | Path) -> dict[str, list[str]]:
+def compare(
+    candidates: Sequence[Candidate],
+    overrides: Overrides = None,
+    *,
+    env: str | Callable[..., Any] | None = None,
+    episodes: int | None = None,
+    plot: str | Path | None = None,
+    trust: bool = False,
+    overwrite: bool = False,
+) -> EasyDict:
+    """Plays rules, run folders and `random` on the same random numbers. Returns `episodes`, and `results` in order.
+
+    A rule is a function from one observation to one action, or its module:function. The env is that of the first run,
+    unless `env` names one. Without `episodes`, it plays until the intervals are narrow, or for some seconds.
+    """
+    _check_episodes(episodes)
+    if isinstance(candidates, str) or len(candidates) < 2:
+        raise ConfigError("A comparison needs two or more rules, run folders or `random`.")
+    if plot is not None:
+        comparison.check_plot(plot := Path(plot).expanduser(), overwrite)
+    runs = [RunFolder.existing(locate(str(each))[0]) for each in candidates if stored.is_run(each)]
+    if runs:
+        changes = ({} if env is None else {"env": env}) | {"policy.cuda": False, **(overrides or {})}
+        experiment = resolve_run(runs[0], changes, trust)
+    elif env is None:
+        raise ConfigError("None of these is a run folder, so name the env with --env.")
+    else:
+        experiment = resolve({"env": env, "policy": {"type": "random"}}, overrides)
+    policies = [stored.as_policy(each, experiment.task, trust, "compare") for each in candidates]
+    seed, vectorised = derive_seed(experiment.settings.seed, "comparison"), experiment.envs.is_vectorised
+    least, work = (1024, 10 * _WORK_OF_A_COMPARISON) if vectorised else (32, _WORK_OF_A_COMPARISON)
+    with torch_threads(1), contextlib.closing(experiment.episode_evaluator(int(episodes or least))) as judge:
+        played = judge.compare(policies, seed, None if episodes else Allowance(work=work))
+        results = comparison.results([stored.name_of_candidate(each) for each in candidates], played, judge.summarise)
+    if plot is not None:
+        comparison.draw(results, plot, overwrite)
+    return EasyDict(episodes=len(played[0]["return"]), results=results)
+
+
+def export(
+    run_dir: str | Path, path: str | Path, *, trust: bool = False, overwrite: bool = False
+) -> dict[str, list[str]]:
     """Writes a run's greedy policy as ONNX, once the file has given its actions. Returns its inputs and outputs."""
     from ding_ext.training.export import export_policy
 
-    experiment, policy = load_run(run_dir, None)
+    if (path := Path(path).expanduser()).suffix.lower() != ".onnx":
+        raise ConfigError(f"-o {path} must end in .onnx.")
+    check_replaceable(path, overwrite)
+    open_config(RunFolder.existing(locate(run_dir)[0]), trust)
     with torch_threads(1):
-        return export_policy(policy, experiment.evaluation_envs, Path(path).expanduser())
+        content, names = export_policy(stored.load_policy(run_dir, None, trust))
+    with output(path, overwrite) as file:
+        file.write(content)
+    return names
 
 
 def make_env(name: str, /, **settings: Any) -> Any:
@@ -138,10 +193,6 @@ def make_env(name: str, /, **settings: Any) -> Any:
     return EnvFactory(env_class(name, settings.pop("import_names", ())), settings).make()
 
 
-def load_run(run_dir: str | Path, overrides: Overrides) -> tuple[Experiment, Policy]:
-    folder = RunFolder.existing(locate(run_dir)[0])
-    weights = read_weights(run_dir)
-    experiment = resolve(folder.config, {"policy.cuda": False, **(overrides or {})})
-    remedy = "Neither an override nor an edit of config.yaml may change the spaces or the network."
-    policy = experiment.make_policy_with(weights, remedy)
-    return experiment, policy.for_evaluation(derive_seed(experiment.settings.seed, "loaded policy"))
+def _check_episodes(episodes: int | None) -> None:
+    if episodes is not None and episodes not in range(1, MAX_EPISODES + 1):
+        raise ConfigError(f"episodes={episodes}: should be a whole number from 1 to {MAX_EPISODES:,}.")

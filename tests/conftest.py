@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import pytest
 import torch
 from hypothesis import settings
@@ -11,6 +14,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    os.environ["XDG_DATA_HOME"] = tempfile.mkdtemp()  # for the key that signs runs
     torch.set_num_threads(1)
     config.addinivalue_line("markers", "draws: keeps curve.png, which most tests skip to save time")
 

@@ -1,41 +1,127 @@
-"""A short look at an env under random actions, before the run."""
+"""A short look at an env under random actions, before the run. It is the same for every seed."""
 
 import contextlib
 import dataclasses
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+from gym import spaces
 
 from ding_ext.core.errors import ConfigError, EnvError, describe
-from ding_ext.core.protocols import Goal, Transitions
+from ding_ext.core.protocols import Goal, Task, Transitions, VectorEnv
+from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import tree_map
 from ding_ext.envs.factory import EnvFactory
 from ding_ext.policies import RandomPolicy
 from ding_ext.replay.hindsight import UNEXPLAINED, unexplained
 from ding_ext.training.stepping import checked_reset, checked_step
 
-_ENVS, _STEPS = 2, 100
+_ENVS, _STEPS = 2, 128
+_PAIRS, _PAIR_STEPS = 3, 6
+_STEPS_FOR_KEYS = 2_000
 
 
-def probe(factory: EnvFactory) -> Transitions | None:
-    """All its steps as one batch, the same for every run seed. None if the env fails, which the run will report."""
-    task, steps = factory.task(_ENVS), []
-    policy = RandomPolicy(task.observation_space, task.action_space, seed=0)
-    local = dataclasses.replace(factory, overlap=False) if factory.overlap else factory
-    with contextlib.closing(local.batch(task)) as envs, contextlib.suppress(EnvError):
+class Probe(NamedTuple):
+    steps: Transitions  # all as one batch
+    episode_length: float  # the mean of those that ended, else infinite
+    step_seconds: float  # of one env's step
+    # Pairs of short runs with the same actions: from one start with other random numbers, and from other starts.
+    reseeded: tuple[Transitions, Transitions] | None
+    restarted: tuple[Transitions, Transitions] | None
+
+
+def probe(factory: EnvFactory, task: Task, seconds: float = math.inf) -> Probe | None:
+    """It takes about `seconds` at most. None if the env fails, which the run will report."""
+    with contextlib.closing(_local_envs(factory, task)) as envs, contextlib.suppress(EnvError), PrivateGlobals(0):
         checked_reset(envs, 0)
-        for _ in range(_STEPS):
-            steps.append(tuple(checked_step(envs, policy.compute_actions(envs.obs)[0]))[:6])
-    return Transitions._make([*tree_map(lambda *leaves: np.concatenate(leaves), *steps), {}]) if steps else None
+        steps, clock, deadline = [], [envs.seconds], time.perf_counter() + seconds / 2
+        for step in _play(envs, _STEPS):
+            steps.append(step)
+            clock.append(envs.seconds)
+            if time.perf_counter() > deadline:
+                break
+        step_seconds = float(np.quantile(np.diff(clock), 0.25)) / _ENVS  # other work only ever adds time
+        batch, pairs = _joined(steps), [None, None]
+        if 3 * _PAIRS * _PAIR_STEPS * _ENVS * step_seconds < seconds / 2:
+            first, reseeded, restarted = zip(*(_three_runs(envs, seed) for seed in range(1, _PAIRS + 1)), strict=True)
+            pairs = [_side_by_side(first, other) for other in (reseeded, restarted)]  # type: ignore[misc]
+        return Probe(batch, _episode_length(steps), step_seconds, *pairs)
+    return None
 
 
-def goal_problem(goal: Goal, steps: Transitions | None) -> str | None:
-    """Why hindsight would not give what this env gives, if the steps show that."""
+def check_tracked_keys(factory: EnvFactory, task: Task) -> None:
+    """A key may come only with some steps, such as the last. So each env gets an episode to give it."""
+    missing, ended = set(task.track), np.zeros(_ENVS, bool)
+    with contextlib.closing(_local_envs(factory, task)) as envs, PrivateGlobals(0):
+        checked_reset(envs, 0)
+        policy = RandomPolicy.of(task, 0)
+        for elapsed in range(_STEPS_FOR_KEYS):
+            step = checked_step(envs, policy.compute_actions(envs.obs)[0])
+            missing, ended = missing - set(step.tracked), ended | step.done
+            if not missing or (ended.all() and elapsed >= _STEPS):
+                break
+    if missing:
+        key = min(missing)
+        raise ConfigError(
+            f"env.{'limits' if key in task.limits else 'track'} names {key}, but no step's `info` had that key under "
+            "random actions. Give it with every step, as 0 where there is nothing to count."
+        )
+
+
+def goal_problem(goal: Goal, probed: Probe | None) -> str | None:
+    """Why hindsight would not give what this env gives, if the probe shows that."""
     try:
-        return UNEXPLAINED if steps is not None and unexplained(goal, steps).sum() > 1 else None
+        return UNEXPLAINED if probed is not None and unexplained(goal, probed.steps).sum() > 1 else None
     except Exception as error:
         return f"policy.her needs a reward function of the goals alone, and this env's raised {describe(error)}."
 
 
-def check_goal(goal: Goal, steps: Transitions | None) -> None:
-    if problem := goal_problem(goal, steps):
-        raise ConfigError(problem)
+def _local_envs(factory: EnvFactory, task: Task) -> VectorEnv:
+    local = dataclasses.replace(factory, overlap=False) if factory.overlap else factory
+    return local.batch(task._replace(num_envs=_ENVS))
+
+
+def _play(envs: VectorEnv, count: int, seed: int = 0, gently: bool = False) -> Iterator[Transitions]:
+    """`gently` keeps continuous actions near their middle, so that their effect does not drown that of chance."""
+    space, policy = envs.task.action_space, RandomPolicy.of(envs.task, seed)
+    for _ in range(count):
+        actions = policy.compute_actions(envs.obs)[0]
+        if gently and isinstance(space, spaces.Box) and space.dtype.kind == "f" and space.is_bounded():
+            actions = (0.45 * space.low + 0.45 * space.high + 0.1 * actions).clip(space.low, space.high)
+        yield checked_step(envs, actions)
+
+
+def _three_runs(envs: VectorEnv, seed: int) -> list[list[Transitions]]:
+    runs = []
+    for start, later in (seed, None), (seed, seed + 100), (seed + 200, None):
+        checked_reset(envs, start)
+        if later is not None:
+            envs.reseed(later)
+        with PrivateGlobals(later or start):
+            runs.append(list(_play(envs, _PAIR_STEPS, seed, gently=True)))
+    return runs
+
+
+def _side_by_side(*sides: tuple[list[Transitions], ...]) -> tuple[Transitions, ...]:
+    """Only the steps before an episode has ended on either side, since a reset draws numbers of its own."""
+    kept: list[np.ndarray] = []
+    for runs in zip(*sides, strict=True):
+        done = np.any([[step.done for step in run] for run in runs], axis=0)
+        kept.extend(done.cumsum(0) - done == 0)
+    return tuple(_joined([step for run in side for step in run], np.concatenate(kept)) for side in sides)
+
+
+def _joined(steps: list[Transitions], kept: np.ndarray | None = None) -> Transitions:
+    rows = np.concatenate([step.live for step in steps]) if kept is None else kept
+    fields = tree_map(lambda *leaves: np.concatenate(leaves)[rows], *(step[:6] for step in steps))
+    return Transitions(*[*fields, {}])
+
+
+def _episode_length(steps: list[Transitions]) -> float:
+    live = np.array([step.live for step in steps])
+    ends = np.array([step.done for step in steps]) & live
+    before_an_end = ends[::-1].cumsum(0)[::-1] > 0
+    return float((before_an_end & live).sum() / ends.sum()) if ends.any() else math.inf

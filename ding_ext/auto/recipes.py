@@ -1,207 +1,176 @@
-"""The settings that `auto` picks from. Each was tuned across tasks, never for one."""
+"""Each learner's settings, as parts of a config. Every rule has its reason beside it."""
 
-from collections.abc import Mapping
+import math
 from typing import Any
 
-import numpy as np
-from gym import spaces
-
-from ding_ext.core.protocols import Goal, Task, Transitions
-from ding_ext.core.spaces import leaf_spaces
-from ding_ext.settings.loading import merge
+from ding_ext.auto.evidence import Evidence, action_size
+from ding_ext.core.encoding import Encoder, Numbers
+from ding_ext.settings.overrides import merge
 
 Tree = dict[str, Any]
-PINK = [1, 4, 16, 64]  # noise with as much power in each of these spans of steps
-_MOVE_THE_CLIP = "policy.discount_factor", "policy.reward_shift", "policy.reward_scale", "policy.curiosity"
-# Goals with continuous actions mean a physics simulator, whose step costs about as much as an update.
-_ROBOT = {
-    "env": {"collector_env_num": 16},
-    "env_manager": {"overlap": True},
-    "policy": {
-        "relative_goals": True,
-        "random_collect_size": 500,
-        "collect": {"n_sample": 16},
-        "learn": {"update_per_collect": 3},
-    },
-}
-# The achieved goal is something that the robot has to find first, and then to move by contact.
-_WITH_OBJECT = {
-    "nstep": 3,
-    "her": {"candidates": 16, "imitation": 2.0},
-    "model": {"encoder_hidden_size_list": [64, 64, 64]},
-    "learn": {"learning_rate": 3e-3, "update_per_collect": 6},
-}
+_PINK = [1, 4, 16, 64]  # noise with as much power in each of these spans of steps
+_UPDATE_SECONDS = 0.006  # a generous guess at a small network's update, for weighing a measured step against
+_USUAL_EPISODE = 128  # steps, where no episode was seen to end
 
 
-def discount(task: Task) -> float:
-    """A horizon of 100 steps, or of a short episode's length."""
-    return round(1 - 1 / min(max(task.time_limit or 100, 20), 100), 4)
+def discount(seen: Evidence) -> float:
+    """A horizon of 100 steps or a short episode. Twice that if a long one can end early: its end must be in sight."""
+    limit = seen.task.time_limit or 100
+    return round(1 - 1 / _between(20, limit / 5 if seen.terminates and limit > 500 else min(limit, 100), 200), 4)
 
 
-def _falling(start: float, end: float, steps: int) -> Tree:
-    return {"type": "linear", "initial_value": start, "final_value": end, "decay_steps": steps}
+def falling(start: float, end: float, steps: float) -> Tree:
+    return {"type": "linear", "initial_value": start, "final_value": end, "decay_steps": max(int(steps), 1)}
 
 
-def _hidden(task: Task) -> list[int]:
-    """On a CPU, more updates of a small network beat fewer of a large one, until it cannot hold the observation."""
-    numbers = sum(leaf.low.size for _, leaf in leaf_spaces(task.observation_space) if isinstance(leaf, spaces.Box))
-    return [64, 64] if numbers <= 28 else [128, 128]
-
-
-def _replaying(task: Task) -> Tree:
-    return {
-        "max_env_step": 500_000,
-        "eval_every": 2_000,
-        "env": {"collector_env_num": 32, "n_evaluator_episode": 20 if (task.time_limit or 1000) <= 200 else 10},
-        "policy": {
-            "discount_factor": discount(task),
-            "normalize_observations": True,
-            "normalize_rewards": True,
-            "explore_until_rewarded": True,
-            "random_collect_size": 1_000,
-            "model": {"encoder_hidden_size_list": _hidden(task), "rescale_inputs": False},
-            "learn": {
-                "optimizer": "muon",
-                "learning_rate": 7e-3,
-                "learning_rate_factor": _falling(1.0, 0.2, 200_000),
-                "betas": [0.9, 0.99],
-                "weight_decay": 0.03,
-                "weight_averaging": 0.01,
-                "target_theta": 0.1,
-                "update_per_collect": 2,
-            },
-            "collect": {"n_sample": 32},
-            "other": {"replay_buffer": {"replay_buffer_size": 500_000, "max_megabytes": 1_000}},
-        },
-    }
-
-
-def dqn(task: Task) -> Tree:
-    exploration = {"path": "e_greedy", "epsilon_schedule": _falling(0.5, 0.01, 10_000), "max_hold": 100}
-    policy = {"type": "batched_dqn", "exploration": exploration, "nstep": 4, "action_gap": 0.7}
-    if (task.time_limit or 0) >= 1000:  # or a reward at the end of a long episode is out of sight
-        policy["discount_factor"] = 0.995
-    return merge(_replaying(task), {"policy": policy | {"learn": {"batch_size": 128}}})
-
-
-def sac(task: Task) -> Tree:
+def dqn(seen: Evidence) -> Tree:
+    """Random actions are held for a while, so that they get somewhere."""
     exploration = {
         "path": "e_greedy",
-        "epsilon_schedule": _falling(0.3, 0.0, 20_000),
+        "epsilon_schedule": falling(0.5, 0.01, min(10_000, seen.steps / 2)),
         "max_hold": 100,
-        "continuous_exploration_policy_parameters": {"path": "continuous_entropy", "noise_timescales": PINK},
     }
-    learn = {"batch_size": 256, "actor_update_freq": 2, "target_entropy": -0.5, "initial_temperature": 0.01}
-    policy = {"type": "batched_sac", "exploration": exploration, "nstep": 3, "twin_minimum": False, "learn": learn}
-    # LayerNorm keeps the critics sane without the pessimism of their minimum. In DQN it blurred close values.
-    return merge(_replaying(task), {"policy": policy | {"model": {"layer_norm": True}}})
+    policy = {"type": "batched_dqn", "exploration": exploration, "nstep": 4, "action_gap": 0.7}
+    return merge(_replaying(seen, batch_size=128), {"policy": policy})
 
 
-def with_falls(recipe: Tree) -> Tree:
-    """For SAC where a wrong action ends the episode. Optimism, fast targets and lasting noise all cause falls."""
-    exploration = {"continuous_exploration_policy_parameters": {"noise_timescales": PINK[:2]}}
-    learn = {"learning_rate": 4e-3, "target_theta": 0.05, "update_per_collect": 3}
-    policy = {"twin_minimum": True, "exploration": exploration, "learn": learn}
-    return merge(recipe, {"env": {"n_evaluator_episode": 5}, "policy": policy})
+def sac(seen: Evidence) -> Tree:
+    """Where rewards guide it, its own entropy explores. Where they do not, it takes lasting noise and held actions."""
+    learn = {"target_entropy": -0.5, "initial_temperature": 0.01 if seen.is_sparse else 0.1}
+    return merge(_actor_critic(seen, "continuous_entropy"), {"policy": {"type": "batched_sac", "learn": learn}})
 
 
-def with_many_joints(recipe: Tree) -> Tree:
-    """For SAC where nothing ends an episode. Held actions topple a body, which then learns to get along on its back."""
-    policy = {
-        "exploration": {"path": "continuous_entropy"},
-        "random_collect_size": 5_000,
-        "learn": {"initial_temperature": 0.1},
-    }
-    recipe = merge(recipe, {"policy": {"exploration": None}})
-    return merge(recipe, {"env": {"collector_env_num": 8, "n_evaluator_episode": 5}, "policy": policy})
+def td3(seen: Evidence) -> Tree:
+    policy = {"type": "batched_td3", "learn": {"action_penalty": 0.01}}
+    return merge(_actor_critic(seen, "additive_noise"), {"policy": policy})
 
 
-def ppo(task: Task) -> Tree:
-    return {
+def ppo(seen: Evidence) -> Tree:
+    recipe = {
         "max_env_step": 2_000_000,
         "eval_every": 4_096,
-        "env": {"collector_env_num": 32, "n_evaluator_episode": 20},
+        "env": {"collector_env_num": int(_between(1, seen.steps / 100, 32)), "n_evaluator_episode": 20},
         "policy": {
             "type": "batched_ppo",
-            "discount_factor": discount(task),
+            "discount_factor": discount(seen),
             "normalize_observations": True,
             "normalize_rewards": True,
-            "model": {"encoder_hidden_size_list": [64, 64], "layer_norm": True, "rescale_inputs": False},
+            "model": {"encoder_hidden_size_list": _hidden(seen), "layer_norm": True, "rescale_inputs": False},
             "learn": {
                 "optimizer": "muon",
-                "batch_size": 256,
-                "learning_rate": 3e-3,
-                "learning_rate_factor": _falling(1.0, 0.3, 500_000),
+                "batch_size": 64 if seen.has_images else 256,
+                "learning_rate": 1e-3 if seen.has_images else 3e-3,
+                "learning_rate_factor": falling(1.0, 0.3, 500_000),
                 "epoch_per_collect": 4,
                 "entropy_weight": 0.003,
                 "weight_averaging": 0.03,
                 "grad_clip_value": 1.0,
             },
-            "collect": {"n_sample": 1_024, "gae_lambda": 0.9},
+            "collect": {"n_sample": int(_between(1, seen.steps / 10, 1_024)), "gae_lambda": 0.9},
+        },
+    }
+    if seen.grid_codes:  # observations recur exactly, so a first visit means something
+        policy = {"model": {"grid_codes": seen.grid_codes}, "curiosity": "episodic", "learn": {"entropy_weight": 0.01}}
+        return merge(recipe, {"policy": policy})
+    return recipe
+
+
+def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
+    """A few percent must show through the noise. So batches are large, and all rates fall to zero."""
+    # Envs that start together stay in step, and a learner that sees one part of the episode at a time forgets the rest.
+    length = seen.episode_length if math.isfinite(seen.episode_length) else _USUAL_EPISODE
+    span = _between(32, math.ceil(length) + seen.vectorised, 512)
+    # Enough rollouts for values to spread, and beyond that the larger the better.
+    n_sample = _between(16, seen.steps / 50, 6_144 if seen.vectorised else 2_048)
+    envs = int(_between(1, max(round(n_sample / span), min(16, n_sample // 32)), 256))
+    policy = {
+        "discount_factor": 1.0 if seen.terminates else round(1 - 1 / _between(20, length, 100), 4),
+        "discount_cuts": seen.terminates,
+        "normalize_rewards": False,
+        "normalize_values": True,
+        "model": {"layer_norm": False},
+        "learn": {
+            "batch_size": 1_024 if seen.vectorised else 512,
+            "learning_rate": 1e-2,
+            "learning_rate_factor": None,
+            "anneal": True,
+            "betas": [0.9, 0.99],
+            "entropy_weight": 0.05,  # or it settles on the first rule that it finds
+            "weight_averaging": None,
+        },
+        # The critic's guess is less noisy than later rewards, unless what matters is only in a memory.
+        "collect": {
+            "n_sample": int(min(envs * span, max(seen.steps / 20, envs))),
+            "gae_lambda": 0.8 if memory else 0.3,
+        },
+    }
+    env = {"collector_env_num": envs, "n_evaluator_episode": 256 if seen.vectorised else 32}
+    return merge(ppo(seen), {"max_env_step": 2_000_000 if seen.vectorised else 500_000, "env": env, "policy": policy})
+
+
+def _replaying(seen: Evidence, batch_size: int) -> Tree:
+    # Fewer envs where episodes are long, so that each sees a good number of them.
+    episodes_each = seen.steps / (16 * min(seen.episode_length, 1_000))
+    envs = int(min(_between(8, episodes_each, 32), max(seen.steps / 100, 1)))
+    n_sample = envs * int(_between(1, min(32, seen.steps / 50) // envs, 32))
+    warm_up = int(min(max(1_000, 800 * action_size(seen.task.action_space)), seen.steps / 6))
+    return {
+        "max_env_step": 500_000,
+        "eval_every": 2_000,
+        "env": {"collector_env_num": envs, "n_evaluator_episode": 20 if (seen.task.time_limit or 1000) <= 200 else 10},
+        "policy": {
+            "discount_factor": discount(seen),
+            "normalize_observations": True,
+            "normalize_rewards": True,
+            "explore_until_rewarded": True,
+            "random_collect_size": warm_up,
+            "model": {"encoder_hidden_size_list": _hidden(seen), "rescale_inputs": False},
+            "learn": {
+                "optimizer": "muon",
+                "batch_size": 64 if seen.has_images else batch_size,  # a convolution costs many times as much
+                "learning_rate": 1e-3 if seen.has_images else 7e-3,
+                "learning_rate_factor": None if seen.has_chance else falling(1.0, 0.2, 200_000),
+                "anneal": seen.has_chance,
+                "betas": [0.9, 0.99],
+                "weight_decay": 0.03,
+                "weight_averaging": 0.01,
+                "target_theta": 0.1,
+                "update_per_collect": updates(seen, n_sample, least=1 / 16),
+            },
+            "collect": {"n_sample": n_sample},
+            "other": {"replay_buffer": {"replay_buffer_size": 500_000, "max_megabytes": 1_000}},
         },
     }
 
 
-def ppo_with_memory(task: Task) -> Tree:
-    model = {"recurrent": True, "encoder_hidden_size_list": [64, 64]}
-    return merge(ppo(task), {"policy": {"model": model}})
+def updates(seen: Evidence, steps: int, least: float) -> int:
+    """For so many steps: more where a step is dear, so that updates take about as long, or where there are few."""
+    by_clock = min((seen.step_seconds or 0) / _UPDATE_SECONDS, 4)
+    by_count = least * _between(1, 50_000 // (seen.max_steps or math.inf), 4)
+    return max(round(steps * (least if seen.has_images else max(by_clock, by_count))), 1)
 
 
-def ppo_on_grids(task: Task, codes: int) -> Tree:
-    policy = {"model": {"grid_codes": codes}, "curiosity": "episodic", "learn": {"entropy_weight": 0.01}}
-    return merge(ppo(task), {"policy": policy})
+def _actor_critic(seen: Evidence, noise: str) -> Tree:
+    exploration: Tree = {"path": noise}
+    if seen.is_sparse:
+        exploration = {
+            "path": "e_greedy",
+            "epsilon_schedule": falling(0.3, 0.0, min(20_000, seen.steps / 2)),
+            "max_hold": 100,
+            "continuous_exploration_policy_parameters": {"path": noise, "noise_timescales": _PINK},
+        }
+    # LayerNorm keeps the critics sane without the pessimism of their minimum. That is needed only where an action can
+    # end the episode, and there fast targets cause falls too (Lee et al. 2025).
+    learn = {"actor_update_freq": 2} | ({"learning_rate": 4e-3, "target_theta": 0.05} if seen.terminates else {})
+    policy = {"exploration": exploration, "nstep": 3, "twin_minimum": seen.terminates, "model": {"layer_norm": True}}
+    return merge(_replaying(seen, batch_size=256), {"policy": policy | {"learn": learn}})
 
 
-def with_images(recipe: Tree) -> Tree:
-    """A convolution costs many times what the other layers do, so batches are smaller."""
-    return merge(recipe, {"policy": {"learn": {"batch_size": 64, "learning_rate": 1e-3}}})
+def _hidden(seen: Evidence) -> list[int]:
+    """On a CPU, more updates of a small network beat fewer of a large one, while it has two units for each number."""
+    numbers = sum(each.width for each in Encoder(seen.task.observation_space).segments if isinstance(each, Numbers))
+    return [int(_between(64, 32 * math.ceil(numbers / 16), 256))] * 2
 
 
-def with_few_steps(recipe: Tree, steps: int) -> Tree:
-    """A small budget says that steps are dear, so more is learned from each."""
-    factor = min(max(50_000 // steps, 1), 4)
-    return merge(
-        recipe, {"policy": {"learn": {"update_per_collect": factor * recipe["policy"]["learn"]["update_per_collect"]}}}
-    )
-
-
-def _is_at_rest(goal: Goal, steps: Transitions) -> bool:
-    """Whether most steps leave the achieved goal where it was, on the scale of its way to the desired one."""
-    (before, desired), after = goal.read(steps.obs), goal.read(steps.next_obs)[0]
-    moves, ways = (np.linalg.norm(other - before, axis=1) for other in (after, desired))
-    return bool(np.median(moves) <= 1e-3 * np.median(ways))
-
-
-def with_goal(recipe: Tree, task: Task, goal: Goal, steps: Transitions, wishes: Mapping[str, Any]) -> Tree:
-    """`steps` are random ones. They tell whether the reward is sparse, and whether an episode can end in failure."""
-    achieved, desired = goal.read(steps.next_obs)
-    best = float(np.max(goal.score(desired, desired)[0]))
-    others = np.unique(np.concatenate([steps.reward, goal.score(achieved, desired[::-1])[0]]).astype(np.float32))
-    others = others[others < np.float32(best)]
-    recipe = merge(recipe, {"policy": {"her": {"candidates": 4}, "nstep": 1, "explore_until_rewarded": False}})
-    if isinstance(task.action_space, spaces.Box):
-        recipe = merge(recipe, _ROBOT)
-        if _is_at_rest(goal, steps):
-            recipe = merge(recipe, {"policy": _WITH_OBJECT})
-    if wishes.get("policy.model.encoder") or wishes.get("policy.normalize_observations") is False:
-        recipe["policy"].pop("relative_goals", None)
-    if len(others) != 1:
-        return recipe
-
-    # Rewards become -1 and 0, so values count steps. Where an episode can fail, that would make failing pay.
-    gamma, worst = min(recipe["policy"]["discount_factor"], 0.98), float(others[0])
-    can_fail = bool(((steps.discount == 0) & ~goal.is_met(steps.next_obs)).any())
-    shift, scale = 0.0 if can_fail else -best, 1 / (best - worst)
-    low, high = (min((worst + shift) * scale, 0), max((best + shift) * scale, 0))
-    policy: Tree = {
-        "discount_factor": gamma,
-        "normalize_rewards": False,
-        "reward_shift": shift + 0.0,
-        "reward_scale": scale,
-    }
-    if not any(key.startswith(_MOVE_THE_CLIP) and value is not None for key, value in wishes.items()):
-        policy["target_clip"] = [round(bound / (1 - gamma), 4) for bound in (low, high)]
-    env = {"judged_by": "success", "stop_value": 0.99, "n_evaluator_episode": 30, "evaluator_env_num": 10}
-    if not isinstance(task.action_space, spaces.Box):
-        env |= {"n_evaluator_episode": 200, "evaluator_env_num": None}
-    return merge(recipe, {"env": env, "policy": policy})
+def _between(low: float, value: float, high: float) -> float:
+    return min(max(value, low), high)

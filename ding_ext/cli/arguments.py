@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from types import ModuleType
 
-COMMANDS = "train", "eval", "export", "collect", "estimate", "sweep", "search", "report", "list"
+COMMANDS = "train", "eval", "compare", "export", "collect", "estimate", "sweep", "search", "report", "list"
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
@@ -20,6 +20,6 @@ def parse_arguments(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace
     parser = argparse.ArgumentParser(f"ding-ext {name}", description=modules[name].__doc__)
     modules[name].add_arguments(parser)
     arguments = parser.parse_intermixed_args(argv[1:])
-    if getattr(arguments, "env", None) and (arguments.config or getattr(arguments, "resume", False)):
+    if getattr(arguments, "env", None) and (getattr(arguments, "config", None) or getattr(arguments, "resume", False)):
         arguments.overrides.insert(0, f"env={json.dumps(arguments.env)}")  # beside a config, --env is an override
     return modules[name], arguments

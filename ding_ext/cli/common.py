@@ -4,7 +4,7 @@ import contextlib
 import gc
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,14 @@ def add_overrides(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as env.n_bits=8")
 
 
+def add_trust(parser: ArgumentParser) -> None:
+    parser.add_argument("--trust", action="store_true", help="run the code that someone else's run folder names")
+
+
+def add_overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace output files even if they are not ding_ext's")
+
+
 @contextlib.contextmanager
 def heavy_imports() -> Iterator[None]:
     """Imports leave millions of objects and no garbage, so collecting during or after them is wasted time."""
@@ -39,17 +47,6 @@ def heavy_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def describe_figures(figures: Mapping[str, Any]) -> str:
-    own = {name.removeprefix("eval_"): value for name, value in figures.items() if name.startswith("eval_")}
-    own.pop("seconds", None)
-    mean, sem = own.pop("return_mean"), own.pop("return_sem")
-    others = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in own.items())
-    sample = f"+/- {sem:.2g} on {figures['episodes']:,} fresh episodes" if figures["episodes"] > 1 else "on one episode"
-    if figures.get("estimated"):
-        return f"Estimated return {mean:.4g} +/- {sem:.2g}, from {figures['episodes']:,} held-out sessions ({others})."
-    return f"Return {mean:.4g} {sample} ({others})."
 
 
 def short_path(path: str | Path) -> str:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from ding_ext.cli.common import heavy_imports, short_path
+from ding_ext.cli.common import add_overwrite, heavy_imports, short_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,10 +21,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="call the variants or problems with this setting NAME. A metric in place of KEY=VALUE names its axis",
     )
     add_overwrite(parser)
-
-
-def add_overwrite(parser: ArgumentParser) -> None:
-    parser.add_argument("--overwrite", action="store_true", help="replace output files even if they are not ding_ext's")
 
 
 def run(arguments: Namespace) -> int:

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ding_ext.cli.common import add_overrides, add_source, heavy_imports, short_path, source
-from ding_ext.cli.report import add_overwrite, report
+from ding_ext.cli.common import add_overrides, add_overwrite, add_source, heavy_imports, short_path, source
+from ding_ext.cli.report import report
 from ding_ext.cli.sweep import add_workers
 from ding_ext.core.errors import ConfigError
 

@@ -4,8 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ding_ext.cli.common import add_overrides, add_source, heavy_imports, source
-from ding_ext.cli.report import add_overwrite, report
+from ding_ext.cli.common import add_overrides, add_overwrite, add_source, heavy_imports, source
+from ding_ext.cli.report import report
 
 
 def add_arguments(parser: ArgumentParser) -> None:

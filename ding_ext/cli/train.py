@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from ding_ext.cli.common import add_overrides, add_source, describe_figures, heavy_imports, short_path, source
+from ding_ext.cli.common import add_overrides, add_source, add_trust, heavy_imports, short_path, source
+from ding_ext.cli.wording import describe_evaluation, describe_gain, describe_limits
 from ding_ext.core.errors import ConfigError
 
 
@@ -14,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output-dir", metavar="DIR", help="the run folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in DIR")
     parser.add_argument("--print-config", action="store_true", help="print the resolved config and stop")
+    add_trust(parser)
     add_overrides(parser)
 
 
@@ -31,13 +33,18 @@ def run(arguments: Namespace) -> int:
         print(text.dump(experiment.config), end="")
         return 0
     before = RunFolder(arguments.output_dir).read_result() if arguments.resume and arguments.output_dir else None
-    result = api.train(config, overrides, arguments.output_dir, resume=arguments.resume, progress=True)
+    result = api.train(
+        config, overrides, arguments.output_dir, resume=arguments.resume, progress=True, trust=arguments.trust
+    )
     print(
         f"{result.status.capitalize()} after {result.env_steps:,} steps and {result.updates:,} updates, "
         f"in {result.train_seconds:.1f} s."
     )
-    last = f" These are the best weights; the last earned {result.last_return_mean:.4g}."
-    print(describe_figures(result) + (last if result.last_return_mean != result.eval_return_mean else ""))
+    if result.best_env_steps != result.env_steps:
+        print(f"The weights of step {result.best_env_steps:,} were better than the last, and are the result.")
+    print(describe_evaluation(result), *describe_limits(result), sep="\n")
+    if "baseline" in result:
+        print(describe_gain(result))
     print(f"Run folder: {short_path(result.run_dir)}")
     if before and (before["status"], before["env_steps"]) == (result.status, result.env_steps):
         remedy = (

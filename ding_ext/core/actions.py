@@ -1,16 +1,27 @@
 """An action space as a learner sees it: numbers around [-1, 1], or a few choices among indices."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 from gym import spaces
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.spaces import LARGEST_REAL_BOUND, SlateSpace
+from ding_ext.core.protocols import Task
+from ding_ext.core.spaces import (
+    ACTION_MASK,
+    LARGEST_REAL_BOUND,
+    ListSpace,
+    Path,
+    SlateSpace,
+    has_action_mask,
+    leaf_spaces,
+    space_map,
+)
+from ding_ext.core.trees import Tree, at_path
 
-_ALWAYS, _NEVER = -1, -2
+_MOST_CATEGORIES = 32
 
 
 class ActionScale:
@@ -24,7 +35,9 @@ class ActionScale:
             bounded &= high - low < LARGEST_REAL_BOUND
         self.low, self.high = low, high
         low, high = np.where(bounded, low, np.float32(-1)), np.where(bounded, high, np.float32(1))
-        self.centre, self.radius = high / 2 + low / 2, high / 2 - low / 2
+        self.free = self.low < self.high  # a dimension with equal bounds is 0 in units, and no choice at all
+        self.centre, self.radius = np.where(self.free, high / 2 + low / 2, self.low), high / 2 - low / 2
+        self.bounded = bounded
 
     def to_env(self, unit: np.ndarray) -> np.ndarray:
         """[B, size] to [B, *shape], not clipped."""
@@ -36,21 +49,30 @@ class ActionScale:
 
 
 class Choices:
-    """A Discrete, MultiDiscrete, MultiBinary or integer Box, as `count` choices among at most `width` indices."""
+    """Discrete, MultiDiscrete, MultiBinary and integer Box leaves, as `count` choices among at most `width` indices.
 
-    def __init__(self, space: spaces.Space) -> None:
-        if isinstance(space, spaces.Discrete):
-            low, high = space.start, space.start + space.n - 1
-        elif isinstance(space, spaces.MultiDiscrete):
-            low, high = 0, space.nvec - 1
-        elif isinstance(space, spaces.MultiBinary):
-            low, high = 0, 1
-        else:
-            low, high = space.low, space.high
-        self.space = space
-        self.first, last = (np.broadcast_to(bound, space.shape).astype(np.int64).ravel() for bound in (low, high))
+    `mask_space` is that of the env's action mask. It has an entry for each value of each choice, which is 0 where that
+    is illegal. Or else a MultiBinary has one for each switch: whether it may be on, or if the mask can hold a 2,
+    Gymnasium's 0 for off, 1 for on and 2 for either.
+    """
+
+    def __init__(self, space: spaces.Space, mask_space: spaces.Space | None = None) -> None:
+        self.space, leaves = space, [leaf for _, leaf in leaf_spaces(space)]
+        self.first, last = np.concatenate([_range(leaf) for leaf in leaves], axis=1)
         self.sizes = last - self.first + 1
         self.count, self.width = len(self.sizes), int(self.sizes.max())
+        self._switches = np.concatenate([[isinstance(x, spaces.MultiBinary)] * math.prod(x.shape) for x in leaves])
+        parts = [] if mask_space is None else [leaf for _, leaf in leaf_spaces(mask_space)]
+        self._three_valued = any(_range(part)[1].max() >= 2 for part in parts if part.dtype.kind != "f")
+        self._tables: dict[int, tuple[np.ndarray, ...]] = {}
+        if parts:
+            self._table(sum(math.prod(part.shape) for part in parts))  # refuses a wrong size before the run
+
+    @classmethod
+    def of(cls, actions: spaces.Space, observations: spaces.Space | None) -> Self:
+        return cls(
+            actions, observations[ACTION_MASK] if observations is not None and has_action_mask(observations) else None
+        )
 
     @staticmethod
     def describes(space: spaces.Space) -> bool:
@@ -58,38 +80,94 @@ class Choices:
         return (whole and not isinstance(space, SlateSpace)) or is_integer_box(space)
 
     def to_env(self, indices: np.ndarray) -> np.ndarray:
-        """[B, count] to [B, *shape]."""
+        """[B, count] to [B, *shape], for a single leaf."""
         return (indices + self.first).astype(self.space.dtype).reshape(len(indices), *self.space.shape)
 
-    def mask_columns(self, mask_size: int) -> np.ndarray:
-        """[count, width]: the column of an env's mask that allows each index, or else _ALWAYS or _NEVER.
-
-        A mask has an entry for each value of each choice. That of a MultiBinary may have just one for each "on".
-        """
-        exists = np.arange(self.width) < self.sizes[:, None]
-        columns = np.where(exists, _ALWAYS, _NEVER)
-        if mask_size == self.sizes.sum():
-            columns[exists] = np.arange(mask_size)
-        elif mask_size == self.count and isinstance(self.space, spaces.MultiBinary):
-            columns[:, 1] = np.arange(mask_size)
-        elif mask_size:
-            raise ConfigError(f"The action mask has {mask_size} entries, and {self.space} needs {self.sizes.sum()}.")
-        return columns
-
     def legal(self, mask: Any, convert: Callable[[np.ndarray], Any] = np.asarray) -> Any:
-        """[B, count, width] bool from the env's mask, where B is 1 for None. For tensors, `convert` makes one."""
-        size = 0 if mask is None else int(math.prod(mask.shape[1:]))
-        columns = self.mask_columns(size)
-        always = convert(columns[None] == _ALWAYS)
-        if mask is None:
-            return always
-        given = mask.reshape(-1, size)[:, convert(columns.clip(min=0))]
-        return always | (given & convert(columns >= 0))
+        """[B, count, width] bool from `mask_values`, where B is 1 for None. For tensors, `convert` makes one."""
+        exists, masked, columns, forbidding = map(convert, self._table(0 if mask is None else int(mask.shape[1])))
+        return exists if mask is None else exists & ~(masked & (mask[:, columns] == forbidding))
 
     def allows(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """[B] bool: whether each action is in the space, and legal."""
         taken = (actions.reshape(len(actions), self.count) - self.first)[..., None] == np.arange(self.width)
         return (taken & self.legal(mask)).any(2).all(1)
+
+    def _table(self, mask_size: int) -> tuple[np.ndarray, ...]:
+        """For each index of each choice: if it exists, if an entry can forbid it, which, and by what value."""
+        if mask_size not in self._tables:
+            exists = np.arange(self.width) < self.sizes[:, None]
+            short = self._switches & (mask_size != self.sizes.sum())
+            entries = np.where(short, 1, self.sizes)
+            if mask_size not in (0, entries.sum()):
+                raise ConfigError(
+                    f"The action mask has {mask_size} entries, and {self.space} needs {self.sizes.sum()}."
+                )
+            columns = (np.cumsum(entries) - entries)[:, None] + np.minimum(np.arange(self.width), entries[:, None] - 1)
+            off = short[:, None] & (np.arange(self.width) == 0)
+            self._tables[mask_size] = exists[None], ~off | self._three_valued, columns, off.astype(np.int64)
+        return self._tables[mask_size]
+
+
+def _range(leaf: spaces.Space) -> np.ndarray:
+    """[2, numbers]: the lowest and the highest value of each."""
+    if isinstance(leaf, spaces.Discrete):
+        bounds = leaf.start, leaf.start + leaf.n - 1
+    elif isinstance(leaf, spaces.MultiDiscrete):
+        bounds = 0, leaf.nvec.astype(np.int64) - 1
+    else:
+        bounds = (0, 1) if isinstance(leaf, spaces.MultiBinary) else (leaf.low, leaf.high)
+    return np.array([np.broadcast_to(bound, leaf.shape).ravel() for bound in bounds], np.int64)
+
+
+def is_quantity(leaf: spaces.Space) -> bool:
+    """Whether it is a Box of floats, or of too many whole numbers to be a choice."""
+    if not isinstance(leaf, spaces.Box):
+        return False
+    return leaf.dtype.kind == "f" or (leaf.high.astype(float) - leaf.low).max() >= _MOST_CATEGORIES
+
+
+def choice_leaves(space: spaces.Space) -> dict[Path, spaces.Space]:
+    """The leaves that a mask speaks of. A wide integer Box is one only where it is the whole action."""
+    leaves = {path: leaf for path, leaf in leaf_spaces(space) if Choices.describes(leaf)}
+    return {path: leaf for path, leaf in leaves.items() if not (path and is_quantity(leaf))}
+
+
+def pointing_choice(task: Task) -> tuple[int, int]:
+    """Which of the choices indexes the list `task.choose_from`, and its number of values."""
+    key, leaves = task.choose_from, choice_leaves(task.action_space)
+    lists = [path for path, leaf in leaf_spaces(task.observation_space) if isinstance(leaf, ListSpace)]
+    if (key,) not in lists:
+        known = ", ".join(str(path[0]) for path in lists if len(path) == 1) or "none"
+        raise ConfigError(f"env.choose_from={key} must be the key of a Sequence in a Dict observation. It has {known}.")
+    discrete = [path for path, leaf in leaves.items() if isinstance(leaf, spaces.Discrete)]
+    named = discrete if len(discrete) == 1 else [path for path in discrete if path[-1] == key]
+    if len(named) != 1:
+        raise ConfigError(f"env.choose_from={key} needs one Discrete action, or among several one with the key {key}.")
+    earlier = list(leaves.values())[: list(leaves).index(named[0])]
+    return sum(math.prod(leaf.shape) for leaf in earlier), int(leaves[named[0]].n)
+
+
+def join_columns(leaves: Mapping[Path, spaces.Space], actions: Tree) -> np.ndarray:
+    """[B, numbers]: those leaves of a batch, side by side."""
+    parts = [np.asarray(at_path(actions, path)) for path in leaves]
+    return np.concatenate([part.reshape(len(part), -1) for part in parts], 1)
+
+
+def split_columns(leaves: Mapping[Path, spaces.Space], columns: Any) -> dict[Path, Any]:
+    """The reverse, for an array or a tensor. An array's parts get their leaves' dtypes."""
+    parts, start = {}, 0
+    for path, leaf in leaves.items():
+        end = start + math.prod(leaf.shape)
+        part, start = columns[:, start:end].reshape(-1, *leaf.shape), end
+        parts[path] = part.astype(leaf.dtype) if isinstance(part, np.ndarray) else part
+    return parts
+
+
+def with_leaves(space: spaces.Space, actions: Tree, parts: Mapping[Path, Any]) -> Tree:
+    """`actions` with these parts in their places. It may be None if they are all."""
+    in_order = (parts[path] if path in parts else at_path(actions, path) for path, _ in leaf_spaces(space))
+    return space_map(lambda _: next(in_order), space)
 
 
 def is_integer_box(space: spaces.Space) -> bool:

@@ -1,58 +1,85 @@
 """Converting between an env and us: its spaces, then observations one way and actions the other."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gym import spaces
 
 from ding_ext.core.errors import ConfigError, EnvError
-from ding_ext.core.spaces import LARGEST_REAL_BOUND, Path, kinds_of, ordered_dict_space, to_gym
-from ding_ext.core.trees import Tree
+from ding_ext.core.spaces import (
+    LARGEST_REAL_BOUND,
+    Items,
+    ListSpace,
+    Path,
+    in_own_dtypes,
+    kinds_of,
+    leaf_spaces,
+    map_leaf_spaces,
+    ordered_dict_space,
+    space_map,
+)
+from ding_ext.core.trees import Tree, at_path
 
 _READABLE = {"Box", "Discrete", "MultiBinary", "MultiDiscrete"}
 
 
-def readable_part(space: Any) -> tuple[spaces.Space, list[str]]:
-    """The gym space of all that a network can read of an observation, and the names of what it cannot, such as text.
+def readable_part(space: Any, ignore: Collection[str] = ()) -> tuple[spaces.Space, list[str]]:
+    """The gym space of what a network reads of an observation, and the names of the other parts that may vary.
 
+    Those that `ignore` names, by keys joined with dots, are left out and not listed. `*` names all but arrays.
     A Tuple that loses a part becomes a Dict of the other indices.
     """
-    left_out: list[str] = []
+    unreadable: list[str] = []
 
-    def keep(space: Any, path: Path) -> spaces.Space | None:
-        kinds = kinds_of(space)
+    def keep(space: Any, path: Path, in_list: bool = False) -> spaces.Space | None:
+        kinds, name = kinds_of(space), ".".join(map(str, path))
+        if name in ignore or ("*" in ignore and not kinds & {*_READABLE, "Dict", "Tuple"}):
+            return None
         if kinds & _READABLE:
-            return to_gym(space)
+            return in_own_dtypes(space)
+        if hasattr(space, "feature_space") and not in_list:
+            element = keep(space.feature_space, path, in_list=True)
+            return None if element is None else ListSpace(element, space.stack)
         if not kinds & {"Dict", "Tuple"}:
-            left_out.append(_name(path))
+            if not _is_constant(space):
+                unreadable.append(name)
             return None
         parts = space.spaces.items() if "Dict" in kinds else enumerate(space.spaces)
-        kept = {key: part for key, given in parts if (part := keep(given, (*path, key))) is not None}
+        kept = {key: part for key, given in parts if (part := keep(given, (*path, key), in_list)) is not None}
         if "Tuple" in kinds and len(kept) == len(space.spaces):
             return spaces.Tuple(list(kept.values()))
         return ordered_dict_space(kept) if kept else None
 
     if (readable := keep(space, ())) is None:
         raise ConfigError(
-            f"The observation space {space} is not supported. Use Box, Discrete, MultiBinary, MultiDiscrete, or a "
-            "Dict or a Tuple that holds one."
+            f"The observation space {space} is not supported. Turn it into numbers with env.wrappers: a Box, Discrete, "
+            "MultiBinary or MultiDiscrete, or a Dict, Tuple or Sequence of those."
         )
-    return readable, left_out
+    return readable, unreadable
+
+
+def _is_constant(space: Any) -> bool:
+    """Whether it is a space of texts that has only one, which a policy loses nothing by not reading."""
+    with contextlib.suppress(Exception):
+        samples = [space.sample() for _ in range(50)]
+        return isinstance(samples[0], str) and len(set(samples)) == 1
+    return False
 
 
 def without_huge_bounds(space: spaces.Space, limit: float = LARGEST_REAL_BOUND) -> spaces.Space:
     """An action space in which a bound that only stands for "none" is infinite."""
-    if isinstance(space, spaces.Dict):
-        return ordered_dict_space({key: without_huge_bounds(part, limit) for key, part in space.spaces.items()})
-    if isinstance(space, spaces.Tuple):
-        return spaces.Tuple([without_huge_bounds(part, limit) for part in space.spaces])
-    if not isinstance(space, spaces.Box) or space.dtype.kind != "f":
-        return space
-    wide = space.high / 2 - space.low / 2 >= limit / 2
-    low = np.where(wide & (space.low <= -limit), -np.inf, space.low).astype(space.dtype)
-    high = np.where(wide & (space.high >= limit), np.inf, space.high).astype(space.dtype)
-    return spaces.Box(low, high, space.shape, space.dtype)
+
+    def opened(leaf: spaces.Space) -> spaces.Space:
+        if not isinstance(leaf, spaces.Box) or leaf.dtype.kind != "f":
+            return leaf
+        wide = leaf.high / 2 - leaf.low / 2 >= limit / 2
+        low = np.where(wide & (leaf.low <= -limit), -np.inf, leaf.low).astype(leaf.dtype)
+        high = np.where(wide & (leaf.high >= limit), np.inf, leaf.high).astype(leaf.dtype)
+        return spaces.Box(low, high, leaf.shape, leaf.dtype)
+
+    return map_leaf_spaces(opened, space)
 
 
 def fit(space: spaces.Space, obs: Tree, path: Path = (), batch: tuple[int, ...] = ()) -> Tree:
@@ -126,7 +153,9 @@ def _part(obs: Tree, key: str | int, path: Path) -> Tree:
         raise EnvError(f"The env's {_name((*path, key))} is missing.") from None
 
 
-def _fit_leaf(space: spaces.Space, value: Any, path: Path, shape: tuple[int, ...]) -> np.ndarray:
+def _fit_leaf(space: spaces.Space, value: Any, path: Path, shape: tuple[int, ...]) -> Any:
+    if space.dtype.kind == "O":
+        return np.array([_fit_list(space, each, path) for each in value]) if shape else _fit_list(space, value, path)
     whole = space.dtype.kind != "f"
     try:
         array = np.array(value) if whole else np.array(value, space.dtype)
@@ -146,6 +175,23 @@ def _fit_leaf(space: spaces.Space, value: Any, path: Path, shape: tuple[int, ...
     if (typed is not array and not np.array_equal(typed, array)) or not _in_range(space, typed):
         raise _misfit(path, f"is {np.array2string(array, threshold=12)}", space)
     return typed
+
+
+def _fit_list(space: ListSpace, value: Any, path: Path) -> Items:
+    """It may be stacked or not, whatever the space says."""
+    if isinstance(value, Items):
+        return value
+    element = space.element
+    stacked = isinstance(value, np.ndarray | Mapping) or (space.stacked and isinstance(element, spaces.Tuple))
+    try:
+        count = len(at_path(value, next(leaf_spaces(element))[0]) if stacked and len(value) else value)
+    except (LookupError, TypeError):
+        raise _misfit(path, f"is {value!r:.80}", space) from None
+    if not count:
+        return Items(space_map(lambda leaf: np.zeros((0, *leaf.shape), leaf.dtype), element), 0)
+    if stacked:
+        return Items(fit(element, value, path, (count,)), count)
+    return Items(stack_fitted(element, [fit(element, each, path) for each in value]), count)
 
 
 def _in_range(space: spaces.Space, values: np.ndarray) -> bool:

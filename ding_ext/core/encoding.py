@@ -8,9 +8,10 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.actions import Choices, is_integer_box
-from ding_ext.core.errors import ConfigError
-from ding_ext.core.spaces import ACTION_MASK, LARGEST_REAL_BOUND, Path, leaf_spaces
-from ding_ext.core.trees import Tree, at_path
+from ding_ext.core.conversion import fit
+from ding_ext.core.errors import ConfigError, EnvError
+from ding_ext.core.spaces import ACTION_MASK, LARGEST_REAL_BOUND, ListSpace, Path, has_action_mask, leaf_spaces
+from ding_ext.core.trees import Tree, at_path, tree_map
 
 
 @dataclasses.dataclass
@@ -73,6 +74,7 @@ class Numbers(Segment):
     """`value * scale + shift`, which with `rescale` maps bounded values to [-1, 1]."""
 
     rescale: bool = True
+    origin: np.ndarray | None = None  # float64, and subtracted before the cast to float32
 
     def __post_init__(self) -> None:
         space = self.space
@@ -86,7 +88,8 @@ class Numbers(Segment):
         self.rescale = bool(scaled.any())
 
     def encode(self, leaf: np.ndarray) -> np.ndarray:
-        rows = leaf.reshape(len(leaf), self.width).astype(np.float32, copy=False)
+        rows = leaf.reshape(len(leaf), self.width)
+        rows = (rows if self.origin is None else rows - self.origin).astype(np.float32, copy=False)
         return rows * self.scale + self.shift if self.rescale else rows
 
 
@@ -109,6 +112,9 @@ class Encoder:
     Images come first. Discrete values become one-hots, and with `grid_codes` so do the cells of integer grids. An
     action mask is left out. `verbatim` only lays the leaves side by side, the mask too, so that it can be undone.
     Rows are uint8 if there are only images and grids, which keeps replay small, and float32 otherwise.
+
+    Lists make a row longer, by a slot of `slot_size` numbers for each element of the batch's longest. A slot has a 1
+    and the encoded element for each list, or zeros where that has ended. So padding a row with zeros changes nothing.
     """
 
     def __init__(
@@ -116,8 +122,13 @@ class Encoder:
     ) -> None:
         self.space, self.size = space, 0
         self.segments: list[Segment] = []
-        leaves = [(path, leaf) for path, leaf in leaf_spaces(space) if verbatim or path != (ACTION_MASK,)]
+        leaves = [(path, leaf) for path, leaf in leaf_spaces(space) if verbatim or path[:1] != (ACTION_MASK,)]
+        self.lists = {path: Encoder(leaf.element, rescale) for path, leaf in leaves if isinstance(leaf, ListSpace)}
+        self.slot_size = sum(1 + element.size for element in self.lists.values())
+        self._masked = has_action_mask(space)
         for path, leaf in sorted(leaves, key=lambda pair: not is_image(pair[1])):
+            if path in self.lists:
+                continue
             segment: Segment
             if not isinstance(leaf, spaces.Box) and not Choices.describes(leaf):
                 raise ConfigError(f"Observations of the space {leaf} cannot be encoded.")
@@ -147,5 +158,41 @@ class Encoder:
         self.dtype = np.dtype(np.uint8 if len(pictures) + len(grids) == len(leaves) else np.float32)
 
     def __call__(self, obs: Tree) -> np.ndarray:
-        blocks = [segment.encode(np.asarray(at_path(obs, segment.path))) for segment in self.segments]
+        if self._masked and not (isinstance(obs, dict) and obs.get(ACTION_MASK) is not None):
+            raise ValueError(
+                "This policy learned with an action mask, and would pick illegal actions without it. "
+                f"Call policy.act(obs, action_mask=mask), or give a dict with the keys {list(self.space.spaces)}."
+            )
+        blocks = [segment.encode(_batch_at(obs, segment)) for segment in self.segments]
+        if self.lists:
+            blocks.append(self._slots(obs))
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1, dtype=self.dtype, casting="unsafe")
+
+    def list_columns(self) -> dict[Path, slice]:
+        """Of each list within a slot. The first says whether the element is there."""
+        ends = np.cumsum([1 + element.size for element in self.lists.values()]).tolist()
+        return {path: slice(start, end) for path, start, end in zip(self.lists, [0, *ends], ends, strict=False)}
+
+    def _slots(self, obs: Tree) -> np.ndarray:
+        lists = {path: [fit(at_path(self.space, path), each) for each in at_path(obs, path)] for path in self.lists}
+        counts = {path: np.array([items.count for items in batch]) for path, batch in lists.items()}
+        lengths = np.array(list(counts.values()))
+        slots = np.zeros((lengths.shape[1], max(lengths.max(), 1), self.slot_size), np.float32)
+        for path, columns in self.list_columns().items():
+            if (there := np.arange(slots.shape[1]) < counts[path][:, None]).any():
+                elements = tree_map(lambda *parts: np.concatenate(parts), *(items.rows for items in lists[path]))
+                slots[there, columns.start] = 1
+                slots[there, columns.start + 1 : columns.stop] = self.lists[path](elements)
+        if not np.isfinite(slots).all():
+            raise EnvError("The env gave a NaN or an infinite observation in a list.")
+        return slots.reshape(len(slots), -1)
+
+
+def _batch_at(obs: Tree, segment: Segment) -> np.ndarray:
+    leaf, shape = np.asarray(at_path(obs, segment.path)), segment.space.shape
+    if not leaf.ndim or leaf.size != len(leaf) * math.prod(shape):
+        raise ValueError(
+            f"Each observation of a batch has the shape {shape}, and the whole of this one has {leaf.shape}. "
+            "For one observation without a batch axis, call policy.act(obs)."
+        )
+    return leaf

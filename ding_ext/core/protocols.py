@@ -1,7 +1,7 @@
 """What envs, learners and the loop hand to each other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ class Transitions(NamedTuple):
     episode: dict[str, np.ndarray]  # [N] each, valid where done: "return" and the env's own metrics
     # [N] bool: rows in which a vectorised env only restarted. They are done, but no steps, and nothing learns from them
     idle: np.ndarray | None = None
+    tracked: Mapping[str, np.ndarray] = {}  # [N] for each key of `Task.track` that the step's `info` had
 
     @property
     def live(self) -> np.ndarray:
@@ -56,6 +57,15 @@ class Goal(NamedTuple):
         return self.meets(*self.read(obs))
 
 
+class Interface(NamedTuple):
+    """How the env's own observations and actions differ from those of a Task."""
+
+    action_space: spaces.Space | None = None  # in its own dtypes and units
+    rescaled: bool = False  # the Task's actions span [-1, 1], and stand for those
+    discrete_shape: tuple[int, ...] = ()  # of a Discrete action
+    bare: bool = False  # the Task's observation is a Dict only so as to hold the action mask
+
+
 class Task(NamedTuple):
     """All that a learner may know about the envs."""
 
@@ -64,6 +74,10 @@ class Task(NamedTuple):
     num_envs: int = 1
     goal: Goal | None = None
     time_limit: int | None = None  # steps after which an episode is truncated, where the env says so
+    interface: Interface = Interface()
+    track: tuple[str, ...] = ()  # keys of `info` to sum over each episode
+    limits: Mapping[str, float] = {}  # bounds on the expected sums of some of those
+    choose_from: str | None = None  # the key of the list that a Discrete action indexes
 
 
 class VectorEnv(Stateful, ABC):
@@ -74,6 +88,8 @@ class VectorEnv(Stateful, ABC):
 
     task: Task
     obs: Tree  # what the next actions will answer
+    seconds = 0.0  # spent in the steps of the envs themselves, where that is counted
+    can_rest = False  # whether `rest` saves any time
 
     @abstractmethod
     def reset(self, seed: int) -> None:
@@ -85,6 +101,9 @@ class VectorEnv(Stateful, ABC):
 
     def begin_step(self, actions: Tree) -> None:
         """Lets envs in other processes start on the actions that `step` is about to get."""
+
+    def reseed(self, seed: int) -> None:
+        """Gives the episodes in progress other random numbers from here on, as far as that can be done."""
 
     def rest(self, envs: np.ndarray) -> None:
         """Says that nothing of these envs (a mask) will be read before the next reset, so they need not step."""

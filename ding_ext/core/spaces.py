@@ -1,5 +1,6 @@
-"""Spaces: slates, walking a nested space beside its values, and the conversion from Gymnasium."""
+"""Spaces: slates, lists, walking a nested space beside its values, and the conversion from Gymnasium."""
 
+import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.trees import Tree
+from ding_ext.core.trees import Tree, leaves
 
 Path = tuple[str | int, ...]
 ACTION_MASK = "action_mask"
@@ -33,6 +34,23 @@ class SlateSpace(spaces.MultiDiscrete):
 
     def __repr__(self) -> str:
         return f"SlateSpace({self.num_candidates}, {self.slate_size})"
+
+
+class ListSpace(spaces.Space):
+    """Any number of elements: Gymnasium's Sequence. A value is `Items`, and a batch an object array of those."""
+
+    def __init__(self, element: spaces.Space, stacked: bool) -> None:
+        super().__init__((), object)
+        self.element, self.stacked = element, stacked
+
+    def __repr__(self) -> str:
+        return f"Sequence({self.element})"
+
+
+@dataclasses.dataclass(slots=True)
+class Items:
+    rows: Tree  # the elements, as a batch
+    count: int
 
 
 def ordered_dict_space(parts: Mapping[Any, spaces.Space]) -> spaces.Dict:
@@ -80,10 +98,25 @@ def space_map(function: Callable[..., Any], space: spaces.Space, *values: Tree) 
     return function(space, *values)
 
 
+def map_leaf_spaces(function: Callable[[Any], spaces.Space], space: spaces.Space) -> spaces.Space:
+    if isinstance(space, spaces.Dict):
+        return ordered_dict_space({key: map_leaf_spaces(function, part) for key, part in space.spaces.items()})
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([map_leaf_spaces(function, part) for part in space.spaces])
+    return function(space)
+
+
+def mask_values(obs: Tree) -> np.ndarray | None:
+    """[B, size]: a Dict observation's `action_mask` as it is, with its parts side by side."""
+    if not isinstance(obs, dict) or (mask := obs.get(ACTION_MASK)) is None:
+        return None
+    parts = [np.reshape(part, (len(part), -1)) for part in leaves(mask)]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
+
+
 def action_mask(obs: Tree) -> np.ndarray | None:
-    """The legal actions, where a Dict observation gives them as DI-engine's envs do."""
-    mask = obs.get(ACTION_MASK) if isinstance(obs, dict) else None
-    return None if mask is None else np.asarray(mask, bool)
+    """[B, actions] bool: the legal ones of Discrete actions, where a Dict observation gives them."""
+    return None if (mask := mask_values(obs)) is None else mask.astype(bool, copy=False)
 
 
 def has_action_mask(space: spaces.Space) -> bool:
@@ -92,14 +125,14 @@ def has_action_mask(space: spaces.Space) -> bool:
 
 def with_float32(space: spaces.Space) -> spaces.Space:
     """The same space with float32 for every float, as DI-engine expects."""
-    if isinstance(space, spaces.Dict):
-        return ordered_dict_space({key: with_float32(part) for key, part in space.spaces.items()})
-    if isinstance(space, spaces.Tuple):
-        return spaces.Tuple([with_float32(part) for part in space.spaces])
-    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+
+    def narrowed(leaf: spaces.Space) -> spaces.Space:
+        if not isinstance(leaf, spaces.Box) or leaf.dtype.kind != "f":
+            return leaf
         with np.errstate(over="ignore"):
-            return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32), space.shape)
-    return space
+            return spaces.Box(leaf.low.astype(np.float32), leaf.high.astype(np.float32), leaf.shape)
+
+    return map_leaf_spaces(narrowed, space)
 
 
 def kinds_of(space: Any) -> set[str]:
@@ -109,23 +142,30 @@ def kinds_of(space: Any) -> set[str]:
 
 def to_gym(space: Any) -> spaces.Space:
     """The gym equivalent of a Gymnasium space, with float32 for every float. A gym space passes through."""
+    return space if isinstance(space, spaces.Space) else with_float32(in_own_dtypes(space))
+
+
+def in_own_dtypes(space: Any) -> spaces.Space:
+    """The gym equivalent of a Gymnasium space, exactly."""
     if isinstance(space, spaces.Space):
         return space
     kinds = kinds_of(space)
     if "Box" in kinds:
-        return with_float32(spaces.Box(space.low, space.high, space.shape, space.dtype))
+        return spaces.Box(space.low, space.high, space.shape, space.dtype)
     if "Discrete" in kinds:
-        return spaces.Discrete(int(space.n), start=int(space.start))
+        discrete = spaces.Discrete(int(space.n), start=int(space.start))
+        discrete.dtype = space.dtype
+        return discrete
     if "MultiBinary" in kinds:
         return spaces.MultiBinary(space.n)
     if "MultiDiscrete" in kinds and not space.start.any():
-        return spaces.MultiDiscrete(space.nvec)
+        return spaces.MultiDiscrete(space.nvec, space.dtype)
     if "MultiDiscrete" in kinds:  # gym's always starts at 0
-        return spaces.Box(space.start, space.start + space.nvec - 1, space.shape, space.dtype)
+        return spaces.Box(space.start, space.start + (space.nvec - 1), space.shape, space.dtype)
     if "Dict" in kinds:
-        return ordered_dict_space({key: to_gym(part) for key, part in space.spaces.items()})
+        return ordered_dict_space({key: in_own_dtypes(part) for key, part in space.spaces.items()})
     if "Tuple" in kinds:
-        return spaces.Tuple([to_gym(part) for part in space.spaces])
+        return spaces.Tuple([in_own_dtypes(part) for part in space.spaces])
     raise ConfigError(
         f"The space {space} is not supported. Use Box, Discrete, MultiBinary, MultiDiscrete, Dict or Tuple."
     )

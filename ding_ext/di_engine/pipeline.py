@@ -19,6 +19,7 @@ from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.di_engine.adapter import AdaptedEnv
 from ding_ext.di_engine.config import split_config
 from ding_ext.di_engine.policy import DIEnginePolicy
+from ding_ext.envs.factory import EnvFactory
 from ding_ext.settings.overrides import get, merge
 
 LOG_FOLDER = "stock"  # DI-engine's logs, within the run folder
@@ -31,7 +32,8 @@ class _Stop(BaseException):
 class PipelineTrainer:
     """A pipeline asks its policy for settings before every collection. That is where the supervisor gets its turn."""
 
-    def __init__(self, config: Mapping[str, Any], policy: DIEnginePolicy) -> None:
+    def __init__(self, config: Mapping[str, Any], policy: DIEnginePolicy, envs: EnvFactory) -> None:
+        self._envs = envs
         self._config, self.policy, self.env_steps = config, policy, 0
         self._returns: list[float] = []
 
@@ -81,7 +83,7 @@ class PipelineTrainer:
 
     def _env_setting(self) -> list[Any]:
         """The class of the envs, and the `cfg` of each collecting and each evaluating one."""
-        envs, adapter = self.policy.envs, self.policy.adapter
+        envs, adapter = self._envs, self.policy.adapter
         adapter.action_space.seed(derive_seed(self._config["seed"], "warm-up"))  # for `random_collect_size`
         collecting = envs.makers(self._config["env"]["collector_env_num"])
         return [functools.partial(AdaptedEnv, adapter), collecting, envs.makers(1, evaluation=True)]

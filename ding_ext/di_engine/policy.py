@@ -12,19 +12,19 @@ from ding.torch_utils import to_ndarray
 
 from ding_ext.core.errors import ConfigError, describe
 from ding_ext.core.imports import quiet
+from ding_ext.core.protocols import Task
 from ding_ext.core.trees import Tree
 from ding_ext.di_engine.config import adapter_for, compiled_policy_config
-from ding_ext.envs.factory import EnvFactory
 from ding_ext.policies import Policy
 from ding_ext.policies.base import Extras, Weights, check_weights
 from ding_ext.policies.networks import select_device
 
 
 class DIEnginePolicy(Policy):
-    """`inner` is the DI-engine policy. During training it is the pipeline's own, and acts in `envs`."""
+    """`inner` is the DI-engine policy. During training it is the pipeline's own."""
 
-    def __init__(self, config: Mapping[str, Any], envs: EnvFactory) -> None:
-        self.envs, self.task = envs, (task := envs.task(1))
+    def __init__(self, config: Mapping[str, Any], task: Task) -> None:
+        self.task, self.needs_updates = task, config["policy"]["type"] != "random"
         cfg, self._space = compiled_policy_config(config), task.action_space
         self.adapter = adapter_for(config, task)
         select_device(cfg.cuda)  # DI-engine would fall back to the CPU in silence

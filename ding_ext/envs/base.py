@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from gym import spaces
 from ding_ext.core.actions import ActionScale
 from ding_ext.core.conversion import fit, without_huge_bounds
 from ding_ext.core.encoding import Encoder
-from ding_ext.core.protocols import Goal
+from ding_ext.core.protocols import Goal, Interface
 from ding_ext.core.randomness import draw_seed
 from ding_ext.core.settings import Fact, Settings
 from ding_ext.core.spaces import action_mask
@@ -41,7 +41,7 @@ class Env(BaseEnv):
     goal: Goal | None = None
     time_limit: Any = None  # steps after which an episode is truncated, if that is known
     reward_threshold: float | None = None  # the return at which its authors call it solved
-    left_out: Sequence[str] = ()  # the parts of the real observation that no network can read
+    interface = Interface()
     reward_bounds = (-np.inf, np.inf)
     settings: Any  # of its settings_class
 
@@ -54,11 +54,14 @@ class Env(BaseEnv):
         self.reward_space = spaces.Box(*self.reward_bounds, (1,), np.float32)
         self._flatten: Encoder | None = None
         if self.settings.flatten_obs:
+            self.interface = self.interface._replace(bare=False)
             self._flatten, self.goal = Encoder(self.observation_space, rescale=False), None
             self.observation_space = spaces.Box(-np.inf, np.inf, (self._flatten.size,), np.float32)
         self._scale: ActionScale | None = None
         box = without_huge_bounds(self.action_space)
         if self.settings.rescale_actions and isinstance(box, spaces.Box) and box.dtype.kind == "f" and box.is_bounded():
+            units = self.interface.action_space
+            self.interface = self.interface._replace(action_space=box if units is None else units, rescaled=True)
             self._scale, self.action_space = ActionScale(box), spaces.Box(-1, 1, box.shape)
         self._return: float | None = None  # None between episodes
         self._latest: Tree = None
@@ -113,8 +116,12 @@ class Env(BaseEnv):
         mask = action_mask(self._latest)
         return space.start + self._action_rng.choice(space.n if mask is None else np.flatnonzero(mask), size=1)
 
+    def unreadable_but(self, ignore: Collection[str]) -> list[str]:
+        """The keys of a wrapped env's observation that this one leaves out, but for those in `ignore`."""
+        return []
+
     def enable_render(self) -> None:
-        """Called before the first reset of an episode that will be filmed."""
+        """Called before the first reset of an episode that becomes a video."""
 
     def close(self) -> None:
         self._return = None

@@ -18,6 +18,7 @@ from ding_ext.core.imports import import_module, import_object, quiet
 from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.envs.base import Env
+from ding_ext.envs.copies import Copies, check_no_statistics
 from ding_ext.envs.gymnasium.loading import GymnasiumSettings, forms
 from ding_ext.envs.gymnasium.registered import GymnasiumEnv
 from ding_ext.envs.gymnasium.single import GymnasiumPlayer
@@ -64,14 +65,17 @@ class EnvFactory:
     overlap: bool = False  # the envs step outside this process, so that the learner can update meanwhile
     seed: int | None = None  # for what a constructor draws, so that every instance is the same task
     largest_bound: float | None = None  # of an action, from which it counts as none
+    ignore: tuple[str, ...] = ()  # keys of the observation
+    staggered: bool = False  # each copy skips as many episodes as there are copies before it
+    copies: Copies = dataclasses.field(default_factory=Copies, compare=False)
 
     def make(self) -> BaseEnv:
         return self._built(self.cls, EasyDict({**default_settings(self.cls), **self.cfg}))
 
     def players(self, count: int, evaluation: bool = False) -> list[Callable[[], Player]]:
         if (settings := self._gymnasium) is not None:
-            return [functools.partial(self._built, GymnasiumPlayer, settings)] * count
-        return [functools.partial(_play, make) for make in self.makers(count, evaluation)]
+            return [functools.partial(self._adapter, GymnasiumPlayer, settings)] * count
+        return [functools.partial(self._play, make) for make in self.makers(count, evaluation)]
 
     def makers(self, count: int, evaluation: bool = False) -> list[Callable[[], BaseEnv]]:
         """A foreign env may ask for other settings in training than in evaluation, and for each instance."""
@@ -101,10 +105,11 @@ class EnvFactory:
             name = self.cfg.get("env_id", self.cls.__name__)
             raise ConfigError(f"{name} failed to start with these settings. {describe(error)}") from error
         actions = without_huge_bounds(survey.task.action_space, self.largest_bound or math.inf)
+        interface = survey.task.interface
         # Such an env of DI-engine's declares its real bounds, and stretches [-1, 1] to them itself.
         if isinstance(actions, spaces.Box) and (self.cfg.get("act_scale") or self.cfg.get("use_act_scale")):
-            actions = spaces.Box(-1, 1, actions.shape)
-        return survey._replace(task=survey.task._replace(action_space=actions))
+            actions, interface = spaces.Box(-1, 1, actions.shape), interface._replace(action_space=None)
+        return survey._replace(task=survey.task._replace(action_space=actions, interface=interface))
 
     @functools.cached_property
     def forms(self) -> tuple[bool, bool]:
@@ -125,8 +130,12 @@ class EnvFactory:
 
     def batch(self, task: Task, evaluation: bool = False) -> VectorEnv:
         """`task.num_envs` envs: the vectorised form if there is one and the settings allow it."""
+        if self.ignore and self.is_vectorised and self._gymnasium is None and self.ignore != ("*",):
+            raise ConfigError("env.ignore_obs cannot change the observations of this env's vectorised form.")
         if self.is_vectorised:
-            return self._vectorised(task.num_envs, evaluation)
+            envs = self._vectorised(task.num_envs, evaluation)
+            envs.task = task
+            return envs
         if self.subprocess and task.num_envs > MAX_PROCESSES:
             raise ConfigError(f"{task.num_envs} envs in subprocesses exceed the limit of {MAX_PROCESSES}.")
         processes = 0
@@ -134,7 +143,10 @@ class EnvFactory:
             processes = task.num_envs
         elif self.overlap:
             processes = 2 if evaluation else 1  # the learner's core is free during an evaluation
-        return ManagedEnvs(self.players(task.num_envs, evaluation), task, processes)
+        players = self.players(task.num_envs, evaluation)
+        if self.staggered:
+            players = [functools.partial(_after_resets, make, count) for count, make in enumerate(players)]
+        return ManagedEnvs(players, task, processes)
 
     @functools.cached_property
     def _gymnasium(self) -> GymnasiumSettings | None:
@@ -144,13 +156,35 @@ class EnvFactory:
 
     def _vectorised(self, count: int, evaluation: bool = False) -> VectorEnv:
         if (settings := self._gymnasium) is not None:
-            return self._built(GymnasiumVectorEnv, settings, count)
+            return self._adapter(GymnasiumVectorEnv, settings, count)
         return self.makers(1, evaluation)[0]().make_twin(count)
 
+    def _play(self, make: Callable[[], BaseEnv]) -> Player:
+        env = make()
+        if isinstance(env, GymnasiumEnv):
+            self._check(env.player.env)
+        return BaseEnvPlayer(env, self.ignore)
+
+    def _adapter(self, cls: Callable[..., Any], *arguments: Any) -> Any:
+        adapter = self._built(cls, *arguments, self.ignore)
+        self._check(adapter.env)
+        return adapter
+
+    def _check(self, env: Any) -> None:
+        self.copies.check_new(env)
+        if self.copies.built > 1:  # the first only gives its spaces, which a stored run may need
+            check_no_statistics(env)
+
     def _built(self, cls: Callable[..., Any], *arguments: Any) -> Any:
-        with contextlib.nullcontext() if self.seed is None else PrivateGlobals(self.seed), quiet():
+        same_task = contextlib.nullcontext() if self.seed is None else PrivateGlobals(self.seed)
+        with self.copies.building(), same_task, quiet():
             return cls(*arguments)
 
 
-def _play(make: Callable[[], BaseEnv]) -> Player:
-    return BaseEnvPlayer(make())
+def _after_resets(make: Callable[[], Player], count: int) -> Player:
+    player = make()
+    with PrivateGlobals(0), quiet():
+        player.seed(0)
+        for _ in range(count):
+            player.reset()
+    return player

@@ -1,13 +1,14 @@
 """Some envs, stepped one after the other in one process."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from gym import spaces
 
 from ding_ext.core.conversion import stack_fitted
 from ding_ext.core.imports import quiet
+from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import Tree, take
 from ding_ext.envs.players import Player
@@ -20,13 +21,16 @@ class GroupStep(NamedTuple):
     done: np.ndarray
     metrics: list[dict[str, float]]  # of each episode that ended
     first_obs: Tree  # of the episodes that follow those, or None
+    tracked: dict[str, np.ndarray]  # the keys that any env gave
+    seconds: float
 
 
 class EnvGroup:
     """The envs run on private global generators, since many read or reseed those."""
 
-    def __init__(self, makers: Sequence[Callable[[], Player]], space: spaces.Space) -> None:
-        self._space, self._players = space, [make() for make in makers]
+    def __init__(self, makers: Sequence[Callable[[], Player]], task: Task) -> None:
+        self._space, self._track = task.observation_space, task.track
+        self._players = [make() for make in makers]
 
     def reset(self, seeds: Sequence[int], globals_seed: int) -> Tree:
         self._globals = PrivateGlobals(globals_seed)
@@ -36,21 +40,31 @@ class EnvGroup:
             self._latest = [player.reset() for player in self._players]
         return stack_fitted(self._space, self._latest)
 
+    def reseed(self, seed: int) -> None:
+        self._globals = PrivateGlobals(seed % 2**31)
+        for index, player in enumerate(self._players):
+            player.reseed(seed + index)
+
     def step(self, actions: Tree, resting: np.ndarray) -> GroupStep:
         """A resting env is not stepped. It repeats its observation, and earns nothing."""
         count, latest = len(self._players), self._latest
         rewards, discounts, dones = [0.0] * count, [1.0] * count, [False] * count
         next_obs, metrics, first_obs = list(latest), [], []
-        rows = _rows(actions, count)
+        rows, tracked = _rows(actions, count), dict[str, np.ndarray]()
         with self._globals:
+            began = time.perf_counter()
             for index in np.flatnonzero(~resting).tolist():
                 player = self._players[index]
                 next_obs[index], rewards[index], discounts[index], dones[index], info = player.step(rows[index])
                 latest[index] = next_obs[index]
+                for key in self._track:
+                    if key in info:
+                        tracked.setdefault(key, np.zeros(count))[index] = np.asarray(info[key], float).item()
                 if dones[index]:
                     metrics.append(player.episode_metrics(info))
                     latest[index] = player.reset()
                     first_obs.append(latest[index])
+            seconds = time.perf_counter() - began
         return GroupStep(
             stack_fitted(self._space, next_obs),
             np.array(rewards, np.float32),
@@ -58,6 +72,8 @@ class EnvGroup:
             np.array(dones),
             metrics,
             stack_fitted(self._space, first_obs) if first_obs else None,
+            tracked,
+            seconds,
         )
 
     def close(self) -> None:

@@ -19,13 +19,13 @@ from ding_ext.envs.workers import LocalGroup, WorkerGroup
 class ManagedEnvs(VectorEnv):
     """The envs are shared out among `processes` workers, or with 0 stay in this process."""
 
+    can_rest = True
+
     def __init__(self, makers: Sequence[Callable[[], Player]], task: Task, processes: int) -> None:
         self.task, place = task, WorkerGroup if processes else LocalGroup
         shares = np.array_split(np.arange(task.num_envs), min(max(processes, 1), task.num_envs))
         self._shares = [slice(share[0], share[-1] + 1) for share in shares]
-        self._groups = [
-            place(functools.partial(EnvGroup, makers[rows], task.observation_space)) for rows in self._shares
-        ]
+        self._groups = [place(functools.partial(EnvGroup, makers[rows], task)) for rows in self._shares]
 
     def reset(self, seed: int) -> None:
         rng = np.random.default_rng(seed)
@@ -36,6 +36,11 @@ class ManagedEnvs(VectorEnv):
         self.obs = _join([group.answer() for group in self._groups])
         self._returns, self._resting = np.zeros(len(seeds)), np.zeros(len(seeds), bool)
         self._begun = False
+
+    def reseed(self, seed: int) -> None:
+        for group, rows in zip(self._groups, self._shares, strict=True):
+            group.ask("reseed", seed + int(rows.start))
+            group.answer()
 
     def rest(self, envs: np.ndarray) -> None:
         self._resting = envs.copy()
@@ -53,6 +58,7 @@ class ManagedEnvs(VectorEnv):
         next_obs, reward, discount, done = _join([step[:4] for step in steps])
         obs, self.obs = self.obs, next_obs
         self._returns += reward
+        self.seconds += sum(step.seconds for step in steps)
         episode = {"return": self._returns.copy()}
         if metrics := [given for step in steps for given in step.metrics]:
             self.obs = replace_rows(next_obs, done, _join([step.first_obs for step in steps if step.metrics]))
@@ -60,7 +66,9 @@ class ManagedEnvs(VectorEnv):
                 for name, value in given.items():
                     episode.setdefault(name, np.full(len(done), np.nan))[index] = value
             self._returns[done] = 0
-        return Transitions(obs, actions, reward, next_obs, discount, done, episode)
+        keys = [key for key in self.task.track if any(key in step.tracked for step in steps)]
+        tracked = {key: _join([step.tracked.get(key, np.zeros(len(step.done))) for step in steps]) for key in keys}
+        return Transitions(obs, actions, reward, next_obs, discount, done, episode, None, tracked)
 
     def close(self) -> None:
         while self._groups:

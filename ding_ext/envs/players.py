@@ -2,7 +2,7 @@
 
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,9 @@ from ding.envs import BaseEnv
 
 from ding_ext.core.conversion import action_converter, fit, readable_part, success_in
 from ding_ext.core.errors import EnvError
-from ding_ext.core.protocols import Goal, Task
+from ding_ext.core.protocols import Goal, Interface, Task
 from ding_ext.core.randomness import draw_seed, reseed_generators
-from ding_ext.core.spaces import to_gym
+from ding_ext.core.spaces import in_own_dtypes, to_gym
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import TRUNCATED, Env
 
@@ -23,7 +23,7 @@ class Survey(NamedTuple):
     """What one instance tells about an env."""
 
     task: Task
-    left_out: list[str]  # the parts of the observation that no network can read
+    unreadable: list[str]  # the keys of the observation that no network can read
     reward_threshold: float | None = None  # the return at which its authors call it solved
 
 
@@ -32,12 +32,21 @@ class Player(ABC):
 
     env: Any
 
+    @property
+    def simulator(self) -> Any:
+        """The user's own object, below any wrappers. None for our envs."""
+        return None if isinstance(self.env, Env) else getattr(self.env, "unwrapped", self.env)
+
     @abstractmethod
     def survey(self) -> Survey: ...
 
     @abstractmethod
     def seed(self, seed: int) -> None:
         """Starts a reproducible stream of distinct episodes."""
+
+    def reseed(self, seed: int) -> None:
+        """In mid-episode."""
+        self.seed(seed)
 
     @abstractmethod
     def reset(self) -> Tree: ...
@@ -57,8 +66,9 @@ class Player(ABC):
 class BaseEnvPlayer(Player):
     """An env that is not ours gets a new seed for every episode, since many replay one episode otherwise."""
 
-    def __init__(self, env: BaseEnv) -> None:
-        self.env, self._foreign = env, not isinstance(env, Env)
+    def __init__(self, env: BaseEnv, ignore: Collection[str] = ()) -> None:
+        self.env, self._ignore, self._foreign = env, ignore, not isinstance(env, Env)
+        self._space: Any = None  # where observations are not yet as the loop needs them
         self._convert: Callable[[Tree], Tree] | None = None
 
     def survey(self) -> Survey:
@@ -66,26 +76,35 @@ class BaseEnvPlayer(Player):
         if self._foreign:  # many of DI-engine's envs only come alive at the first reset
             env.seed(0, False)
             env.reset()
-        observations, left_out = readable_part(env.observation_space)
+        observations, unreadable = readable_part(env.observation_space, self._ignore)
         goal, limit = getattr(env, "goal", None), getattr(env, "time_limit", None)
         goal, limit = goal if isinstance(goal, Goal) else None, limit if isinstance(limit, int) else None
-        task = Task(observations, to_gym(env.action_space), 1, goal, limit)
-        return Survey(task, left_out) if self._foreign else Survey(task, [*env.left_out], env.reward_threshold)
+        if self._foreign:
+            interface, threshold = Interface(in_own_dtypes(env.action_space), discrete_shape=(1,)), None
+        else:
+            interface, threshold, unreadable = env.interface, env.reward_threshold, env.unreadable_but(self._ignore)
+        return Survey(Task(observations, to_gym(env.action_space), 1, goal, limit, interface), unreadable, threshold)
 
     def seed(self, seed: int) -> None:
         self._seeds = np.random.default_rng(seed)
         if not self._foreign:
             self.env.seed(seed, dynamic_seed=False)
 
+    def reseed(self, seed: int) -> None:
+        reseed_generators([self.env], np.random.default_rng(seed))
+
     def reset(self) -> Tree:
         if not self._foreign:
-            return self.env.reset()
+            obs = self.env.reset()
+            if self._ignore:
+                self._space = readable_part(self.env.observation_space, self._ignore)[0]
+            return obs if self._space is None else fit(self._space, obs)
         reseed_generators([self.env], self._seeds)
         self.env.seed(draw_seed(self._seeds), dynamic_seed=False)
         obs = self.env.reset()
         if self._convert is None:  # DI-engine's Discrete actions have the shape (1,)
             self._convert = action_converter(self.env.action_space, discrete_shape=(1,))
-            self._space = readable_part(self.env.observation_space)[0]
+            self._space = readable_part(self.env.observation_space, self._ignore)[0]
         return fit(self._space, obs)
 
     def step(self, action: Tree) -> Step:
@@ -93,7 +112,7 @@ class BaseEnvPlayer(Player):
         if np.size(reward) != 1:
             raise EnvError(f"The env's reward has the shape {np.shape(reward)}, and should be one number.")
         discount = np.mean(info["discount"]) if "discount" in info else not done or bool(info.get(TRUNCATED))
-        obs = fit(self._space, obs) if self._foreign else obs
+        obs = obs if self._space is None else fit(self._space, obs)
         return obs, np.asarray(reward).item(), float(discount), bool(done), info
 
     def episode_metrics(self, info: dict[str, Any]) -> dict[str, float]:

@@ -2,7 +2,10 @@
 
 import contextlib
 import multiprocessing
+import os
 import signal
+import sys
+import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
@@ -62,11 +65,20 @@ class WorkerGroup:
         self._pipe.close()
 
 
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
 def _serve(build: Callable[[], EnvGroup], pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()  # so that the parent's death ends the pipe
     # A terminal signals the whole process group, and the trainer needs its workers until it has saved.
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()  # even if an env hangs
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # its pool of threads did not survive the fork, and would be waited for
     group, method = None, ""
     with contextlib.suppress(EOFError, OSError):
         while method != "close":

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 
 from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.serving import as_batch, as_env_action
 from ding_ext.core.settings import Fact, Settings
 from ding_ext.core.state import restore, state_of
 from ding_ext.core.trees import Tree
@@ -34,6 +35,9 @@ class Policy(ABC):
     saved: ClassVar[tuple[str, ...]] = ()  # the attributes that a resume restores, as in Stateful
     task: Task
     updates = 0  # gradient steps so far
+    needs_updates = False  # whether a run in which `updates` stays 0 has failed
+    keeps_limits: ClassVar[bool] = False  # whether it learns to keep `task.limits`
+    _acting_state: Tree = None
 
     @classmethod
     def build(cls, task: Task, settings: PolicySettings, seed: int) -> Self:
@@ -53,6 +57,16 @@ class Policy(ABC):
     def for_evaluation(self, seed: int) -> "Policy":
         """A view that shares the weights and acts in the TEST phase, with randomness of its own."""
 
+    def act(self, obs: Any, action_mask: Any = None) -> Any:
+        """One action for one observation, both as the env has them. Any memory is kept until `reset`."""
+        actions, extras = self.compute_actions(as_batch(self.task, obs, action_mask), self._acting_state)
+        self._acting_state = extras.get("state")
+        return as_env_action(self.task, actions)
+
+    def reset(self) -> None:
+        """Starts a new episode for `act`."""
+        self._acting_state = None
+
     def compute_log_likelihoods(self, actions: Tree, obs_batch: Tree = None, **_: Any) -> np.ndarray:
         raise NotImplementedError(f"{type(self).__name__} has no density over actions.")
 
@@ -61,6 +75,9 @@ class Policy(ABC):
 
     def update(self) -> None:
         """Learns, if the policy's own cadence says so."""
+
+    def pace(self, budget_left: float, overdue: bool) -> None:
+        """Before each step: the share of the run still to come, and whether time is passing with no update."""
 
     def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
         """One gradient step on env observations and actions, nested as the env gives them. Returns the losses.

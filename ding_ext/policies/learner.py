@@ -13,6 +13,7 @@ from torch import Tensor
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.randomness import spawn
+from ding_ext.core.spaces import ListSpace, leaf_spaces
 from ding_ext.core.trees import Tree
 from ding_ext.exploration import Needs, RunPhase
 from ding_ext.policies.base import Extras, Policy, Weights
@@ -37,6 +38,8 @@ class Learner(Policy):
     offers: ClassVar[Needs] = Needs.VALUES  # what its networks can give a strategy
     acts_on: ClassVar[str] = "Discrete actions"  # the spaces that `accepts` lets in, in words
     can_remember: ClassVar[bool] = False  # whether it obeys policy.model.recurrent
+    needs_updates = True
+    reads_lists: ClassVar[bool] = False  # whether it takes rows whose length varies
     can_be_curious: ClassVar[bool] = False  # whether it learns from the `bonus` of `encode_step`
     saved: ClassVar[tuple[str, ...]] = ("networks", "rewards", "exploration", "curiosity", "rng", "env_steps")
     settings: LearnerSettings
@@ -132,10 +135,17 @@ class Learner(Policy):
     def observe(self, step: Transitions, extras: Extras) -> None:
         self.env_steps += len(step.done)
         self.rewards.observe(step)
-        if self.inputs.statistics:
-            self.inputs.observe(extras["features"])
+        self.observe_inputs(extras.get("features"))
         if step.done.any():
             self.exploration.reset(step.done)
+
+    def pace(self, budget_left: float, overdue: bool) -> None:
+        self.networks.budget_left = budget_left
+        if source := getattr(self, "source", None):
+            source.overdue = overdue
+
+    def observe_inputs(self, rows: Any) -> None:
+        self.inputs.observe(rows)
 
     def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
         check_batch(rows := self.encode_batch(batch))
@@ -154,6 +164,7 @@ class Learner(Policy):
     def for_evaluation(self, seed: int, noise: bool = True) -> Self:
         """Without `noise` it is greedy, even if the strategy was told to explore in the TEST phase."""
         view, params = copy.copy(self), self.exploration.params
+        view.reset()
         params = params if noise else params.without_evaluation_noise()
         view.exploration = for_testing(params, self.exploration.action_space, seed)
         return view
@@ -162,9 +173,10 @@ class Learner(Policy):
         return self.networks.get_weights()
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
-        if not self.settings.normalize_rewards:  # the scale of returns then only sizes a bonus, and can start afresh
-            returns = {name: array for name, array in self.get_weights().items() if name.startswith("returns.")}
-            weights = {**returns, **weights}
+        # These can start afresh: origins of 0, and a scale of returns that only sizes a bonus.
+        optional = ("origin.",) if self.settings.normalize_rewards else ("origin.", "returns.")
+        present = {name: array for name, array in self.get_weights().items() if name.startswith(optional)}
+        weights = {**present, **weights}
         self.networks.set_weights(weights)
 
     def _check_fit(self, name: str) -> None:
@@ -175,6 +187,14 @@ class Learner(Policy):
                 f"policy.model.recurrent=True needs policy.type=batched_ppo, not {name}. For a short memory, use frame "
                 'stacking: env.wrappers="[{path: gymnasium.wrappers:FrameStackObservation, kwargs: {stack_size: 4}}]"'
             )
+        if self.task.choose_from or any(
+            isinstance(leaf, ListSpace) for _, leaf in leaf_spaces(self.task.observation_space)
+        ):
+            model = self.settings.model
+            if not self.reads_lists or self.settings.curiosity or model.encoder:
+                raise ConfigError(
+                    "A Sequence observation needs policy.type=batched_ppo, without curiosity or your own encoder."
+                )
         if self.settings.curiosity is not None and not self.can_be_curious:
             raise ConfigError(f"policy.type={name} takes no policy.curiosity. Set it to None.")
 

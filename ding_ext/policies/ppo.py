@@ -1,4 +1,4 @@
-"""PPO (Schulman et al. 2017), with or without memory."""
+"""PPO (Schulman et al. 2017), with or without memory, and under limits if the env has any."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -11,18 +11,22 @@ from torch import Tensor
 from ding_ext.core.actions import Choices
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Search
-from ding_ext.core.spaces import action_mask
+from ding_ext.core.spaces import leaf_spaces, mask_values
 from ding_ext.core.trees import Tree
 from ding_ext.exploration import CategoricalParameters, ContinuousEntropyParameters, ExplorationParameters, Needs
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner, Rows
 from ding_ext.policies.losses import clipped_surrogate, squared_error
-from ding_ext.policies.parts.actor_critics import Separate, SharedMemory
-from ding_ext.policies.parts.distributions import Softmax, distribution_for
+from ding_ext.policies.parts.actor_critics import Heads, Separate, SharedMemory
+from ding_ext.policies.parts.hybrid import distribution_for, pointer_place
 from ding_ext.policies.parts.inputs import finite, to_tensor
+from ding_ext.policies.parts.limits import Multipliers
 from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.normalization import ValueScale
 from ding_ext.policies.parts.rollouts import Rollout, Rollouts, gae
 from ding_ext.policies.settings import CollectSettings, LearnerSettings, LearnSettings
+
+_CUT_SMOOTHING = 0.2
 
 
 class PPOLearnSettings(LearnSettings):
@@ -37,12 +41,16 @@ class PPOCollectSettings(CollectSettings):
 
 
 class PPOSettings(LearnerSettings):
+    normalize_values: bool = False  # centres and scales the critic's targets by their recent statistics
+    discount_cuts: bool = False  # also discounts by the share of steps that a time limit cuts
     learn: PPOLearnSettings = PPOLearnSettings()
     collect: PPOCollectSettings = PPOCollectSettings()
 
     @classmethod
     def default_exploration(cls, task: Task) -> ExplorationParameters:
-        continuous = PPOPolicy.accepts(task.action_space) and not isinstance(distribution_for(task), Softmax)
+        continuous = PPOPolicy.accepts(task.action_space) and isinstance(
+            distribution_for(task).strategy_space, spaces.Box
+        )
         return ContinuousEntropyParameters() if continuous else CategoricalParameters()
 
 
@@ -50,57 +58,75 @@ class PPOPolicy(Learner):
     name = "batched_ppo"
     settings_class = PPOSettings
     offers = Needs.PROBABILITIES | Needs.MEAN_AND_STD
-    acts_on = "Discrete, MultiDiscrete, MultiBinary or Box actions"
-    can_be_curious = can_remember = True
-    saved = ("source",)
+    acts_on = "Discrete, MultiDiscrete, MultiBinary or Box actions, or a Dict or Tuple of those"
+    can_be_curious = can_remember = reads_lists = keeps_limits = True
+    saved = ("source", "_multipliers", "_cuts")
     settings: PPOSettings
 
     def __init__(self, task: Task, settings: PPOSettings, seed: int) -> None:
         super().__init__(task, settings, seed)
         self.source = Rollouts(settings.collect.n_sample, self.inputs.encoder.size)
-        self._distribution = distribution_for(task)
-        parts, widths = (
-            (self.networks, self.inputs, self._distribution.outputs),
-            settings.model.encoder_hidden_size_list,
-        )
-        self._model = SharedMemory(*parts, widths, seed) if settings.model.recurrent else Separate(*parts)
+        self._distribution = distribution = distribution_for(task)
+        pointer = None if task.choose_from is None else (task.choose_from, pointer_place(task, distribution))
+        heads = Heads(distribution.outputs, 1 + len(task.limits), pointer)
+        self._model: Separate | SharedMemory
+        if settings.model.recurrent:
+            self._model = SharedMemory(self.networks, self.inputs, heads, settings.model.encoder_hidden_size_list)
+        else:
+            self._model = Separate(self.networks, self.inputs, heads)
         self._average = self.new_average(self._model.actor)
+        self._multipliers = Multipliers(task.limits, task.num_envs) if task.limits else None
+        self._value_scale: ValueScale | None = None
+        if settings.normalize_values or task.limits:  # whose units no reward transform knows
+            self._value_scale = self.networks.weights["values"] = ValueScale(heads.values)
+        self._cuts = 0.0  # the recent share of steps that a time limit cut
 
     @classmethod
     def accepts(cls, space: spaces.Space) -> bool:
-        return isinstance(space, spaces.Box) or Choices.describes(space)
+        return all(isinstance(leaf, spaces.Box) or Choices.describes(leaf) for _, leaf in leaf_spaces(space))
 
     def strategy_space(self) -> spaces.Space:
         return distribution_for(self.task).strategy_space
 
     @torch.no_grad()
-    def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
+    def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Tree, Extras]:
         features, actor = self.inputs.encode(obs), self._average if self.testing else self._model.actor
         output, memory = self._model.step(actor, self.inputs.read(features), state)
         finite(output)
-        actions, log_prob = self._distribution.act(output, action_mask(obs), self.exploration)
-        return actions, {"features": features, "log_prob": log_prob} | {name: finite(x) for name, x in memory.items()}
+        actions, rows, log_prob = self._distribution.act(output, mask_values(obs), self.exploration)
+        extras = {"features": features, "action": rows, "log_prob": log_prob}
+        return actions, extras | {name: finite(tensor) for name, tensor in memory.items()}
 
     def observe(self, step: Transitions, extras: Extras) -> None:
         columns = self.encode_step(step, extras) | {name: x for name, x in extras.items() if name != "features"}
-        columns |= {name: getattr(step, name) for name in ("action", "reward", "discount", "done", "live")}
-        self.source.add(columns if (mask := action_mask(step.obs)) is None else columns | {"mask": mask})
+        columns |= {"reward": step.reward, "discount": step.discount, "done": step.done, "live": step.live}
+        if (mask := mask_values(step.obs)) is not None:
+            columns["mask"] = mask
+        if self._multipliers is not None:
+            columns["used"] = self._multipliers.observe(step)
+        self.source.add(columns)
         super().observe(step, extras)
 
     def update(self) -> None:
         if rollout := self.source.take():
-            learn, rollout = self.settings.learn, self._with_advantages(rollout)
+            learn, learned, rollout = self.settings.learn, self.updates, self._with_advantages(rollout)
             epochs = (self._model.batches(rollout, learn.batch_size, self.rng) for _ in range(learn.epoch_per_collect))
             self.run_updates(batch for epoch in epochs for batch in epoch)
+            if learned:
+                self.inputs.observe(rollout["obs"][rollout["live"]])
+
+    def observe_inputs(self, rows: Any) -> None:
+        """Only at first. Later the statistics stand still for a whole rollout, as the weights do."""
+        if not self.updates:
+            self.inputs.observe(rows)
 
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         learn, (output, value) = self.settings.learn, self._model.forward(batch)
         log_prob, entropy = self._distribution.score(output, batch["action"], batch.get("mask"))
         surrogate = clipped_surrogate(log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
-        value_loss = squared_error(value, batch["return"])
-        self._model.minimize(
-            surrogate - learn.entropy_weight * entropy if learn.entropy_weight else surrogate, value_loss
-        )
+        value_loss = squared_error(value.T, batch["return"].T)
+        bonus = learn.entropy_weight * self.networks.annealing
+        self._model.minimize(surrogate - bonus * entropy if bonus else surrogate, value_loss)
         losses = {"policy_loss": surrogate, "entropy": entropy, "value_loss": value_loss}
         return {name: loss.detach().mean().item() for name, loss in losses.items()}
 
@@ -115,7 +141,7 @@ class PPOPolicy(Learner):
     ) -> np.ndarray:
         """[B], under the learned distribution whatever the phase, and -inf for an illegal action."""
         output = self._model.step(self._average, self.inputs.read(self.inputs.encoder(obs_batch)), state)[0]
-        actions, mask, device = np.asarray(actions), action_mask(obs_batch), self.networks.device
+        actions, mask, device = self._distribution.rows(actions), mask_values(obs_batch), self.networks.device
         legal = np.flatnonzero(self._distribution.supports(actions, mask))
         log_prob = np.full(len(actions), -np.inf)
         if len(legal):
@@ -125,28 +151,56 @@ class PPOPolicy(Learner):
 
     def encode_batch(self, batch: Mapping[str, Any]) -> Rows:
         """batch: `obs`, `action`, the behaviour's `log_prob`, `advantage`, `return`, and any `state` before `obs`."""
-        rows = {name: np.ravel(batch[name]).astype(np.float32) for name in ("log_prob", "advantage", "return")}
-        rows |= {"obs": self.inputs.encoder(batch["obs"]), "action": np.asarray(batch["action"])}
-        optional = {"mask": action_mask(batch["obs"]), "state": batch.get("state")}
+        rows = {name: np.ravel(batch[name]).astype(np.float32) for name in ("log_prob", "advantage")}
+        rows["return"] = np.float32(batch["return"]).reshape(len(batch["return"]), -1)
+        rows |= {"obs": self.inputs.encoder(batch["obs"]), "action": self._distribution.rows(batch["action"])}
+        optional = {"mask": mask_values(batch["obs"]), "state": batch.get("state")}
         return rows | {name: np.asarray(array) for name, array in optional.items() if array is not None}
 
     def end_episodes(self) -> None:
         super().end_episodes()
         self.source.end_episodes()
+        if self._multipliers is not None:
+            self._multipliers.end_episodes()
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | (self._multipliers.metrics() if self._multipliers else {})
 
     @torch.no_grad()
     def _with_advantages(self, rollout: Rollout) -> Rollout:
-        cut = rollout["done"].copy()
+        """Rewards, values and advantages have a last axis here: the return, then minus the use of each limit."""
+        done, live, scale = rollout["done"], rollout["live"], self._value_scale
+        cut = done.copy()
         cut[-1] = True
-        value, at_cuts = self._model.values(rollout, cut)
+        value, at_cuts = (scale.restore(each) if scale else each for each in self._model.values(rollout, cut))
         del rollout["next_obs"]
         after = np.roll(value, -1, axis=0)  # within an episode, the next observation is that of the next step
         after[cut] = at_cuts
-        reward = self.rewards(rollout.pop("reward"), rollout.pop("bonus", None))
-        discount = self.settings.discount_factor * rollout.pop("discount")
-        advantage = gae(reward, value, after, discount, rollout["done"], self.settings.collect.gae_lambda)
+        reward = self.rewards(rollout.pop("reward"), rollout.pop("bonus", None))[..., None]
+        if self._multipliers is not None:
+            reward = np.concatenate([reward, -rollout.pop("used")], -1)
+        discount = self._discounts(rollout.pop("discount"), done, live)
+        advantage = gae(reward, value, after, discount[..., None], done[..., None], self.settings.collect.gae_lambda)
         rollout["return"] = advantage + value
-        if self.settings.learn.adv_norm:
-            live = advantage[rollout["live"]]
-            advantage = (advantage - live.mean()) / (live.std() + 1e-8)
-        return rollout | {"advantage": advantage}
+        if scale:
+            scale.add(rollout["return"][live])
+            rollout["return"] = scale.standardise(rollout["return"])
+        return rollout | {"advantage": self._weighed(advantage, live).astype(np.float32)}
+
+    def _discounts(self, own: np.ndarray, done: np.ndarray, live: np.ndarray) -> np.ndarray:
+        """A policy cannot see a time limit coming, so to it that is a chance of an end at every step."""
+        if self.settings.discount_cuts:
+            self._cuts += _CUT_SMOOTHING * (float((done & (own > 0))[live].mean()) - self._cuts)
+        return self.settings.discount_factor * (1 - self._cuts) * own
+
+    def _weighed(self, advantage: np.ndarray, live: np.ndarray) -> np.ndarray:
+        if self._multipliers is None:
+            advantage = advantage[..., 0]
+        else:
+            self._multipliers.update(self.networks.annealing)
+            advantage = _standardised(advantage, live) @ np.r_[1, self._multipliers.values]
+        return _standardised(advantage, live) if self.settings.learn.adv_norm else advantage
+
+
+def _standardised(values: np.ndarray, live: np.ndarray) -> np.ndarray:
+    return (values - values[live].mean(0)) / (values[live].std(0) + 1e-30)

@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 from gym import spaces
 
-from ding_ext.core.actions import Choices
+from ding_ext.core.actions import Choices, choice_leaves, join_columns, pointing_choice, split_columns, with_leaves
+from ding_ext.core.conversion import fit
 from ding_ext.core.errors import ConfigError, NoLegalActionError
 from ding_ext.core.protocols import Task
-from ding_ext.core.spaces import SlateSpace, action_mask, space_map, to_gym
-from ding_ext.core.trees import Tree, batch_size, leaves, stack
+from ding_ext.core.spaces import SlateSpace, leaf_spaces, mask_values, space_map, to_gym
+from ding_ext.core.trees import Tree, at_path, batch_size, stack
 from ding_ext.policies.base import Extras, Policy, PolicySettings
 
 
@@ -25,6 +26,7 @@ class RandomPolicy(Policy):
 
     settings_class = RandomSettings
     saved = ("_rng",)
+    keeps_limits = True  # a baseline only reports them
 
     def __init__(
         self,
@@ -39,34 +41,44 @@ class RandomPolicy(Policy):
         ignore_action_bounds = (config or {}).get("ignore_action_bounds", ignore_action_bounds)
         seed = (config or {}).get("seed", seed)
         self.observation_space, self.action_space = observation_space, to_gym(action_space)
-        self._rng = np.random.default_rng(seed)
+        self.task, self._rng = Task(observation_space, self.action_space), np.random.default_rng(seed)
+        self._choice_leaves = choice_leaves(self.action_space)
         self._parts = space_map(lambda leaf: _distribution(leaf, ignore_action_bounds), self.action_space)
 
     @classmethod
     def build(cls, task: Task, settings: Any, seed: int) -> Self:
-        return cls(
-            task.observation_space, task.action_space, ignore_action_bounds=settings.ignore_action_bounds, seed=seed
-        )
+        return cls.of(task, seed, settings.ignore_action_bounds)
+
+    @classmethod
+    def of(cls, task: Task, seed: int, ignore_action_bounds: bool = False) -> Self:
+        policy = cls(task.observation_space, task.action_space, ignore_action_bounds=ignore_action_bounds, seed=seed)
+        policy.task = task
+        return policy
 
     def compute_actions(self, obs: Tree = None, state: Tree = None, *, obs_batch: Tree = None) -> tuple[Tree, Extras]:
         """RLlib calls the observations `obs_batch`, and may list them."""
         if obs_batch is not None:
             obs = stack(obs_batch) if isinstance(obs_batch, list) else obs_batch
-        if (legal := self._legal(obs)) is not None:
-            return self._choices.to_env(np.where(legal, self._rng.random(legal.shape), -1).argmax(2)), {}
-        rows = batch_size(obs)
-        return space_map(lambda _, part: part.sample(self._rng, rows), self.action_space, self._parts), {}
+        rows, legal = batch_size(obs), self._legal(obs)
+        actions = space_map(lambda _, part: part.sample(self._rng, rows), self.action_space, self._parts)
+        if legal is None:
+            return actions, {}
+        values = np.where(legal, self._rng.random(legal.shape), -1).argmax(2) + self._choices.first
+        return with_leaves(self.action_space, actions, split_columns(self._choice_leaves, values)), {}
 
     def compute_log_likelihoods(self, actions: Tree, obs_batch: Tree = None, **_: Any) -> np.ndarray:
         """[B], and -inf for an action that this policy never takes."""
-        if (legal := self._legal(obs_batch)) is not None:
-            allowed = self._choices.allows(np.asarray(actions), action_mask(obs_batch))
-            return np.where(allowed, -np.log(legal.sum(2)).sum(1), -np.inf)
-
-        def of_leaf(space: spaces.Space, part: Any, action: Any) -> np.ndarray:
-            return part.log_likelihood(np.reshape(action, (len(action), int(np.prod(space.shape)))))
-
-        return np.sum(list(leaves(space_map(of_leaf, self.action_space, self._parts, actions))), axis=0)
+        legal, total = self._legal(obs_batch), 0.0
+        masked = {} if legal is None else self._choice_leaves
+        for path, leaf in leaf_spaces(self.action_space):
+            if path not in masked:
+                action = at_path(actions, path)
+                rows = np.reshape(action, (len(action), int(np.prod(leaf.shape))))
+                total += at_path(self._parts, path).log_likelihood(rows)
+        if legal is not None:
+            allowed = self._choices.allows(join_columns(masked, actions), mask_values(obs_batch))
+            total += np.where(allowed, -np.log(legal.sum(2)).sum(1), -np.inf)
+        return np.asarray(total)
 
     def for_evaluation(self, seed: int) -> Self:
         view = copy.copy(self)
@@ -75,14 +87,18 @@ class RandomPolicy(Policy):
 
     @functools.cached_property
     def _choices(self) -> Choices:
-        return Choices(self.action_space)
+        return Choices.of(spaces.Tuple(list(self._choice_leaves.values())), self.observation_space)
 
     def _legal(self, obs: Tree) -> np.ndarray | None:
-        """[B, choices, values], if the observations have a mask."""
-        mask = action_mask(obs)
-        if mask is None or not Choices.describes(self.action_space):
+        """[B, choices, values], if a mask or the length of a list rules any out."""
+        mask, key = mask_values(obs), self.task.choose_from
+        if (mask is None and key is None) or not self._choice_leaves:
             return None
         legal = self._choices.legal(mask)
+        if key is not None:
+            lengths = np.array([fit(self.observation_space[key], items).count for items in obs[key]])
+            legal = np.broadcast_to(legal, (len(lengths), *legal.shape[1:])).copy()
+            legal[:, pointing_choice(self.task)[0]] &= np.arange(legal.shape[2]) < np.maximum(lengths, 1)[:, None]
         if not legal.any(2).all():
             raise NoLegalActionError
         return legal

@@ -1,6 +1,7 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,14 +45,14 @@ class Temperature(nn.Module):
         return self.log
 
 
-def squashed_sample(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """tanh(mean + std * noise) [B, size], and its log density [B]."""
+def squashed_sample(mean: Tensor, log_std: Tensor, noise: Tensor, free: Any = slice(None)) -> tuple[Tensor, Tensor]:
+    """tanh(mean + std * noise) [B, size], and the log density [B] of its `free` dimensions."""
     check_shapes(mean.shape, log_std=log_std, noise=noise)
     raw = torch.addcmul(mean, log_std.exp(), noise)
     # log(1 - tanh(x)^2) = log 4 - 2x - 2 softplus(-2x), which stays finite where the tanh saturates.
     log_slope = -2 * (raw + functional.softplus(-2 * raw))
     constants = -0.5 * noise.square() - math.log(4 * math.sqrt(2 * math.pi))
-    return raw.tanh(), (constants - log_std - log_slope).sum(1)
+    return raw.tanh(), (constants - log_std - log_slope)[:, free].sum(1)
 
 
 class SACPolicy(TransitionLearner):
@@ -67,7 +68,8 @@ class SACPolicy(TransitionLearner):
         self._actor = self.new_network("actor", 2 * scale.size, output_gain=0.1)
         self._average, self._actor_optimizer = self.new_average(self._actor), self.new_optimizer(self._actor)
         pair = self.new_network("critics", 1, action_inputs=scale.size, members=2)
-        self._critics = TwinCritics(pair, self.networks, settings.twin_minimum)
+        self._critics = TwinCritics(pair, self.networks, scale, settings.twin_minimum)
+        self._free = slice(None) if scale.free.all() else np.flatnonzero(scale.free)
         self._temperature = self.add_network("temperature", Temperature(settings.learn.initial_temperature))
         self._temperature_optimizer = self.new_optimizer(self._temperature, settings.learn.temperature_learning_rate)
 
@@ -99,7 +101,7 @@ class SACPolicy(TransitionLearner):
             )
             entropy = -log_prob.mean().item()
             self._temperature_optimizer.minimize(
-                self._temperature() * (entropy - learn.target_entropy * action.shape[1])
+                self._temperature() * (entropy - learn.target_entropy * int(self._scale.free.sum()))
             )
             losses |= {"actor_loss": actor_loss, "entropy": entropy, "temperature": temperature}
         return losses
@@ -116,4 +118,4 @@ class SACPolicy(TransitionLearner):
     def _sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self._gaussian(self._actor(obs))
         noise = to_tensor(self.rng.standard_normal(mean.shape, np.float32), obs.device)
-        return squashed_sample(mean, log_std, noise)
+        return squashed_sample(mean, log_std, noise, self._free)

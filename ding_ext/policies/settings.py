@@ -41,12 +41,11 @@ class LearnSettings(Settings):
     optimizer: Literal["adam", "muon"] = "adam"  # muon costs more for each update, and often needs far fewer
     learning_rate: Annotated[Positive, Search("log:1e-4..1e-1")] = 1e-3  # one rate serves both optimisers
     learning_rate_factor: Schedule | None = None  # multiplies the learning rate, by env steps
+    anneal: bool = False  # the learning rate, and PPO's entropy_weight, fall to zero over the run's budget
     betas: tuple[Beta, Beta] = (0.9, 0.999)  # the decay of the gradient's mean, and of its square
     weight_decay: NonNegative = 0.0  # decoupled, as in AdamW
     grad_clip_value: Positive | None = None  # the largest gradient norm
-    weight_averaging: Share | None = (
-        None  # evaluates an average of the acting network, which moves this share per update
-    )
+    weight_averaging: Share | None = None  # acts by an average of the weights, which moves this share per update
 
 
 class CollectSettings(Settings):

@@ -42,7 +42,7 @@ class TD3Policy(TransitionLearner):
         self._actor = self.new_network("actor", scale.size, squash=True, output_gain=0.1)
         self._average, self._actor_optimizer = self.new_average(self._actor), self.new_optimizer(self._actor)
         pair = self.new_network("critics", 1, action_inputs=scale.size, members=2)
-        self._critics = TwinCritics(pair, self.networks, settings.twin_minimum)
+        self._critics = TwinCritics(pair, self.networks, scale, settings.twin_minimum)
         self._actor_target = self.new_target(self._actor)
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:

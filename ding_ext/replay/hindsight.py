@@ -70,11 +70,11 @@ class Hindsight(Stateful):
         self._counts = {"steps": 0, "unexplained": 0, "ended_at_goal": 0, "stayed_at_goal": 0}
         self._starts: np.ndarray | None = None  # what each open episode had achieved at its start; NaN before that
         self._moved = np.zeros(0, bool)
-        self._check_score()
 
     def check(self, step: Transitions) -> None:
         """Raises an EnvError once it is clear that relabelling would not give what the env gives."""
-        counts = self._counts
+        if not (counts := self._counts)["steps"]:
+            self._check_score()
         counts["steps"] += len(step.done)
         counts["unexplained"] += int(unexplained(self.goal, step).sum())
         if counts["unexplained"] >= _EVIDENCE + _ROUNDING_SHARE * counts["steps"]:

@@ -4,7 +4,9 @@ import difflib
 from collections.abc import Mapping
 from typing import Any
 
+from ding_ext.core.actions import pointing_choice
 from ding_ext.core.errors import ConfigError
+from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.settings import unknown_key
 from ding_ext.envs.factory import EnvFactory, declared_keys, default_settings, env_class
@@ -23,6 +25,20 @@ def check_foreign_keys(envs: EnvFactory, overridden: dict[str, bool]) -> None:
             raise ConfigError(unknown_key(key, known))
 
 
+def task_of(envs: EnvFactory, env: EnvSection) -> Task:
+    if unreadable := envs.survey.unreadable:
+        raise ConfigError(
+            f"No network of ours can read observation {', '.join(map(repr, unreadable))}. Turn it into numbers with "
+            f"env.wrappers, or if the policy can do without it, set env.ignore_obs=[{','.join(unreadable)}]."
+        )
+    task = envs.task(env.collector_env_num)._replace(
+        track=env.tracked_keys, limits=env.limits, choose_from=env.choose_from
+    )
+    if task.choose_from is not None:
+        pointing_choice(task)  # refuses a key or actions that do not fit
+    return task
+
+
 def env_factory(section: Mapping[str, Any], settings: RunSettings) -> EnvFactory:
     cls, loop_keys = env_class(settings.env.type, settings.env.import_names), set(EnvSection.model_fields)
     if hasattr(cls, "settings_class"):
@@ -31,4 +47,12 @@ def env_factory(section: Mapping[str, Any], settings: RunSettings) -> EnvFactory
         section = plain(both.parse(section, "env"))
     own = {key: value for key, value in plain({**default_settings(cls), **section}).items() if key not in loop_keys}
     manager, seed = settings.env_manager, derive_seed(settings.seed, "env construction") % 2**31
-    return EnvFactory(cls, own, "subprocess" in manager.type, manager.overlap, seed, settings.env.largest_bound)
+    return EnvFactory(
+        cls,
+        own,
+        "subprocess" in manager.type,
+        manager.overlap,
+        seed,
+        settings.env.largest_bound,
+        settings.env.ignore_obs,
+    )

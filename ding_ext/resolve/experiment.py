@@ -1,22 +1,28 @@
 """A checked config, with all that is needed to run it."""
 
+import contextlib
 import dataclasses
-import re
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
-from ding_ext.auto.probe import check_goal, probe
+from ding_ext.auto.probe import Probe, check_tracked_keys, goal_problem, probe
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object
-from ding_ext.core.protocols import Task, Transitions, VectorEnv
+from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.envs.factory import EnvFactory
-from ding_ext.policies import Policy, policy_class
+from ding_ext.envs.sequences import follows_a_sequence
+from ding_ext.policies import Policy, RandomPolicy, policy_class
+from ding_ext.policies.base import Weights
 from ding_ext.recommenders.logs.dataset import Dataset
 from ding_ext.runs.weights import StoredWeights, read_weights
 from ding_ext.settings.run import RunSettings
 from ding_ext.training.evaluation import EpisodeEvaluator, Evaluator
 from ding_ext.training.loop import Loop, Trainer
 from ding_ext.training.supervisor import Callback
+
+LOOKING_SHARE = 0.06  # of max_seconds, for each look at the env before the run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,22 +34,11 @@ class Experiment:
     make_policy: Callable[[], Policy]
     headline: str = ""  # what was picked for the user, if anything
     data: Dataset | None = None  # a log that takes the env's place in training
-    probed: Transitions | None = None  # the random steps that `auto` took, which need not be taken again
+    probed: Probe | None = None  # what `auto` saw, which need not be looked at again
 
     @property
     def uses_di_engine(self) -> bool:
         return policy_class(self.config["policy"]["type"]) is None
-
-    def notices(self) -> list[str]:
-        notices = []
-        if left_out := self.envs.survey.left_out:
-            notices.append(f"No network can read {', '.join(left_out)}, so the policy does not see it.")
-        if re.search(":Normalize(Observation|Reward)", str(self.envs.cfg.get("wrappers"))):
-            notices.append(
-                "A wrapper's running statistics are neither saved nor shared with evaluation, and they scale the "
-                "reported returns. policy.normalize_observations and policy.normalize_rewards do it right."
-            )
-        return notices
 
     def search_ranges(self) -> dict[str, str]:
         """The ranges that the learner declares beside its settings, by dotted key."""
@@ -54,12 +49,12 @@ class Experiment:
 
     def make_policy_with(self, weights: StoredWeights, remedy: str) -> Policy:
         policy = self.make_policy()
-        try:
-            policy.set_weights(weights.arrays)
-            weights.check_meaning(self.config)
-        except ValueError as error:
-            raise ConfigError(f"{error} {remedy}") from None
+        weights.give_to(policy, self.config, remedy)
         return policy
+
+    def with_weights(self, weights: Weights) -> Policy:
+        """For weights of this very run."""
+        return self.make_policy_with(StoredWeights(weights, self.config, None), "")
 
     def make_trainer(self, fresh: bool = True) -> Trainer:
         """`fresh` is False for a resume, which has no more need of `init_from`."""
@@ -67,7 +62,7 @@ class Experiment:
             from ding_ext.di_engine.pipeline import PipelineTrainer
 
             own_policy: Any = self.make_policy()
-            return PipelineTrainer(self.config, own_policy)
+            return PipelineTrainer(self.config, own_policy, self.envs)
         source = self.settings.init_from
         if source is None or not fresh:
             policy = self.make_policy()
@@ -75,22 +70,55 @@ class Experiment:
             policy = self.make_policy_with(
                 read_weights(source), f"init_from={source} needs the same spaces and network."
             )
-        if self.task.goal is not None and self.config["policy"].get("her") is not None and not self.envs.is_vectorised:
-            check_goal(self.task.goal, self.probed or probe(self.envs))
-        envs = self.data.playback(self.envs, self.task, self.settings.seed) if self.data else self.envs.batch(self.task)
-        return Loop(envs, policy, self.settings.seed, self.envs.overlap)
+        if self.data:
+            return Loop(self.data.playback(self.envs, self.task, self.settings.seed), policy, self.settings.seed)
+        goal, relabels = self.task.goal, self.config["policy"].get("her") is not None
+        if goal is not None and relabels and not self.envs.is_vectorised:
+            probed = self.probed or probe(self.envs, self.task, self._seconds_to_look)
+            if problem := goal_problem(goal, probed):
+                raise ConfigError(problem)
+        envs = dataclasses.replace(self.envs, staggered=True) if self.follows_a_sequence else self.envs
+        return Loop(envs.batch(self.task), policy, self.settings.seed, self.envs.overlap)
 
-    def make_evaluator(self, episodes: int) -> Evaluator:
+    def make_evaluator(self, baseline: Policy | None = None, episodes: int | None = None) -> Evaluator:
         if self.data and (estimates := self.data.evaluator(self.envs, self.settings.seed)):
             return estimates
-        env = self.settings.env
-        goal = self.task.goal if env.judged_by == "success" else None
-        return EpisodeEvaluator(self.evaluation_envs(episodes), episodes, env.max_eval_steps, goal)
+        return self.episode_evaluator(episodes or self.settings.env.n_evaluator_episode, baseline)
+
+    def episode_evaluator(self, episodes: int, baseline: Policy | None = None) -> EpisodeEvaluator:
+        env = self.settings.env.model_copy(update={"n_evaluator_episode": episodes})
+        if self.task.track:
+            check_tracked_keys(self.envs, self.task)
+        goal, in_order = self.task.goal if env.judged_by == "success" else None, self.follows_a_sequence
+        return EpisodeEvaluator(
+            lambda: self.evaluation_envs(1 if in_order else episodes), env, goal, baseline, in_order
+        )
 
     def evaluation_envs(self, episodes: int) -> VectorEnv:
         cheap = 1024 if self.envs.is_vectorised else self.task.num_envs if self.envs.subprocess else 32
         count = min(episodes, self.settings.env.evaluator_env_num or cheap)
         return self.envs.batch(self.task._replace(num_envs=count), evaluation=True)
+
+    @functools.cached_property
+    def follows_a_sequence(self) -> bool:
+        """Then copies that start together would all play the same first episodes."""
+        if self.envs.is_vectorised:
+            return False
+        player = self.envs.players(1, evaluation=True)[0]()
+
+        def new_actor() -> Callable[[Any], Any]:
+            policy = RandomPolicy.of(self.task, 0)
+            return lambda obs: policy.compute_actions(obs)[0]
+
+        try:
+            return follows_a_sequence(player, new_actor, self._seconds_to_look)
+        finally:
+            with contextlib.suppress(Exception):  # an env that has failed may mind
+                player.env.close()
+
+    @property
+    def _seconds_to_look(self) -> float:
+        return LOOKING_SHARE * (self.settings.max_seconds or math.inf)
 
 
 def as_callback(callback: Callback | str) -> Callback:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ding_ext.auto.choice import AUTO
 from ding_ext.core.components import Catalog
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.settings import Fact, keys_with
@@ -16,7 +17,6 @@ from ding_ext.settings.loading import as_typed, plain
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
 from ding_ext.settings.run import EVAL_SHARE, EnvSection, RunSettings, loop_keys, task_names
 
-AUTO = "auto"
 EXPLORATION = STRATEGY_CATALOG.key
 _COMPONENTS = STRATEGY_CATALOG, BONUS_CATALOG
 _SCHEDULES = "_schedule", "learning_rate_factor", "curiosity.weight"
@@ -47,13 +47,13 @@ def expand_env_names(tree: dict[str, Any], changes: dict[str, Any]) -> None:
 def take_policy_changes(tree: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Takes out what the user asks of `auto`'s learner. A config that was tuned for another learner asks nothing."""
     section = tree.get("policy") if get(tree, "policy.type") in (AUTO, None) else None
-    wishes = as_changes({"policy": section}) if section else {}
-    wishes |= {key: changes.pop(key) for key in list(changes) if key.startswith("policy.")}
+    own = as_changes({"policy": section}) if section else {}
+    own |= {key: changes.pop(key) for key in list(changes) if key.startswith("policy.")}
     if policy_class(str(get(tree, "policy.type", AUTO))) is None and get(tree, "policy.type", AUTO) != AUTO:
         _drop_di_engine_keys(tree)
     tree["policy"] = {"type": AUTO}
-    del wishes["policy.type"]
-    return wishes
+    own.pop("policy.type", None)
+    return own
 
 
 def apply_overrides(tree: dict[str, Any], changes: dict[str, Any], pace: bool = True) -> dict[str, bool]:
@@ -99,7 +99,7 @@ def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> bool:
     if _replaces("env.type", tree, changes):
         new_task |= _keep_shared_settings(tree, changes)
     if new_task and isinstance(tree.get("env"), dict):
-        for key in "stop_value", "judged_by":  # a threshold is in the old task's units
+        for key in "stop_value", "judged_by", "limits", "track", "choose_from":  # which speak of the old task
             tree["env"].pop(key, None)
     return new_task
 

@@ -4,10 +4,11 @@ import dataclasses
 import warnings
 from typing import Any
 
-from ding_ext.core.errors import Notice
+from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.envs.factory import declared_keys
+from ding_ext.policies import POLICIES
 from ding_ext.resolve.arrays import array_experiment
-from ding_ext.resolve.envs import env_factory
+from ding_ext.resolve.envs import env_factory, task_of
 from ding_ext.resolve.experiment import Experiment
 from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import get, keep_only
@@ -41,9 +42,14 @@ def di_engine_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> E
         envs = dataclasses.replace(envs, cfg={**envs.cfg, "rescale_actions": True})
     if "eval_every" in overridden:
         get(tree, "policy.eval.evaluator", {}).pop("eval_freq", None)
-    task = envs.task(settings.env.collector_env_num)
+    if settings.env.limits or settings.env.choose_from or settings.env.ignore_obs not in ((), ("*",)):
+        raise ConfigError("env.limits, env.choose_from and env.ignore_obs need one of our learners.")
+    task = task_of(envs, settings.env)
     config = plain(tree) | plain(settings) | {"policy": plain(tree["policy"])}
     config["env_manager"] |= tree.get("env_manager", {})
     config["env"] |= {**envs.cfg, **plain(for_pipeline)}
     config = complete_config(config, task, overridden, known=ours + [f"env.{key}" for key in declared_keys(envs.cls)])
-    return Experiment(config, settings, envs, task, lambda: DIEnginePolicy(config, envs))
+    name = config["policy"]["type"]
+    headline = f"policy.type={name} is DI-engine's own, and runs in its pipeline."
+    headline += f" Ours is policy.type=batched_{name}." if f"batched_{name}" in POLICIES else ""
+    return Experiment(config, settings, envs, task, lambda: DIEnginePolicy(config, task), headline)

@@ -1,5 +1,6 @@
 """What a resumed run takes from its folder, and the checks that it is still the same run."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ding_ext.resolve import Experiment, resolve
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.migrate import upgrade_snapshot
 from ding_ext.settings import text
-from ding_ext.settings.overrides import differences
+from ding_ext.settings.overrides import assign, differences, flatten
 from ding_ext.settings.run import check_budget, check_resumable
 from ding_ext.training.evaluation import Evaluator
 from ding_ext.training.loop import Trainer
@@ -26,13 +27,13 @@ def read_progress(folder: RunFolder, experiment: Experiment) -> dict[str, Any]:
         )
     status = (folder.read_result() or {}).get("status")  # refuses a newer format
     if not folder.last.exists():
-        _check_same_run(folder.read_config(), experiment)
+        check_resumable(with_defaults(folder.read_config(), experiment.config, folder), experiment.config)
         if folder.best.exists() or status not in (None, "failed"):
             remedy = f" A new run can start from its weights: init_from={folder.best}" if folder.best.exists() else ""
             raise RunError(f"{folder.last} is missing, so this run cannot go on. Nothing was changed.{remedy}")
         return {}
     last = folder.read_checkpoint(folder.last)
-    _check_same_run(text.parse(last["config"], "last.pt"), experiment)
+    check_resumable(with_defaults(text.parse(last["config"], "last.pt"), experiment.config, folder), experiment.config)
     check_budget(experiment.config, last["env_steps"])
     try:
         best = folder.read_checkpoint(folder.best) if folder.best.exists() else None
@@ -55,16 +56,24 @@ def restore_trainer(trainer: Trainer, last: dict[str, Any]) -> None:
 def rescore_best(best: dict[str, Any], experiment: Experiment, evaluator: Evaluator) -> None:
     """Measures the best weights again if evaluations have changed, so that later ones compete with a like score."""
     changes = differences(text.parse(best["config"], "best.pt"), experiment.config)
-    if best["eval_return_mean"] is not None and any(
-        changes.get(key, [None])[0] for key in keys_with(Fact.CHANGES_SCORES)
-    ):
-        policy = experiment.make_policy()
-        policy.set_weights(best["weights"])
-        best |= evaluator.measure(policy, derive_seed(experiment.settings.seed, "rescoring", best["env_steps"]))
+    if "eval_return_mean" in best and changes.keys() & keys_with(Fact.CHANGES_SCORES):
+        for name in [name for name in best if name.startswith("eval_") and name != "eval_seconds"]:
+            del best[name]
+        seed = derive_seed(experiment.settings.seed, "evaluation")
+        best |= evaluator.measure(experiment.with_weights(best["weights"]), seed)
         best["config"] = text.dump(experiment.config)
 
 
-def _check_same_run(saved: dict[str, Any], experiment: Experiment) -> None:
-    if saved != experiment.config:  # resolved, since a setting that is newer than the run has its default
-        here = {"policy.cuda": False, "module_path": experiment.config["module_path"]}
-        check_resumable(resolve(saved, here).config, experiment.config)
+def with_defaults(saved: dict[str, Any], config: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
+    """A stored config, with the default of each setting that is newer. It runs no code that `config` does not name."""
+    old, new = flatten(saved), flatten(config)
+    changed = {key for key in old if old[key] != new.get(key)}
+    if new.keys() <= old.keys() or changed - keys_with(Fact.RESUMABLE):
+        return saved
+    saved = copy.deepcopy(saved)
+    for key in changed:
+        assign(saved, key, new.get(key))
+    completed = resolve(saved, {"policy.cuda": False}, folder).config
+    for key in changed | ({"policy.cuda"} & old.keys()):
+        assign(completed, key, old[key])
+    return completed

@@ -18,7 +18,7 @@ from ding_ext.runs.migrate import upgrade_checkpoint, upgrade_config
 from ding_ext.settings.loading import read_tree
 
 _PACKAGES = "ding_ext", "di-engine", "torch", "numpy", "gym", "gymnasium", "recsim", "dm-control", "bsuite"
-_CURVE_KEYS = {"env_steps", "train_seconds", "eval_return_mean"}
+_CURVE_KEYS = {"env_steps", "train_seconds"}
 LOCK = ".lock"
 
 
@@ -27,6 +27,7 @@ class RunFolder:
         self.path = Path(path).expanduser().absolute()
         self.config, self.result = self.path / "config.yaml", self.path / "result.json"
         self.metrics, self.curve, self.events = self.path / "metrics.jsonl", self.path / "curve.png", self.path / "tb"
+        self.signature = self.path / "config.sig"
         self.best, self.last = self.path / "ckpt" / "best.pt", self.path / "ckpt" / "last.pt"
 
     @classmethod
@@ -78,7 +79,9 @@ class RunFolder:
         for package in _PACKAGES:
             with contextlib.suppress(metadata.PackageNotFoundError):
                 versions[package] = metadata.version(package)
-        blank = dict.fromkeys(["eval_return_mean", "eval_return_sem", "last_return_mean"])
+        blank = dict.fromkeys(
+            ["eval_return_mean", "eval_return_low", "eval_return_high", "eval_return_sem", "last_return_mean"]
+        )
         result = {"format": FORMAT, "status": status, "env_steps": 0, "updates": 0, "train_seconds": 0.0}
         result |= blank | figures | {"versions": versions}
         write_text(self.result, json.dumps(result, indent=2) + "\n")

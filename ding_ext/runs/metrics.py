@@ -33,7 +33,8 @@ class MetricsLog:
             self._write_event(row)
 
     def add(self, row: Mapping[str, Any]) -> None:
-        row = {name: np.asarray(value).item() for name, value in row.items() if math.isfinite(value)}  # JSON has no NaN
+        row = {name: np.asarray(value).item() for name, value in row.items() if value is not None}
+        row = {name: value for name, value in row.items() if math.isfinite(value)}  # JSON has no NaN
         append_line(self._folder.metrics, json.dumps(row))
         self.rows.append(row)
         self._write_event(row)
@@ -42,18 +43,23 @@ class MetricsLog:
         with contextlib.suppress(OSError):  # every event was flushed, or its failure reported
             self._events.close()
 
-    def draw(self, title: str) -> None:
+    def draw(self, title: str, result: Mapping[str, Any]) -> None:
         from matplotlib.figure import Figure  # half a second, so not at start-up
 
-        steps, mean = (np.array([row[name] for row in self.rows]) for name in ("env_steps", "eval_return_mean"))
-        sem = np.array([row["eval_return_sem"] for row in self.rows])
         figure = Figure(figsize=(6.4, 4), layout="constrained")
         axes = figure.subplots()
-        axes.plot(steps, mean, marker=".", label="evaluation (mean ± standard error)")
-        axes.fill_between(steps, mean - sem, mean + sem, alpha=0.25, linewidth=0)
+        endless = not any("eval_return_mean" in row for row in self.rows)
+        y = "eval_reward_per_step" if endless else "eval_return_mean"
+        rows = [row for row in self.rows if y in row]
+        steps, mean = ([row[name] for row in rows] for name in ("env_steps", y))
+        low, high = ([row.get(end, row[y]) for row in rows] for end in ("eval_return_low", "eval_return_high"))
+        axes.plot(steps, mean, marker=".", label="evaluation, with its 95% interval")
+        axes.fill_between(steps, low, high, alpha=0.25, linewidth=0)
+        if (baseline := result.get("baseline_return_mean")) is not None and result["baseline"] != "random":
+            axes.axhline(baseline, color="0.3", linestyle=":", label="baseline")
         if trained := [(row["env_steps"], row["train_return_mean"]) for row in self.rows if "train_return_mean" in row]:
             axes.plot(*np.transpose(trained), marker=".", linewidth=1, label="training, with exploration")
-        axes.set(xlabel="env steps", ylabel="return", xlim=(0, None))
+        axes.set(xlabel="env steps", ylabel="reward a step" if endless else "return", xlim=(0, None))
         axes.legend(frameon=False)
         axes.set_title(title, parse_math=False)
         axes.grid(alpha=0.3)

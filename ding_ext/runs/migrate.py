@@ -26,6 +26,9 @@ def upgrade_config(tree: Tree, path: Path | str = "The config") -> Tree:
         return tree
     if "eval_share" not in tree:  # format 1, whose weights know no limit to bounds
         env.setdefault("largest_bound", None)
+    env["ignore_obs"] = ["*"]  # the weights never read text or lists
+    if env.get("max_eval_steps") == 2_000:  # where `auto` cut episodes short
+        del env["max_eval_steps"]
     if env.get("type") == "gymnasium":
         env["info_mask"] = bool(env.get("info_mask"))
     if env.get("type") == "ding_ext.logs:LogSpaces":
@@ -46,7 +49,8 @@ def upgrade_checkpoint(checkpoint: Tree, config_file: Path) -> Tree:
         config = text.parse(checkpoint["config"], "a checkpoint's config")
     else:  # format 1 kept it only in config.yaml
         config = read_tree(config_file) if config_file.is_file() else {}
-    return {"eval_work": (0, 0), **checkpoint, "config": text.dump(upgrade_config(config))}
+    work, _ = checkpoint.get("eval_work", (0, 0))
+    return checkpoint | {"eval_work": work, "config": text.dump(upgrade_config(config))}
 
 
 def upgrade_snapshot(checkpoint: Tree, fresh: Tree, policy: Any) -> Tree:
@@ -67,15 +71,21 @@ def _with_parts(old: Tree, weights: Mapping[str, np.ndarray], policy: Any) -> Tr
     state["networks"]["parts"] = _network_parts(old, weights, policy)
     state["rewards"] = {"open_returns": old["open_returns"]} if "open_returns" in old else {}
     if "rollout" in old:
-        state["source"] = {"steps": [step | {"live": np.ones_like(step["done"])} for step in old["rollout"]]}
+        state["source"] = {"steps": [_rollout_step(step) for step in old["rollout"]]}
     if "replay" in old:
         state["source"] = {name: old[name] for name in ("replay", "rounds", "first_outcome", "signals") if name in old}
+        state["source"]["warm"] = old["env_steps"] >= policy.settings.random_collect_size
         _upgrade_replay(old["replay"], policy)
     if "pending" in old:  # SlateQ scaled its rewards before it stored them
         for columns in old["replay"]["ring"]["arrays"], old["pending"] or {}:
             if "reward" in columns:
                 columns["reward"] = columns["reward"] / np.float32(policy.settings.reward_scale)
     return state
+
+
+def _rollout_step(step: Tree) -> Tree:
+    values = {"value": step["value"][:, None]} if "value" in step else {}
+    return step | values | {"live": np.ones_like(step["done"])}
 
 
 def _network_parts(old: Tree, weights: Mapping[str, np.ndarray], policy: Any) -> Tree:

@@ -19,13 +19,20 @@ _HARMLESS, _ENCODER = "policy.model.init_scale", "policy.model.encoder"
 class StoredWeights(NamedTuple):
     arrays: dict[str, np.ndarray]
     config: dict[str, Any]
+    task: str | None  # as `dump_task` gives it. None where only the env knows its spaces
 
-    def check_meaning(self, config: Mapping[str, Any]) -> None:
-        """Raises a ValueError if `config` would read the weights in another way than they were trained."""
+    def give_to(self, policy: Any, config: Mapping[str, Any], remedy: str) -> None:
+        """Refuses a policy that they do not fit, or whose `config` would read them in another way."""
+        try:
+            policy.set_weights(self.arrays)
+        except ValueError as error:
+            raise ConfigError(f"{error} {remedy}") from None
         given = _meaning(config)
         for key, trained in _meaning(self.config).items():
             if given.get(key, trained) != trained:
-                raise ValueError(f"The weights were trained with {key}={trained!r}, and this has {given[key]!r}.")
+                raise ConfigError(
+                    f"The weights were trained with {key}={trained!r}, and this has {given[key]!r}. {remedy}"
+                )
 
 
 def _meaning(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,4 +55,4 @@ def read_weights(run: str | Path) -> StoredWeights:
     if not path.exists():
         raise ConfigError(f"{path} does not exist. The run may have stopped before its first save.")
     checkpoint = RunFolder(folder).read_checkpoint(path)
-    return StoredWeights(checkpoint["weights"], text.parse(checkpoint["config"], str(path)))
+    return StoredWeights(checkpoint["weights"], text.parse(checkpoint["config"], str(path)), checkpoint.get("task"))

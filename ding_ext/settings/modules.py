@@ -9,13 +9,14 @@ from typing import Any
 _IMPORT_PATH = re.compile(r"([A-Za-z_]\w*)[\w.]*:\S+")  # module:name, wherever it stands
 
 
-def find_modules(tree: dict[str, Any], changes: dict[str, Any], folders: Iterable[Path]) -> None:
+def find_modules(tree: dict[str, Any], changes: dict[str, Any], folders: Iterable[Path], trusted: bool) -> None:
     """Puts the folders that hold a module named in `tree` or `changes` into `module_path` and on `sys.path`.
 
-    So config.yaml remembers where they are, and a run evaluates and resumes from any folder.
+    So config.yaml remembers where they are, and a run evaluates and resumes from any folder. A `tree` that
+    is not `trusted` adds nothing to the path.
     """
     given = changes.pop("module_path", tree.get("module_path", []))
-    names = {*_modules(tree), *_modules(changes)} - {"ding_ext"}
+    names = {*_modules(tree if trusted else {}), *_modules(changes)} - {"ding_ext"}
     found = [str(folder) for folder in folders if any(_holds(folder, name) for name in names)]
     if paths := list(dict.fromkeys([*map(str, given if isinstance(given, list) else [given]), *found])):
         tree["module_path"] = paths

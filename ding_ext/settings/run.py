@@ -15,6 +15,8 @@ from ding_ext.settings.overrides import assign, differences
 
 EnvCount = Annotated[int, Field(ge=1, le=16_384)]
 MAX_EPISODES = 1_000_000
+_OWN_METRICS = "return", "return_mean", "return_sem", "episode_length", "success", "seconds", "cut", "late", "cut_share"
+MOST_FINAL_EPISODES = 100_000  # where the user sets no number
 FORMAT = 3  # of the run folder; stored in config.yaml, result.json and checkpoints
 
 
@@ -37,6 +39,11 @@ class EnvSection(Settings):
     collector_env_num: SameProblem[EnvCount] = 8  # envs that train side by side
     evaluator_env_num: OfEvaluation[EnvCount | None] = None  # None: one for each episode, as far as that is cheap
     n_evaluator_episode: OfScores[Episodes] = 20  # distinct episodes in each evaluation
+    max_evaluator_episode: OfEvaluation[Episodes | None] = None  # the final one may grow to so many, within the budget
+    track: OfEvaluation[Names] = ()  # keys of a step's `info` to sum over each episode: `bill` gives `eval_bill`
+    limits: dict[str, float] = {}  # for keys of `info`, bounds on their expected sums over an episode
+    choose_from: SameProblem[str | None] = None  # the key of a Sequence observation that a Discrete action indexes
+    ignore_obs: SameProblem[Names] = ()  # keys of the observation, such as text, that the policy does without
     max_eval_steps: OfScores[Count] = 100_000  # an evaluation episode that lasts longer counts as endless
     largest_bound: SameProblem[Positive | None] = LARGEST_REAL_BOUND  # an action's bound of this size counts as none
     judged_by: OfScores[Literal["return", "success"]] = "return"  # the metric that picks the weights and stops the run
@@ -44,9 +51,21 @@ class EnvSection(Settings):
     stop_margin: OfEvaluation[NonNegative] = 0.0  # standard errors by which an evaluation must pass it
 
     def model_post_init(self, context: Any) -> None:
-        mark = self.stop_value
-        if self.judged_by == "success" and mark is not None and (mark < 0 or 1 < mark < math.inf):
-            raise ValueError(f"stop_value={mark} is no success rate. For a return, set env.judged_by=return")
+        for key in self.tracked_keys:
+            if key in _OWN_METRICS:
+                raise ValueError(f"eval_{key} is one of our metrics, so give {key} another name in `info`")
+        value = self.stop_value
+        if self.judged_by == "success" and value is not None and (value < 0 or 1 < value < math.inf):
+            raise ValueError(f"stop_value={value} is no success rate. For a return, set env.judged_by=return")
+
+    @property
+    def tracked_keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.track, *self.limits]))
+
+    def excess(self, uses: Mapping[str, float]) -> float:
+        """How far these are over their limits, relative to their sizes. 0 if all are kept."""
+        over = {key: uses[key] - bound for key, bound in self.limits.items() if uses[key] > bound}
+        return float(sum(amount / (abs(uses[key]) + abs(self.limits[key])) for key, amount in over.items()))
 
     @property
     def has_threshold(self) -> bool:
@@ -85,11 +104,18 @@ class RunSettings(Settings):
     checkpoint_seconds: Incidental[NonNegative] = 30.0  # the least time between saves
     threads: Incidental[Annotated[int, Field(ge=1, le=256)]] = 1  # of torch; more only pays for large networks
     callbacks: Resumable[Names] = ()  # each module:callable gets (row, policy) after an evaluation, and may end the run
+    baseline: Incidental[str] = "random"  # what the final policy is compared with: module:function, or a run folder
     init_from: str | None = None  # a run folder or a checkpoint whose weights start this run
     module_path: Incidental[tuple[str, ...]] = ()  # folders that hold your own modules; found by itself
     env: EnvSection
     env_manager: ManagerSection = ManagerSection()
     policy: dict[str, Any]
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _a_folder_from_anywhere(cls, name: Any) -> Any:
+        path = Path(name).expanduser() if isinstance(name, str) and name != "random" else None
+        return str(path.absolute()) if path and path.exists() else name
 
     @field_validator("init_from")
     @classmethod
@@ -97,7 +123,7 @@ class RunSettings(Settings):
         return path and str(Path(path).expanduser().absolute())
 
 
-EVAL_SHARE = 0.12  # where the user sets no cadence
+EVAL_SHARE = 0.06  # where the user sets no cadence
 
 
 def check_overrides(overrides: Mapping[str, Any]) -> None:

@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 from ding_ext.core.errors import ConfigError, RunError, describe
 from ding_ext.core.imports import import_extra, quiet
 from ding_ext.runs.files import atomic
+from ding_ext.runs.folder import RunFolder
+from ding_ext.runs.trust import sign
 from ding_ext.studies.plan import Job
 from ding_ext.studies.work import run_job
 
@@ -90,3 +92,5 @@ def _unpack(files: Files, folder: Path) -> None:
     for name in sorted(files, key=lambda name: (name != "config.yaml", name == "result.json")):
         with atomic(folder / name) as file:
             file.write(files[name])
+    if files:
+        sign(RunFolder(folder))  # the config is the user's own, whichever node wrote it

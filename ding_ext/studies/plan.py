@@ -3,12 +3,11 @@
 import itertools
 import math
 import re
-import warnings
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ding_ext.core.errors import ConfigError, Notice
+from ding_ext.core.errors import ConfigError
 from ding_ext.resolve import Experiment, resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import Source, plain
@@ -53,25 +52,17 @@ def plan_jobs(
     if "seed" in {*overrides, *grid}:
         raise ConfigError("A sweep takes its seeds from --seeds.")
     _check_size(len(seeds) * math.prod(map(len, grid.values())))
-    jobs, notices = {}, []
+    jobs = {}
     for values in itertools.product(*grid.values()):
         variant = dict(zip(grid, values, strict=True))
         experiment = check_variant(source, overrides, variant)
-        notices += experiment.notices()
         # A number goes by its value, unless the setting is text.
         texts = {key for key in variant if isinstance(get(experiment.config, key), str)}
         label = ",".join(f"{key}={value if key in texts else plain(value)}" for key, value in variant.items())
         for seed in seeds:
             name = f"{_folder_name(label)}/seed_{seed}" if label else f"seed_{seed}"
             jobs[name] = Job(name, experiment.config | {"seed": seed}, not experiment.uses_di_engine)
-    announce(notices)
     return list(jobs.values())
-
-
-def announce(notices: Iterable[str]) -> None:
-    """Once for a whole study, whose workers keep quiet."""
-    for notice in dict.fromkeys(notices):
-        warnings.warn(notice, Notice, stacklevel=2)
 
 
 def check_variant(source: Source, overrides: Mapping[str, Any], variant: Mapping[str, Any]) -> Experiment:

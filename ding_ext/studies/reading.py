@@ -12,7 +12,6 @@ import ding_ext.envs  # noqa: F401 (registers them, and declares their settings)
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.settings import Fact, keys_with
 from ding_ext.runs.folder import RunFolder
-from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import flatten
 from ding_ext.settings.run import RunSettings
 
@@ -87,7 +86,7 @@ def read_run(name: str, folder: RunFolder) -> Run:
     """Keeps what comes before the first damaged file, so a score survives the loss of its curve."""
     run = Run(name, {}, {"status": "unreadable"}, [])
     try:
-        if "env.type" not in (config := flatten(read_tree(folder.config))):
+        if "env.type" not in (config := flatten(folder.read_config())):
             raise ConfigError(f"{folder.config} has no env.type.")
         run.config.update(_defaults(str(config["env.type"])) | config)
         run.result.update(folder.read_result() or {"status": "unfinished"})

@@ -13,7 +13,7 @@ from ding_ext.settings import text
 from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import differences, flatten, get
 from ding_ext.studies.contrast import defines_problem
-from ding_ext.studies.plan import Job, announce, check_variant
+from ding_ext.studies.plan import Job, check_variant
 from ding_ext.studies.reading import read_runs
 from ding_ext.studies.record import FINAL, Record
 from ding_ext.studies.space import Range, parse_range
@@ -55,7 +55,6 @@ def search(
     """Writes best.yaml into `root`. Goes on with the search that is there, if any."""
     import_extra("optuna", "search")
     root, space = root.expanduser().absolute(), _checked_space(start, ranges)
-    announce(start.notices())
     earlier = _open_record(root, start, ranges).best  # refuses a folder before the lock is written into it
     best = root / "best.yaml"
     if earlier and best.is_file() and best.read_bytes() == _best_config(root, earlier, start):

@@ -7,11 +7,10 @@ from pathlib import Path
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.settings import Fact, keys_with
 from ding_ext.di_engine.pipeline import LOG_FOLDER
-from ding_ext.resolve import resolve
+from ding_ext.resolve.resuming import with_defaults
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.progress import Progress
-from ding_ext.settings.loading import read_tree
-from ding_ext.settings.overrides import differences, flatten
+from ding_ext.settings.overrides import differences
 from ding_ext.settings.run import check_budget
 from ding_ext.studies.plan import Job
 from ding_ext.studies.reading import COMPLETE
@@ -56,9 +55,7 @@ def is_missing(job: Job, root: Path) -> bool:
     if not folder.config.exists():
         folder.check_unused()
         return True
-    stored = read_tree(folder.config)
-    if flatten(job.config).keys() - flatten(stored).keys():  # a setting newer than the run has its default
-        stored = resolve(folder.config).config
+    stored = with_defaults(folder.read_config(), job.config, folder)
     changes = differences(stored, job.config)
     for key, (old, new) in changes.items():
         if key not in keys_with(Fact.RESUMABLE) or not job.resumable:
@@ -77,7 +74,15 @@ def is_missing(job: Job, root: Path) -> bool:
 
 def _check_erasable(folder: RunFolder) -> None:
     """A run that cannot resume starts again in an empty folder."""
-    own = {folder.config, folder.result, folder.metrics, folder.curve, folder.events, folder.last.parent}
+    own = {
+        folder.config,
+        folder.result,
+        folder.metrics,
+        folder.curve,
+        folder.signature,
+        folder.events,
+        folder.last.parent,
+    }
     for path in sorted(folder.path.iterdir()):
         if path not in own and path.name != LOG_FOLDER and not path.name.startswith("."):
             raise ConfigError(f"The run in {folder.path} must start again, which would delete {path.name}. Move that.")

@@ -1,100 +1,224 @@
-"""Measuring a policy on distinct episodes."""
+"""Measuring a policy, and the decisions of a run that rest on that."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Protocol
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ding_ext.core.protocols import Goal, Transitions, VectorEnv
-from ding_ext.core.randomness import PrivateGlobals, derive_seed
-from ding_ext.core.trees import clear_rows
+from ding_ext.core.protocols import Goal, VectorEnv
+from ding_ext.core.randomness import derive_seed
+from ding_ext.core.statistics import mean_interval
 from ding_ext.policies import Policy
-from ding_ext.training.pacing import work_of
-from ding_ext.training.stepping import checked_reset, checked_step
+from ding_ext.settings.run import MOST_FINAL_EPISODES, EnvSection
+from ding_ext.training.comparison import gain_over
+from ding_ext.training.episodes import Episodes, Metrics, Stage, joined, returns_of, successes, summarise
+from ding_ext.training.pacing import ONE_EVALUATION, Allowance
 
-Figures = dict[str, Any]
-
-
-class Evaluator(Protocol):
-    work: int  # all so far, in the units of `work_of`
-
-    def measure(self, policy: Policy, seed: int, poll: Callable[[], None] = ...) -> Figures:
-        """`eval_return_mean`, `eval_return_sem`, `episodes`, and any other `eval_*`. `poll` may raise to stop."""
-
-    def close(self) -> None: ...
+_FIRST_PATIENCE = 2_000  # steps. An untrained policy may never end an episode
+_MOST_TO_CONFIRM = 16  # times the episodes of an evaluation
+_PRECISION = 0.002  # of a return: an interval of half this width is narrow enough
+_FEWEST_FOR_PRECISION = 200  # episodes. Fewer may have missed a rare outcome
+_EVIDENCE = 0.8  # the level of an interval whose low end an earlier policy's advantage must pass
 
 
-class EpisodeEvaluator:
-    """Episodes are played in rounds of one per env. Taking the first ones to end would favour the short ones."""
+class Evaluator(ABC):
+    """The defaults suit one that has a fixed sample, such as a log, and so nothing to ask again."""
 
-    def __init__(self, envs: VectorEnv, episodes: int, max_steps: int, goal: Goal | None = None) -> None:
-        """With a `goal`, an episode that reports no success has one if it ends at its goal."""
-        self._envs, self._episodes, self._max_steps, self._goal = envs, episodes, max_steps, goal
-        self.work = 0
+    work = 0  # all so far, in the units of `work_of`
 
-    def measure(self, policy: Policy, seed: int, poll: Callable[[], None] = lambda: None) -> Figures:
-        count, rounds = self._envs.task.num_envs, []
-        with PrivateGlobals(derive_seed(seed, "globals") % 2**31):
-            policy = policy.for_evaluation(derive_seed(seed, "policy"))
-            for played in range(0, self._episodes, count):
-                checked_reset(self._envs, derive_seed(seed, "envs", played))
-                rounds.append(self._play_round(policy, min(count, self._episodes - played), poll))
-        episodes: dict[str, np.ndarray] = {}
-        for index, figures in enumerate(rounds):
-            for name, values in figures.items():
-                episodes.setdefault(name, np.full(self._episodes, np.nan))[index * count :][:count] = values
-        return _summary(episodes)
+    @abstractmethod
+    def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
+        """`eval_return_mean`, which may be None, `episodes`, and any other `eval_*`."""
+
+    def confirms(self, policy: Policy, seed: int, allowance: Allowance) -> bool:
+        """Whether a policy whose evaluation reached `env.stop_value` really does."""
+        return True
+
+    def prefers(self, earlier: Policy, last: Policy, seed: int, allowance: Allowance) -> bool:
+        """Whether the weights of the best evaluation are better than the last ones."""
+        return True
+
+    def conclude(self, policy: Policy, seed: int, allowance: Allowance) -> Metrics:
+        """The metrics of the run's result."""
+        return self.measure(policy, seed, allowance)
+
+    def report(self, policy: Policy, seed: int) -> Metrics:
+        """What `ding-ext eval` gives."""
+        return self.measure(policy, seed)
 
     def close(self) -> None:
-        self._envs.close()
+        """Releases any envs."""
 
-    def _play_round(self, policy: Policy, episodes: int, poll: Callable[[], None]) -> dict[str, np.ndarray]:
-        """Each figure of each episode, and NaN where the episode did not give it."""
-        envs, count, memory = self._envs, self._envs.task.num_envs, None
-        playing = np.arange(count) < episodes
-        figures = {"return": np.zeros(count), "episode_length": np.zeros(count)}
-        envs.rest(~playing)
-        for _ in range(self._max_steps):
-            poll()
-            actions, extras = policy.compute_actions(envs.obs, memory)
-            step = checked_step(envs, actions)
-            memory = clear_rows(extras.get("state"), step.done)
-            figures["return"] += step.reward * playing
-            figures["episode_length"] += playing
-            self.work += work_of(env_steps=np.count_nonzero(playing), decisions=1)
-            if (ended := step.done & playing).any():
-                for name, values in self._episode_figures(step).items():
-                    figures.setdefault(name, np.full(count, np.nan))[ended] = values[ended]
-                playing &= ~ended
-                if not playing.any():
+
+class EpisodeEvaluator(Evaluator):
+    def __init__(
+        self,
+        make_envs: Callable[[], VectorEnv],
+        settings: EnvSection,
+        goal: Goal | None = None,
+        baseline: Policy | None = None,
+        in_order: bool = False,
+    ) -> None:
+        """`in_order` is for an env whose resets work through a sequence. Each policy then has a copy of its own."""
+        self._make_envs, self._settings, self._goal, self._baseline = make_envs, settings, goal, baseline
+        self._in_order, self._stage = in_order, Stage(make_envs(), goal)
+        self._patience, self._attempts = _FIRST_PATIENCE, 0
+
+    def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
+        """In the course of a run, it waits twice as long each time that an episode does not end."""
+        (episodes,) = self.play([policy], seed, self._settings.n_evaluator_episode, allowance, self._steps_for_now())
+        if episodes["cut"].any():
+            self._patience = 2 * self._steps_for_now()
+        return self.summarise(episodes)
+
+    def confirms(self, policy: Policy, seed: int, allowance: Allowance) -> bool:
+        """Each attempt asks for more confidence than the one before, so that luck does not pass in the end."""
+        settings, self._attempts = self._settings, self._attempts + 1
+        threshold, level = settings.stop_value or 0.0, 1 - 0.05 / self._attempts**2
+        most = _MOST_TO_CONFIRM * settings.n_evaluator_episode
+
+        def decided(played: list[Episodes]) -> bool:
+            mean, low, _ = mean_interval(self._scores(played[0]), level)
+            return len(played[0]["cut"]) >= settings.n_evaluator_episode and (mean < threshold or clears(low))
+
+        def clears(low: float | None) -> bool:
+            return low is not None and low >= threshold
+
+        (episodes,) = self.play([policy], seed, most, allowance, self._steps_for_now(), decided)
+        scores = self._scores(episodes)
+        if episodes["cut"].any() or not self.summarise(episodes).get("limits_met", True):
+            return False
+        # No interval clears the highest possible score.
+        return clears(mean_interval(scores, level).low) or (len(scores) == most and scores.min() >= threshold)
+
+    def prefers(self, earlier: Policy, last: Policy, seed: int, allowance: Allowance) -> bool:
+        def advantage(played: list[Episodes], level: float) -> tuple[float, float]:
+            _, low, high = mean_interval(self._scores(played[0]) - self._scores(played[1]), level, paired=True)
+            return (-math.inf, math.inf) if low is None or high is None else (low, high)
+
+        def decided(played: list[Episodes]) -> bool:
+            low, high = advantage(played, 0.99)
+            return self._has_enough(played) and not self._settings.limits and (low > 0 or high <= 0)
+
+        played = self.play([earlier, last], seed, self._most(), allowance, self._steps_for_now(), decided)
+        excess, last_excess = (self._excess(episodes) for episodes in played)
+        if excess or last_excess:
+            return excess < last_excess
+        if len(played[0]["cut"]) == 1:  # all that there is to go by
+            return bool(self._scores(played[0]) > self._scores(played[1]))
+        return advantage(played, _EVIDENCE)[0] > 0
+
+    def conclude(self, policy: Policy, seed: int, allowance: Allowance) -> Metrics:
+        policies = [policy] if self._baseline is None else [policy, self._baseline]
+        episodes, *baseline = self.play(policies, seed, self._most(), allowance, None, self._is_precise)
+        metrics = self.summarise(episodes)
+        if limits := self._settings.limits:
+            parts = {"use": "", "low": "_low", "high": "_high"}
+            metrics["limits"] = {
+                key: {part: metrics.get(f"eval_{key}{end}") for part, end in parts.items()} | {"bound": bound}
+                for key, bound in limits.items()
+            }
+        return metrics | (gain_over(baseline[0], episodes, self.summarise(baseline[0])) if baseline else {})
+
+    def report(self, policy: Policy, seed: int) -> Metrics:
+        (episodes,) = self.play([policy], seed, self._settings.n_evaluator_episode)
+        return self.summarise(episodes) | {"returns": returns_of(episodes)}
+
+    def compare(self, policies: Sequence[Policy], seed: int, allowance: Allowance | None) -> list[Episodes]:
+        """With an `allowance`, on more episodes than the usual number if that makes the intervals narrower."""
+        if allowance is None:
+            return self.play(policies, seed, self._settings.n_evaluator_episode, trusted=len(policies))
+        return self.play(policies, seed, MOST_FINAL_EPISODES, allowance, None, self._is_precise, len(policies))
+
+    def play(
+        self,
+        policies: Sequence[Policy],
+        seed: int,
+        count: int,
+        allowance: Allowance = ONE_EVALUATION,
+        max_steps: int | None = None,
+        enough: Callable[[list[Episodes]], bool] = lambda _: False,
+        trusted: int = 1,
+    ) -> list[Episodes]:
+        """Up to `count` episodes of each policy, on the same random numbers.
+
+        After the first `trusted` policies, one that is far slower to end an episode is not waited for.
+        """
+        stages = [Stage(self._make_envs(), self._goal) if self._in_order else self._stage for _ in policies]
+        rounds: list[list[Episodes]] = []
+        done, work_before, began, next_check = 0, self.work, time.perf_counter(), 1
+        try:
+            while done < count:
+                size = min(self._stage.envs.task.num_envs, count - done)
+                steps = max_steps or self._settings.max_eval_steps
+                round_seed, patient = derive_seed(seed, "round", done), trusted if max_steps is None else len(policies)
+                played = self._round(stages, policies, round_seed, size, allowance, steps, patient)
+                cut = any(episodes["cut"].any() for episodes in played)
+                if rounds and any(episodes["late"].any() for episodes in played):
                     break
-                envs.rest(~playing)
-        if playing.any():
-            figures["cut"] = playing.astype(float)
-        return {name: values[:episodes] for name, values in figures.items()}
+                rounds.append(played)
+                done += len(played[0]["cut"])
+                a_round_later = time.perf_counter() + (time.perf_counter() - began) / len(rounds)
+                spent = self.work - work_before >= allowance.work and done >= self._settings.n_evaluator_episode
+                if spent or a_round_later > allowance.deadline or (cut and max_steps is None):
+                    break
+                if done >= next_check:  # at each doubling, since every look is a chance to be fooled
+                    next_check = 2 * done
+                    if enough([joined(each) for each in zip(*rounds, strict=True)]):
+                        break
+        finally:
+            for stage in stages if self._in_order else ():
+                stage.envs.close()
+        return [joined(each) for each in zip(*rounds, strict=True)]
 
-    def _episode_figures(self, step: Transitions) -> dict[str, np.ndarray]:
-        if self._goal is None or "success" in step.episode:
-            return step.episode
-        return step.episode | {"success": self._goal.is_met(step.next_obs)}
+    def summarise(self, episodes: Episodes) -> Metrics:
+        return summarise(episodes, self._settings.tracked_keys, self._settings.limits)
 
+    def _is_precise(self, played: list[Episodes]) -> bool:
+        if len(played[0]["cut"]) < max(_FEWEST_FOR_PRECISION, self._settings.n_evaluator_episode):
+            return False
+        intervals = [mean_interval(played[0][name]) for name in ("return", *self._settings.limits)]
+        return all((high or 0) - (low or 0) <= 2 * _PRECISION * abs(mean) for mean, low, high in intervals)
 
-def _summary(episodes: dict[str, np.ndarray]) -> Figures:
-    returns = episodes.pop("return")
-    summary = {
-        "eval_return_mean": float(returns.mean()),
-        "eval_return_sem": float(returns.std(ddof=1) / math.sqrt(len(returns))) if len(returns) > 1 else 0.0,
-        "episodes": len(returns),
-    }
-    for name, values in episodes.items():
-        given = np.isfinite(values)
-        if name in ("success", "is_success"):  # an episode that claims none had none
-            summary["eval_success"] = float(values[given].sum() / len(values))
-        elif name == "cut":  # at max_steps, and so with only a part of its return
-            summary["eval_cut_share"] = float(values[given].sum() / len(values))
-        elif given.all():
-            summary[f"eval_{name}"] = float(values.mean())
-        elif given.any():
-            summary[f"eval_{name}_where_given"] = float(values[given].mean())
-    return summary
+    def close(self) -> None:
+        self._stage.envs.close()
+
+    def _round(
+        self,
+        stages: Sequence[Stage],
+        policies: Sequence[Policy],
+        seed: int,
+        size: int,
+        allowance: Allowance,
+        max_steps: int,
+        trusted: int,
+    ) -> list[Episodes]:
+        played: list[Episodes] = []
+        for index, (stage, policy) in enumerate(zip(stages, policies, strict=True)):
+            steps = max_steps
+            if index >= trusted:
+                steps = min(steps, _FIRST_PATIENCE if played[0]["cut"].all() else max(10 * stage.longest, 10_000))
+            now, work = time.perf_counter(), stage.work
+            deadline = now + (allowance.deadline - now) / (len(policies) - index)
+            played.append(stage.play(policy, seed, size, steps, deadline, allowance.poll))
+            size, self.work = len(played[-1]["cut"]), self.work + stage.work - work
+            self._stage.longest = max(self._stage.longest, stage.longest)
+        return [{name: values[:size] for name, values in episodes.items()} for episodes in played]
+
+    def _steps_for_now(self) -> int:
+        known = self._stage.envs.task.time_limit or 0
+        return min(max(self._patience, 2 * self._stage.longest, known), self._settings.max_eval_steps)
+
+    def _most(self) -> int:
+        return max(self._settings.max_evaluator_episode or 0, self._settings.n_evaluator_episode)
+
+    def _has_enough(self, played: list[Episodes]) -> bool:
+        return len(played[0]["cut"]) >= self._settings.n_evaluator_episode
+
+    def _scores(self, episodes: Episodes) -> np.ndarray:
+        return successes(episodes) if self._settings.judged_by == "success" else episodes["return"]
+
+    def _excess(self, episodes: Episodes) -> float:
+        return self._settings.excess({key: episodes[key].mean() for key in self._settings.limits})

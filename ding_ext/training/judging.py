@@ -1,35 +1,27 @@
-"""Comparing evaluations: which is better, which solves the task, and which has fallen back."""
+"""Reading an evaluation: how it ranks, and whether it reaches the threshold."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ding_ext.settings.run import EnvSection
 
-Figures = Mapping[str, Any]
 NO_SUCCESS = "env.judged_by=success, but no episode has reported is_success or success."
 
 
-def rank(figures: Figures, env: EnvSection) -> tuple[float, ...]:
-    """Higher is better. The return settles a tie in success."""
-    mean = figures["eval_return_mean"]
-    return (figures.get("eval_success", 0.0), mean) if env.judged_by == "success" else (mean,)
+def rank(metrics: Mapping[str, Any], env: EnvSection) -> tuple[float, ...]:
+    """Higher is better. Limits come first, the return settles a tie in success, and any return beats none."""
+    uses = {key: metrics.get(f"eval_{key}", 1e300) for key in env.limits}
+    success = metrics.get("eval_success", 0.0) if env.judged_by == "success" else 0.0
+    scores = [metrics.get(name) for name in ("eval_return_mean", "eval_reward_per_step", "eval_step_reward")]
+    return -env.excess(uses), success, *(-math.inf if score is None else score for score in scores)
 
 
-def is_solved(figures: Figures, env: EnvSection) -> bool:
-    if env.stop_value is None:
+def reaches_threshold(metrics: Mapping[str, Any], env: EnvSection) -> bool:
+    if env.stop_value is None or not metrics.get("limits_met", True):
         return False
-    score, error = rank(figures, env)[0], figures["eval_return_sem"]
+    score, error = metrics.get("eval_return_mean"), metrics.get("eval_return_sem") or 0.0
     if env.judged_by == "success":
-        error = math.sqrt(max(score * (1 - score), 0) / figures["episodes"])
-    return score - env.stop_margin * error >= env.stop_value
-
-
-def fell_back(best: Figures, last: Figures, rows: Sequence[Figures]) -> bool:
-    """Whether the last weights have lost a quarter of all that the run had gained, and by more than noise."""
-    # A run that has learned nothing gains next to nothing, and an env without chance has no noise.
-    if math.isclose(best["eval_return_mean"], last["eval_return_mean"], rel_tol=0.05, abs_tol=0.01):
-        return False
-    loss = best["eval_return_mean"] - last["eval_return_mean"]
-    gain = best["eval_return_mean"] - min((row["eval_return_mean"] for row in rows), default=0)
-    return loss > max(gain / 4, 3 * math.hypot(best["eval_return_sem"], last["eval_return_sem"]), 0)
+        score = metrics.get("eval_success", 0.0)
+        error = math.sqrt(max(score * (1 - score), 0) / metrics["episodes"])
+    return score is not None and score - env.stop_margin * error >= env.stop_value

@@ -74,7 +74,10 @@ class Loop:
         with self._globals:
             while proceed():
                 actions, extras = policy.compute_actions(envs.obs, self._memory)
-                step = checked_step(envs, actions, meanwhile=policy.update if self._overlap else None)
+                if self._overlap:
+                    envs.begin_step(actions)
+                    policy.update()
+                step = checked_step(envs, actions)
                 self._memory = clear_rows(extras.get("state"), step.done)
                 self.env_steps += len(step.done)
                 self._returns.add(step)

@@ -1,11 +1,34 @@
-"""Spacing evaluations out so that they take a small share of a run.
+"""A run's budget, and how it is shared between learning and evaluation.
 
 Work is counted, not timed, so that a seed gives the same evaluations, and the same best weights, on any machine.
 Only a run with a budget in seconds, which cannot repeat anyway, uses the clock.
 """
 
-_CLOSING_EVALUATIONS = 2  # of the last weights, and of the best ones on fresh episodes
-_LEAST_PART = 0.25  # of the share, which stays for the evaluations before those
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ding_ext.settings.run import RunSettings
+
+_OVERDUE = 3  # times eval_share, once the steps have doubled since the latest evaluation
+_CLOSING_EVALUATIONS = 5  # the last weights; the best and the last together; the winner and the baseline
+_CLOSING_SHARES = 0.12, 0.3  # of the time: for a final evaluation that may grow, and at most
+_CLOSING_WORK = 0.15  # of the work of training
+_LONGEST_EVALUATION = 0.1  # of the time
+_GRACE = 1.12  # times the budget, by when all is over even if the closing evaluations took longer than foreseen
+_LONGEST_WAIT = 0.2  # of the time, without an update
+
+
+class Allowance(NamedTuple):
+    """What an evaluation may spend beyond its least. `poll` may raise to stop it."""
+
+    deadline: float = math.inf  # by time.perf_counter
+    work: float = math.inf
+    poll: Callable[[], None] = lambda: None
+
+
+ONE_EVALUATION = Allowance()
 
 
 def work_of(env_steps: int, decisions: int, updates: int = 0) -> int:
@@ -13,10 +36,61 @@ def work_of(env_steps: int, decisions: int, updates: int = 0) -> int:
     return int(env_steps) + 4 * decisions + 8 * updates
 
 
-def can_afford(share: float, training: float, evaluations: float, latest: float, progress: float) -> bool:
-    """Whether one more evaluation fits, given the cost of `training`, of all `evaluations`, and of the `latest`.
+class Budget:
+    def __init__(self, settings: RunSettings, history: Mapping[str, Any], setup_seconds: float) -> None:
+        """Setting up counts against `max_seconds`, but for no more than half: most of a long one is imports."""
+        self._settings, self.total = settings, settings.max_seconds or math.inf
+        charged = 0.0 if history or settings.max_seconds is None else min(setup_seconds, self.total / 2)
+        self._started = time.perf_counter() - history.get("train_seconds", 0.0) - charged
+        self.eval_seconds: float = history.get("eval_seconds", 0.0)
+        self.eval_work: int = history.get("eval_work", 0)
+        self.latest_seconds: float | None = None  # of the latest evaluation
+        self._updates, self._updated_at = 0, self.seconds() - self.eval_seconds
 
-    The closing evaluations are paid off as the run's `progress` goes from 0 to 1.
-    """
-    allowance = share * training
-    return evaluations <= max(allowance - _CLOSING_EVALUATIONS * latest * progress, _LEAST_PART * allowance)
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    def left(self, steps: int) -> float:
+        """The share of training that is still to come."""
+        by_clock = self.seconds() / (self.total * (1 - self._closing_share()))
+        return max(1 - max(steps / self._settings.max_env_step, by_clock), 0.0)
+
+    def is_overdue(self, updates: int) -> bool:
+        """Whether a warm-up or a rollout is taking up the time that there is to learn."""
+        if updates != self._updates:
+            self._updates, self._updated_at = updates, self.seconds() - self.eval_seconds
+        return self.seconds() - self.eval_seconds - self._updated_at > _LONGEST_WAIT * self.total
+
+    def affords_evaluation(self, steps: int, updates: int, latest_steps: int) -> bool:
+        settings = self._settings
+        if (share := settings.eval_share) is None:
+            return True
+        if settings.env.has_threshold and steps >= 2 * latest_steps:
+            share *= _OVERDUE  # so that a run that has learned does not go on for long
+        if settings.max_seconds is not None:
+            return self.eval_seconds <= share * (self.seconds() - self.eval_seconds)
+        return self.eval_work <= share * self._training_work(steps, updates)
+
+    def for_evaluation(self, poll: Callable[[], None]) -> Allowance:
+        seconds = min(self.seconds() + _LONGEST_EVALUATION * self.total, self.total)
+        return Allowance(self._started + seconds, poll=poll)
+
+    def for_closing(self, share: float, steps: int, updates: int, poll: Callable[[], None]) -> Allowance:
+        """That share of what is left for it."""
+        if self._settings.max_seconds is None:
+            return Allowance(work=share * _CLOSING_WORK * self._training_work(steps, updates), poll=poll)
+        now, needed = self.seconds(), _CLOSING_EVALUATIONS * (self.latest_seconds or self.total)
+        # A run that has stopped early does not spend the rest of its budget on evaluations.
+        end = min(self.total, now + max(_CLOSING_SHARES[0] * now, needed))
+        end = max(end, min(now + needed, _GRACE * self.total), now + 0.02 * self.total)
+        return Allowance(self._started + now + share * (end - now), poll=poll)
+
+    def _closing_share(self) -> float:
+        growing, most = _CLOSING_SHARES
+        if self.latest_seconds is None:
+            return most
+        least = growing if self._settings.env.max_evaluator_episode else 0.0
+        return min(max(_CLOSING_EVALUATIONS * self.latest_seconds / self.total, least), most)
+
+    def _training_work(self, steps: int, updates: int) -> int:
+        return work_of(steps, steps // self._settings.env.collector_env_num, updates)

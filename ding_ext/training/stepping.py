@@ -1,6 +1,7 @@
 """Stepping envs so that a failure names its cause."""
 
-from collections.abc import Callable
+import traceback
+from types import FrameType
 
 import numpy as np
 
@@ -19,20 +20,24 @@ def checked_reset(envs: VectorEnv, seed: int) -> None:
     _check_finite(envs.obs, "observation")
 
 
-def checked_step(envs: VectorEnv, actions: Tree, meanwhile: Callable[[], None] | None = None) -> Transitions:
-    """`meanwhile` is called while envs in other processes take the step."""
-    if meanwhile is not None:
-        envs.begin_step(actions)
-        meanwhile()
+def checked_step(envs: VectorEnv, actions: Tree) -> Transitions:
     try:
         step = envs.step(actions)
     except (Exception, SystemExit) as error:
         raise EnvError(f"The env failed in step. {describe(error)}") from error
     _check_finite(step.reward, "reward")
+    _check_finite(dict(step.tracked), "value in its info")
     _check_finite(step.next_obs, "observation")
     if envs.obs is not step.next_obs:
         _check_finite(envs.obs, "observation")
     return step
+
+
+def is_in_env(frame: FrameType | None) -> bool:
+    """Whether that frame was called by one of the two above, so that the learner is not in mid-update."""
+    return any(
+        each.f_code in (checked_reset.__code__, checked_step.__code__) for each, _ in traceback.walk_stack(frame)
+    )
 
 
 def _check_finite(tree: Tree, what: str) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,27 +15,29 @@ from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import stack, take
 from ding_ext.envs.players import Player
 from ding_ext.policies import Policy
-from ding_ext.runs.files import naming_write_errors
+from ding_ext.runs.outputs import check_replaceable, output
 
 MAX_FRAMES = 10_000
 
 
-def record_video(policy: Policy, player: Player, seed: int, max_steps: int, path: Path) -> None:
+def record_video(policy: Policy, player: Player, seed: int, max_steps: int, path: Path, overwrite: bool) -> None:
     import imageio.v2 as imageio
 
     if path.suffix.lower() not in (".mp4", ".gif"):
         raise ConfigError(f"--video {path} must end in .mp4 or .gif.")
+    check_replaceable(path, overwrite)
     with PrivateGlobals(seed), quiet():
         frames = _frames(policy, player, seed)
         first = next(frames)  # before the file is opened, so that an env that cannot render costs no old video
         fps = player.env.metadata.get("render_fps") or 30
         # Players slow a GIF down if its frames are shorter than 20 ms.
         options = {"duration": max(1000 / fps, 20), "loop": 0} if path.suffix.lower() == ".gif" else {"fps": fps}
-        with naming_write_errors(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with imageio.get_writer(path.absolute(), **options) as writer:
+        with output(path, overwrite) as file, tempfile.TemporaryDirectory() as scratch:
+            draft = Path(scratch, f"video{path.suffix}")  # ffmpeg writes only to a name
+            with imageio.get_writer(draft, **options) as writer:
                 for frame in itertools.chain([first], itertools.islice(frames, min(max_steps, MAX_FRAMES - 1))):
                     writer.append_data(frame)
+            file.write(draft.read_bytes())
 
 
 def _frames(policy: Policy, player: Player, seed: int) -> Iterator[np.ndarray]:

@@ -115,7 +115,8 @@ def test_hindsight_refuses_what_it_cannot_relabel():
     with pytest.raises(ConfigError, match="policy.her=None"):
         Hindsight(HindsightSettings(), None, ENCODER)
     with pytest.raises(ConfigError, match="scores a batch"):
-        Hindsight(HindsightSettings(), GOAL._replace(score=lambda a, d: (float((a == d).all()), False)), ENCODER)
+        goal = GOAL._replace(score=lambda a, d: (float((a == d).all()), False))
+        Hindsight(HindsightSettings(), goal, ENCODER).check(None)
 
 
 @given(ENDINGS, st.integers(1, 6), st.integers(1, 3))

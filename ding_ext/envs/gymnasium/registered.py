@@ -1,12 +1,15 @@
 """A Gymnasium env as a BaseEnv, for DI-engine's pipelines and `make_env`. Our loop does not go through it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from ding.utils import ENV_REGISTRY
 from gym import spaces
 
+from ding_ext.core.conversion import readable_part
 from ding_ext.core.randomness import draw_seed
+from ding_ext.core.spaces import ListSpace, leaf_spaces, with_float32
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import TRUNCATED, Env
 from ding_ext.envs.gymnasium.loading import GymnasiumSettings
@@ -19,33 +22,38 @@ class GymnasiumEnv(Env):
     settings: GymnasiumSettings
 
     def enable_render(self) -> None:
-        self._player.enable_render()
-        self.metadata = {"render_fps": self._player.env.metadata.get("render_fps")}
+        self.player.enable_render()
+        self.metadata = {"render_fps": self.player.env.metadata.get("render_fps")}
 
     def render(self, mode: str = "rgb_array") -> np.ndarray:
-        if self._player.env.render_mode != "rgb_array":
+        if self.player.env.render_mode != "rgb_array":
             raise RuntimeError("Call enable_render() before reset(), since Gymnasium fixes the mode at creation.")
-        return self._player.env.render()
+        return self.player.env.render()
+
+    def unreadable_but(self, ignore: Collection[str]) -> list[str]:
+        space, unreadable = readable_part(self.player.env.observation_space, ignore)
+        lists = [".".join(map(str, path)) for path, leaf in leaf_spaces(space) if isinstance(leaf, ListSpace)]
+        return unreadable + lists
 
     def close(self) -> None:
         super().close()
-        self._player.env.close()
+        self.player.env.close()
 
     def _build(self) -> tuple[spaces.Space, spaces.Space]:
-        self._player = GymnasiumPlayer(self.settings)
-        task, self.left_out, self.reward_threshold = self._player.survey()
-        self.goal, self.time_limit = task.goal, task.time_limit
-        return task.observation_space, task.action_space
+        self.player = GymnasiumPlayer(self.settings, ignore=["*"])  # DI-engine's models read only arrays
+        task, _, self.reward_threshold = self.player.survey()
+        self.goal, self.time_limit, self.interface = task.goal, task.time_limit, task.interface
+        return with_float32(task.observation_space), task.action_space
 
     def _reseed(self) -> None:
-        self._player.seed(draw_seed(self.rng))
+        self.player.seed(draw_seed(self.rng))
 
     def _reset(self) -> Tree:
-        return self._player.reset()
+        return self.player.reset()
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
-        obs, reward, discount, done, details = self._player.step(action)
+        obs, reward, discount, done, details = self.player.step(action)
         info: dict[str, Any] = {TRUNCATED: done and discount > 0}
-        if done and "success" in (metrics := self._player.episode_metrics(details)):
+        if done and "success" in (metrics := self.player.episode_metrics(details)):
             info["episode_info"] = {"success": metrics["success"]}
         return obs, reward, done, info

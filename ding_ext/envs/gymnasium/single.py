@@ -1,48 +1,37 @@
 """The adapter to one Gymnasium env."""
 
-import contextlib
 import sys
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from ding_ext.core.actions import Choices
-from ding_ext.core.conversion import action_converter, fit, readable_part, success_in
-from ding_ext.core.imports import quiet
+from ding_ext.core.conversion import action_converter, success_in
 from ding_ext.core.protocols import Task
-from ding_ext.core.randomness import PrivateGlobals, reseed_generators
-from ding_ext.core.spaces import has_action_mask, to_gym
+from ding_ext.core.randomness import reseed_generators
 from ding_ext.core.trees import Tree
 from ding_ext.envs.gymnasium.goals import goal_of
 from ding_ext.envs.gymnasium.loading import GymnasiumSettings, layers, load_env, reward_threshold
-from ding_ext.envs.gymnasium.masks import InfoMasks
+from ding_ext.envs.gymnasium.observations import Observations
 from ding_ext.envs.headless import prepare_mujoco_renderer
 from ding_ext.envs.players import Player, Step, Survey
 
 
 class GymnasiumPlayer(Player):
-    def __init__(self, settings: GymnasiumSettings) -> None:
+    def __init__(self, settings: GymnasiumSettings, ignore: Collection[str] = ()) -> None:
         self.env = env = load_env(settings)
         self._settings, self._convert = settings, action_converter(env.action_space)
-        self._space, self._left_out = readable_part(env.observation_space)
-        self._actions = to_gym(env.action_space)
-        self._masks: InfoMasks | None = None
-        if settings.info_mask and Choices.describes(self._actions) and not has_action_mask(self._space):
-            info = {}
-            with contextlib.suppress(Exception), PrivateGlobals(0), quiet():  # the first real reset reports a failure
-                info = env.reset(seed=0)[1]
-            self._masks = InfoMasks(self._space, info)
-            self._space = self._masks.space
+        self._read = Observations(env, settings.info_mask, ignore)
         self._success: float | None = None
         self._next_seed: int | None = None
 
     def survey(self) -> Survey:
         env, settings = self.env, self._settings
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
-        goal = goal_of(env, self._space, settings.terminate_on_goal)
-        task = Task(self._space, self._actions, 1, goal, min(limits, default=None))
-        return Survey(task, self._left_out, reward_threshold(env, settings))
+        read, goal = self._read, goal_of(env, self._read.space, settings.terminate_on_goal)
+        task = Task(read.space, read.action_space, 1, goal, min(limits, default=None), read.interface)
+        return Survey(task, read.unreadable, reward_threshold(env, settings))
 
     def seed(self, seed: int) -> None:
         self._next_seed = seed
@@ -54,8 +43,7 @@ class GymnasiumPlayer(Player):
         seed, self._next_seed, self._return = self._next_seed, None, 0.0
         if self._success is not None:  # an env that reports success, and says nothing, has had none
             self._success = 0.0
-        obs, info = self.env.reset(seed=seed)
-        return fit(self._space, obs if self._masks is None else self._masks.attach(obs, info))
+        return self._read(*self.env.reset(seed=seed))
 
     def step(self, action: Tree) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(self._convert(action))
@@ -63,8 +51,7 @@ class GymnasiumPlayer(Player):
         self._return += reward
         if info and (success := success_in(info)) is not None:
             self._success = success
-        obs = fit(self._space, obs if self._masks is None else self._masks.attach(obs, info))
-        return obs, reward, 0.0 if terminated else 1.0, bool(terminated or truncated), info
+        return self._read(obs, info), reward, 0.0 if terminated else 1.0, bool(terminated or truncated), info
 
     def episode_metrics(self, info: dict[str, Any]) -> dict[str, float]:
         return {"return": self._return} | ({} if self._success is None else {"success": self._success})
@@ -77,3 +64,4 @@ class GymnasiumPlayer(Player):
             prepare_mujoco_renderer()
         self.env.close()
         self.env = load_env(self._settings, for_video=True)
+        self._read.use(self.env)

@@ -1,20 +1,21 @@
 """The adapter to a Gymnasium vector env, in each of its autoreset modes."""
 
-from collections.abc import Mapping
+import contextlib
+import time
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from ding_ext.core.actions import Choices
-from ding_ext.core.conversion import action_converter, fit, readable_part, stack_fitted
+from ding_ext.core.conversion import action_converter, fit, stack_fitted
 from ding_ext.core.errors import EnvError
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals, reseed_generators
-from ding_ext.core.spaces import has_action_mask, to_gym
-from ding_ext.core.trees import Tree, replace_rows, take
+from ding_ext.core.spaces import ACTION_MASK, has_action_mask
+from ding_ext.core.trees import Tree, replace_rows, take, tree_map
 from ding_ext.envs.gymnasium.loading import GymnasiumSettings, layers, load_vector_env, reward_threshold
-from ding_ext.envs.gymnasium.masks import InfoMasks
+from ding_ext.envs.gymnasium.observations import Observations
 from ding_ext.envs.players import Survey
 
 Info = Mapping[str, Any]
@@ -23,52 +24,55 @@ Info = Mapping[str, Any]
 class GymnasiumVectorEnv(VectorEnv):
     """In the default mode, a finished row spends the next step on its reset. That step's row is marked `idle`."""
 
-    def __init__(self, settings: GymnasiumSettings, num_envs: int) -> None:
+    def __init__(self, settings: GymnasiumSettings, num_envs: int, ignore: Collection[str] = ()) -> None:
         self.env = env = load_vector_env(settings, num_envs)
         self._settings, self._batch = settings, (num_envs,)
         # Gymnasium's own classes share one `metadata` among their instances, so the attribute comes first.
         mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
-        self._bare_space, self._left_out = readable_part(env.single_observation_space)
         self._convert = action_converter(env.single_action_space, batch=self._batch)
-        space, actions = self._bare_space, to_gym(env.single_action_space)
-        self._masks: InfoMasks | None = None
-        if settings.info_mask and Choices.describes(actions) and not has_action_mask(space):
-            self._masks = InfoMasks(space, env.reset(seed=0)[1], self._batch)
-            space = self._masks.space
-        self.task = Task(space, actions, num_envs, None, getattr(env.spec, "max_episode_steps", None))
+        self._read = read = Observations(env, settings.info_mask, ignore, self._batch)
+        limit = getattr(env.spec, "max_episode_steps", None)
+        self.task = Task(read.space, read.action_space, num_envs, None, limit, read.interface)
 
     def survey(self) -> Survey:
-        return Survey(self.task, self._left_out, reward_threshold(self.env, self._settings))
+        return Survey(self.task, self._read.unreadable, reward_threshold(self.env, self._settings))
+
+    def reseed(self, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        for env in self.env, *getattr(self.env.unwrapped, "envs", ()):
+            with contextlib.suppress(AttributeError):  # one that only gathers other envs has no generator
+                env.unwrapped.np_random = rng.spawn(1)[0]
+            reseed_generators(layers(env), rng)
 
     def reset(self, seed: int) -> None:
-        seed %= 2**31
-        self._globals, self._ended = PrivateGlobals(seed), np.zeros(self._batch, bool)
-        with self._globals:
-            self.env.unwrapped.np_random = np.random.default_rng(seed)
-            reseed_generators(layers(self.env), np.random.default_rng([seed, 1]))
-            obs, info = self.env.reset(seed=seed)
-        self.obs = self._with_mask(fit(self._bare_space, obs, batch=self._batch), info)
+        self.reseed(seed)
+        self._ended = np.zeros(self._batch, bool)
+        with PrivateGlobals(seed % 2**31):
+            self.obs = self._read(*self.env.reset(seed=seed % 2**31))
 
     def step(self, actions: Tree) -> Transitions:
-        with self._globals:
-            after, reward, terminated, truncated, info = self.env.step(self._convert(actions))
-            reward, terminated = self._column(reward, np.float32), self._column(terminated, bool)
-            done, after = terminated | self._column(truncated, bool), fit(self._bare_space, after, batch=self._batch)
-            obs, self.obs = self.obs, self._with_mask(after, info)
-            next_obs, idle = self.obs, None
-            if self._mode is AutoresetMode.NEXT_STEP:
-                idle, self._ended = self._ended, done & ~self._ended
-                reward[idle], done = 0, done | idle
-            elif done.any() and self._mode is AutoresetMode.SAME_STEP:
-                next_obs, info = self._before_reset(after, info, done)
-            elif done.any():
-                first, first_info = self.env.reset(options={"reset_mask": done.copy()})
-                first = self._with_mask(fit(self._bare_space, first, batch=self._batch), first_info)
-                self.obs = replace_rows(next_obs, done, take(first, done))
+        """The loop and the evaluator keep the global generators private around it."""
+        began = time.perf_counter()
+        after, reward, terminated, truncated, info = self.env.step(self._convert(actions))
+        self.seconds += time.perf_counter() - began
+        reward, terminated = self._column(reward, np.float32), self._column(terminated, bool)
+        obs, next_obs, idle = self.obs, self._read(after, info), None
+        self.obs, done = next_obs, terminated | self._column(truncated, bool)
+        if self._mode is AutoresetMode.NEXT_STEP:
+            idle, self._ended = self._ended, done & ~self._ended
+            reward[idle], done = 0, done | idle
+            self.obs = self._without_last_masks(next_obs)
+        elif done.any() and self._mode is AutoresetMode.SAME_STEP:
+            next_obs, info = self._before_reset(after, info, done)
+        elif done.any():
+            first = self._read(*self.env.reset(options={"reset_mask": done.copy()}))
+            self.obs = replace_rows(next_obs, done, take(first, done))
         success = info.get("is_success", info.get("success"))
         episode = {} if success is None else {"success": self._column(success, float)}
-        return Transitions(obs, actions, reward, next_obs, (~terminated).astype(np.float32), done, episode, idle)
+        tracked = {key: self._column(info[key], float) for key in self.task.track if key in info}
+        discount = (~terminated).astype(np.float32)
+        return Transitions(obs, actions, reward, next_obs, discount, done, episode, idle, tracked)
 
     def close(self) -> None:
         self.env.close()
@@ -76,16 +80,21 @@ class GymnasiumVectorEnv(VectorEnv):
     def _column(self, values: Any, dtype: Any) -> np.ndarray:
         return np.array(values, dtype).reshape(self._batch)
 
-    def _with_mask(self, obs: Tree, info: Info) -> Tree:
-        return obs if self._masks is None else fit(self._masks.space, self._masks.attach(obs, info), batch=self._batch)
+    def _without_last_masks(self, obs: Tree) -> Tree:
+        """An episode's last mask may allow nothing, and yet its row must give an action, which the env ignores."""
+        if not has_action_mask(self.task.observation_space) or not self._ended.any():
+            return obs
+        mask = obs[ACTION_MASK]
+        return obs | {ACTION_MASK: replace_rows(mask, self._ended, tree_map(lambda _: 1, mask))}
 
     def _before_reset(self, after: Tree, info: Info, done: np.ndarray) -> tuple[Tree, Info]:
         """The observations and the info of a step, with the last ones in the rows that have restarted."""
         if (final := info.get("final_obs")) is None:
             raise EnvError("Its autoreset_mode is SAME_STEP, but an episode ended without `final_obs` in its info.")
-        last = stack_fitted(self._bare_space, [fit(self._bare_space, take(final, row)) for row in np.flatnonzero(done)])
+        space = self._read.own_space
+        last = stack_fitted(space, [fit(space, take(final, row)) for row in np.flatnonzero(done)])
         info = dict(info)
         for key, values in info.pop("final_info", {}).items():
             if isinstance(values, np.ndarray):
                 info[key] = replace_rows(np.asarray(info.get(key, values)), done, values[done])
-        return self._with_mask(replace_rows(after, done, last), info), info
+        return self._read(replace_rows(fit(space, after, (), self._batch), done, last), info), info

@@ -14,7 +14,7 @@ from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError, describe
 from ding_ext.core.imports import import_object
 from ding_ext.core.randomness import PrivateGlobals, draw_seed
-from ding_ext.core.spaces import paths, space_map
+from ding_ext.core.spaces import paths, space_map, with_float32
 from ding_ext.core.trees import stack
 from ding_ext.policies.networks.layers import Convolution
 
@@ -50,13 +50,13 @@ class UserEncoder(nn.Module):
 
     def __init__(self, path: str, kwargs: Mapping[str, Any], encoder: Encoder, rng: np.random.Generator) -> None:
         super().__init__()
-        self._space, self._columns = encoder.space, {part.path: part.columns for part in encoder.segments}
+        self._space, self._columns = with_float32(encoder.space), {part.path: part.columns for part in encoder.segments}
         self._paths = paths(encoder.space)
         factory: Callable[..., Any] = import_object(path, "policy.model.encoder")
         rows = 3
         try:
             with PrivateGlobals(draw_seed(rng)), torch.no_grad():
-                module = factory(encoder.space, **kwargs)
+                module = factory(self._space, **kwargs)
                 if not isinstance(module, nn.Module):
                     raise TypeError(f"it must return a torch.nn.Module, and gave {type(module).__name__}")
                 self.module = module.float().eval()

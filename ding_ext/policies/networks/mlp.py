@@ -3,14 +3,13 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.policies.networks.encoders import ImageEncoder, UserEncoder
 from ding_ext.policies.networks.layers import Dueling, Linear, NoisyLinear, WideLinear
 
 Activation = Literal["relu", "tanh"]
@@ -23,7 +22,7 @@ class Architecture:
     inputs: int
     hidden: Sequence[int]
     outputs: int
-    encoder: Callable[[np.random.Generator], ImageEncoder | UserEncoder] | None = None  # reads the inputs first
+    encoder: Callable[[np.random.Generator], Any] | None = None  # builds a module with `outputs`, which reads first
     action_inputs: int = 0  # a critic's, which join the encoder's features
     activation: Activation = "relu"
     layer_norm: bool = False

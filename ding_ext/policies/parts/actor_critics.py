@@ -1,14 +1,14 @@
-"""The two forms of an actor with a state-value critic: apart, or sharing a memory."""
+"""The two forms of an actor with a critic of states: apart, or sharing a memory."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
-from ding_ext.core.randomness import spawn
 from ding_ext.policies.networks import Network
 from ding_ext.policies.networks.recurrent import Recurrent
+from ding_ext.policies.networks.sets import WIDTH, Pointing
 from ding_ext.policies.parts.inputs import Inputs, finite, to_tensor
 from ding_ext.policies.parts.networks import Batch, Networks
 from ding_ext.policies.parts.rollouts import Rollout, shuffled_sequences, shuffled_steps
@@ -16,13 +16,30 @@ from ding_ext.policies.parts.rollouts import Rollout, shuffled_sequences, shuffl
 _DEFAULT_MEMORY = 64  # units, where there is no hidden layer to take their number from
 
 
+class Heads(NamedTuple):
+    outputs: int  # of the actor
+    values: int  # of the critic: the return's, then one for each limit
+    pointer: tuple[str, tuple[int, int, int]] | None = None  # the list that a choice indexes, and its place
+
+    @property
+    def actor_outputs(self) -> int:
+        return self.outputs + (WIDTH if self.pointer else 0)
+
+    def wrap(self, actor: nn.Module, networks: Networks, inputs: Inputs) -> Network:
+        if self.pointer is not None:
+            actor = Pointing(actor, inputs.encoder, *self.pointer, networks.generator("pointer"))
+        return networks.add("actor", actor)
+
+
 class Separate:
     """Two MLPs, each with its optimiser."""
 
-    def __init__(self, networks: Networks, inputs: Inputs, outputs: int) -> None:
+    def __init__(self, networks: Networks, inputs: Inputs, heads: Heads) -> None:
         self._inputs, reading = inputs, inputs.architecture()
-        self.actor = networks.add("actor", networks.mlp("actor", outputs, output_gain=0.01, **reading))
-        self.critic = networks.add("critic", networks.mlp("critic", 1, **reading))
+        self.actor = heads.wrap(
+            networks.mlp("actor", heads.actor_outputs, output_gain=0.01, **reading), networks, inputs
+        )
+        self.critic = networks.add("critic", networks.mlp("critic", heads.values, **reading))
         self.critic_optimizer, self.actor_optimizer = networks.optimizer(self.critic), networks.optimizer(self.actor)
 
     def step(self, actor: Network, obs: Tensor, state: Any) -> tuple[Tensor, dict[str, Tensor]]:
@@ -30,17 +47,17 @@ class Separate:
         return actor(obs), {}
 
     def values(self, rollout: Rollout, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The values of all observations [T, N], and of the true next ones where `cut`."""
+        """Those of all observations [T, N, values], and of the true next ones where `cut`."""
         rows = rollout["obs"].reshape(cut.size, -1), rollout["next_obs"][cut]
-        value, after = (finite(self.critic(self._inputs.read(each)))[:, 0] for each in rows)
-        return value.reshape(cut.shape), after
+        value, after = (finite(self.critic(self._inputs.read(each))) for each in rows)
+        return value.reshape(*cut.shape, -1), after
 
     def batches(self, rollout: Rollout, size: int, rng: np.random.Generator) -> Iterator[Rollout]:
         return shuffled_steps(rollout, size, rng)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The actor's output and the value of each step."""
-        return self.actor(batch["obs"]), self.critic(batch["obs"])[:, 0]
+        """The actor's output and the values of each step."""
+        return self.actor(batch["obs"]), self.critic(batch["obs"])
 
     def minimize(self, actor_loss: Tensor, critic_loss: Tensor) -> None:
         self.actor_optimizer.minimize(actor_loss)
@@ -48,20 +65,21 @@ class Separate:
 
 
 class SharedMemory:
-    """One recurrent network, whose last output is the value. Gradients span an env's part of a rollout."""
+    """One recurrent network, whose last outputs are the values. Gradients span an env's part of a rollout."""
 
-    def __init__(self, networks: Networks, inputs: Inputs, outputs: int, widths: tuple[int, ...], seed: int) -> None:
+    def __init__(self, networks: Networks, inputs: Inputs, heads: Heads, widths: tuple[int, ...]) -> None:
         *hidden, size = widths or [_DEFAULT_MEMORY]
+        self._inputs, self._size, self._outputs = inputs, size, heads.outputs
         body = networks.mlp("actor", 3 * size, hidden=hidden, **inputs.architecture())
-        head = networks.mlp("head", outputs + 1, inputs=size, hidden=[size], output_gain=0.01)
-        self._inputs, self._core = inputs, Recurrent(body, head, spawn(seed, "memory"))
-        self.actor = networks.add("actor", self._core)
+        head = networks.mlp("head", heads.actor_outputs + heads.values, inputs=size, hidden=[size], output_gain=0.01)
+        self.actor = heads.wrap(Recurrent(body, head, networks.generator("memory")), networks, inputs)
         self.actor_optimizer = networks.optimizer(self.actor)
 
     def step(self, actor: Network, obs: Tensor, state: Any) -> tuple[Tensor, dict[str, Tensor]]:
         before = self._memory(state, obs)
         output, after = actor(obs, before)
-        return output[:, :-1], {"value": output[:, -1], "state_before": before, "state": after}
+        kept = {"value": output[:, self._outputs :], "state_before": before, "state": after}
+        return output[:, : self._outputs], kept
 
     def values(self, rollout: Rollout, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         after = self.step(self.actor, self._inputs.read(rollout["next_obs"][cut]), rollout["state"][cut])[1]
@@ -72,19 +90,17 @@ class SharedMemory:
         return shuffled_sequences(rollout, size, rng)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """A batch without `done` has single steps."""
         obs, state = batch["obs"], self._memory(batch.get("state"), batch["obs"])
-        output = (
-            self._core.unroll(obs, state, batch["done"])[batch["live"]]
-            if "done" in batch
-            else self.actor(obs, state)[0]
-        )
-        return output[:, :-1], output[:, -1]
+        if "done" in batch:
+            output = self.actor.module.unroll(obs, state, batch["done"])[batch["live"]]  # type: ignore[operator]
+        else:  # single steps
+            output = self.actor(obs, state)[0]
+        return output[:, : self._outputs], output[:, self._outputs :]
 
     def minimize(self, actor_loss: Tensor, critic_loss: Tensor) -> None:
         self.actor_optimizer.minimize(actor_loss + critic_loss)
 
     def _memory(self, state: Any, obs: Tensor) -> Tensor:
         if state is None:
-            return obs.new_zeros(len(obs), self._core.size)
+            return obs.new_zeros(len(obs), self._size)
         return to_tensor(state if isinstance(state, Tensor) else np.asarray(state, np.float32), obs.device)

@@ -8,15 +8,15 @@ import torch
 from gym import spaces
 from torch import Tensor
 
-from ding_ext.core.actions import ActionScale, Choices, is_integer_box
-from ding_ext.core.protocols import Task
-from ding_ext.core.spaces import ACTION_MASK, has_action_mask
+from ding_ext.core.actions import ActionScale, Choices
+from ding_ext.core.trees import Tree
 from ding_ext.exploration import ExplorationPolicy
 from ding_ext.policies.losses import legal_only, pick
 from ding_ext.policies.parts.inputs import to_tensor
 
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
-_MOST_CATEGORIES = 32  # an integer Box with more values than this is a quantity, not a choice
+_WIDEST_USEFUL = -0.5  # the log deviation of a uniform action, in half-widths
+_MARGIN, _OVERSHOOT_COST = 1.1, 0.2  # in half-widths; in entropy for each of those, squared
 
 
 class Distribution(ABC):
@@ -26,70 +26,70 @@ class Distribution(ABC):
     @abstractmethod
     def act(
         self, output: Tensor, mask: np.ndarray | None, strategy: ExplorationPolicy
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The env's actions, and their log-likelihoods [B] under the strategy."""
+    ) -> tuple[Tree, np.ndarray, np.ndarray]:
+        """The env's actions, the same as `rows` gives them, and their log-likelihoods [B] under the strategy."""
 
     @abstractmethod
     def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The log-likelihoods of the env's actions, and the entropies. Both [B]."""
+        """The log-likelihoods of rows of actions, and the entropies. Both [B]."""
 
     @abstractmethod
-    def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
+    def mode(self, output: Tensor, mask: Tensor | None) -> Tree:
         """The likeliest action, in the env's units."""
 
     @abstractmethod
     def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """[B] bool: whether each action is legal."""
 
-
-def distribution_for(task: Task) -> Distribution:
-    space, masked = task.action_space, has_action_mask(task.observation_space)
-    if is_integer_box(space) and not masked and (space.high.astype(float) - space.low).max() >= _MOST_CATEGORIES:
-        return RoundedGaussian(space)
-    if Choices.describes(space):
-        return Softmax(space, int(np.prod(task.observation_space[ACTION_MASK].shape)) if masked else 0)
-    return ClippedGaussian(space)
+    def rows(self, actions: Tree) -> np.ndarray:
+        """The env's actions as one array, which the two methods above take."""
+        return np.asarray(actions)
 
 
 class Softmax(Distribution):
-    """Independent logits for each choice. A strategy sees each choice as a row of its own."""
+    """Independent logits for each choice. A strategy sees each choice as a row of its own.
 
-    def __init__(self, space: spaces.Space, mask_size: int = 0) -> None:
-        self._choices = choices = Choices(space)
+    For a Tuple of discrete spaces, an action is their values side by side.
+    """
+
+    def __init__(self, space: spaces.Space, observations: spaces.Space | None = None) -> None:
+        self.choices = choices = Choices.of(space, observations)
         self.outputs, self.strategy_space = choices.count * choices.width, spaces.Discrete(choices.width)
-        choices.mask_columns(mask_size)  # refuses a mask of the wrong size before the run
         self._ragged = bool((choices.sizes < choices.width).any())
 
     def act(
         self, output: Tensor, mask: np.ndarray | None, strategy: ExplorationPolicy
-    ) -> tuple[np.ndarray, np.ndarray]:
-        choices = self._choices
+    ) -> tuple[Tree, np.ndarray, np.ndarray]:
+        choices = self.choices
         legal = self._legal(output, None if mask is None else to_tensor(mask, output.device))
         odds = self._logits(output, legal).softmax(-1).cpu().numpy().reshape(-1, choices.width)
         indices, odds = strategy.get_action(odds, None if legal is None else legal.cpu().numpy().reshape(odds.shape))
         log_prob = np.log(odds[np.arange(len(odds)), indices]).reshape(-1, choices.count)
-        return choices.to_env(indices.reshape(-1, choices.count)), log_prob.sum(1)
+        values = indices.reshape(-1, choices.count)
+        actions = values + choices.first if choices.space.shape is None else choices.to_env(values)
+        return actions, actions, log_prob.sum(1)
 
     def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         log_p = self._logits(output, self._legal(output, mask)).log_softmax(-1)
-        indices = actions.reshape(len(actions), -1).long() - to_tensor(self._choices.first, output.device)
+        indices = actions.reshape(len(actions), -1).long() - to_tensor(self.choices.first, output.device)
         return pick(log_p, indices).sum(1), -(log_p.exp() * log_p).sum((1, 2))
 
     def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
         indices = self._logits(output, self._legal(output, mask)).argmax(-1)
-        return (indices + torch.from_numpy(self._choices.first)).reshape(-1, *self._choices.space.shape)
+        values, shape = indices + torch.from_numpy(self.choices.first), self.choices.space.shape
+        return values if shape is None else values.reshape(-1, *shape)
 
     def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        return self._choices.allows(actions, mask)
+        return self.choices.allows(actions, mask)
 
     def _logits(self, output: Tensor, legal: Tensor | None) -> Tensor:
-        return legal_only(output.reshape(-1, self._choices.count, self._choices.width), legal)
+        return legal_only(output.reshape(-1, self.choices.count, self.choices.width), legal)
 
     def _legal(self, output: Tensor, mask: Tensor | None) -> Tensor | None:
         """[B, count, width], or None where all are."""
         if mask is None and not self._ragged:
             return None
-        legal = self._choices.legal(mask, lambda array: to_tensor(array, output.device))
+        legal = self.choices.legal(mask, lambda array: to_tensor(array, output.device))
         return legal.expand(output.shape[0], -1, -1)
 
 
@@ -97,7 +97,9 @@ class ClippedGaussian(Distribution):
     """The network gives a mean and a log standard deviation, in half-widths of the space where that is bounded.
 
     An action on a bound has the likelihood of the whole tail beyond it (Fujita and Maeda 2018), which is the true
-    likelihood of the clipped action that the env received. The entropy is that before clipping.
+    likelihood of the clipped action that the env received. The entropy is that before clipping, but it gains
+    nothing from a deviation wider than the bounds, and loses as the mean leaves them: out there every action is the
+    same one, and no gradient would lead back.
     """
 
     def __init__(self, space: spaces.Box) -> None:
@@ -105,19 +107,26 @@ class ClippedGaussian(Distribution):
         self.outputs = 2 * scale.size
         self.strategy_space = spaces.Box(scale.low.reshape(space.shape), scale.high.reshape(space.shape))
         self._table = torch.from_numpy(np.stack([scale.centre, scale.radius, scale.low, scale.high]))
+        self._unit_entropy = float((np.log(scale.radius) + _LOG_ROOT_2PI + 0.5).sum())
+        self._bounded = torch.from_numpy(scale.bounded).float()
 
     def act(
         self, output: Tensor, mask: np.ndarray | None, strategy: ExplorationPolicy
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[Tree, np.ndarray, np.ndarray]:
         shape = -1, *self._scale.space.shape
         drawn = strategy.get_action(tuple(part.cpu().numpy().reshape(shape) for part in self._mean_and_std(output)))
         actions = self._finish(drawn)
-        return actions, self.score(output, to_tensor(actions, output.device), None)[0].cpu().numpy()
+        return actions, actions, self.log_prob(output, to_tensor(actions, output.device)).cpu().numpy()
 
     def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        mean, log_std = output.split(self._scale.size, 1)
+        wasted = (log_std - _WIDEST_USEFUL).relu() + _OVERSHOOT_COST * (mean.abs() - _MARGIN).relu().square()
+        entropy = (log_std - wasted * self._bounded.to(output.device)).sum(1) + self._unit_entropy
+        return self.log_prob(output, actions), entropy
+
+    def log_prob(self, output: Tensor, actions: Tensor) -> Tensor:
         mean, std = self._mean_and_std(output)
-        log_prob = self._log_prob(actions.reshape(mean.shape), mean, std)
-        return log_prob.sum(1), (std.log() + _LOG_ROOT_2PI + 0.5).sum(1)
+        return self._log_prob(actions.reshape(mean.shape), mean, std).sum(1)
 
     def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
         return self._mean_and_std(output)[0].clamp(*self._table[2:]).reshape(-1, *self._scale.space.shape)

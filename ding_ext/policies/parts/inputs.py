@@ -14,7 +14,8 @@ from ding_ext.core.protocols import Task
 from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree
 from ding_ext.policies.networks.encoders import ImageEncoder, UserEncoder
-from ding_ext.policies.parts.normalization import ObservationNormalizer
+from ding_ext.policies.networks.sets import SetEncoder, split_slots
+from ding_ext.policies.parts.normalization import ObservationNormalizer, Origins
 from ding_ext.policies.settings import LearnerSettings
 from ding_ext.replay.hindsight import locate
 
@@ -28,38 +29,59 @@ class Inputs:
         self._model, self._device = settings.model, device
         verbatim = self._model.encoder is not None
         self.encoder = Encoder(task.observation_space, self._model.rescale_inputs, self._model.grid_codes, verbatim)
-        origins = _goal_origins(task, settings, self.encoder) if settings.relative_goals else None
+        if self.encoder.lists and self.encoder.images:
+            raise ConfigError("Our networks read pictures or Sequences, not both. Leave one out with env.ignore_obs.")
+        relative = _goal_origins(task, settings, self.encoder) if settings.relative_goals else None
+        self.statistics: dict[str, Stateful] = {}  # a part of the weights
         self.normalizer: ObservationNormalizer | None = None
-        if settings.normalize_observations:
-            real = np.zeros(self.encoder.size, bool)
-            for segment in self.encoder.segments:
-                # The user's encoder gets whole numbers back in their own dtype.
-                real[segment.columns] = isinstance(segment, Numbers) and (
-                    segment.space.dtype.kind == "f" or not verbatim
-                )
-            self.normalizer = ObservationNormalizer(np.flatnonzero(real), self.encoder.size, origins)
-        self.statistics: dict[str, Stateful] = {} if self.normalizer is None else {"observations": self.normalizer}
+        self.origins: Origins | None = None
+        self._lists: list[tuple[slice, ObservationNormalizer]] = []
         self._ahead: tuple[Tree, np.ndarray] | None = None
+        if not settings.normalize_observations:
+            return
+        numbers = _real_numbers(self.encoder, verbatim)
+        self.normalizer = ObservationNormalizer(_columns(numbers), self.encoder.size, relative)
+        self.statistics["observations"] = self.normalizer
+        goals = {(key,) if isinstance(key, str) else () for key in task.goal[:2]} if task.goal else set()
+        precise = [each for each in numbers if not np.can_cast(each.space.dtype, np.float32) and each.path not in goals]
+        if precise:
+            self.origins = self.statistics["origin"] = Origins(precise)
+        for element, columns in zip(self.encoder.lists.values(), self.encoder.list_columns().values(), strict=True):
+            normalizer = ObservationNormalizer(1 + _columns(_real_numbers(element, False)), 1 + element.size)
+            self.statistics[f"list_{len(self._lists)}"] = normalizer
+            self._lists.append((columns, normalizer))
 
     def encode(self, obs: Tree) -> np.ndarray:
         ahead, self._ahead = self._ahead, None
-        return ahead[1] if ahead is not None and ahead[0] is obs else self.encoder(obs)
+        rows = ahead[1] if ahead is not None and ahead[0] is obs else self.encoder(obs)
+        if self.origins and self.normalizer and not self.normalizer.count:
+            self.origins.take_from(obs)
+            return self.encoder(obs)
+        return rows
 
     def encode_next(self, next_obs: Tree) -> np.ndarray:
         """Keeps the rows for `encode`, as the next step acts on the same observations unless an episode ended."""
         self._ahead = next_obs, self.encoder(next_obs)
         return self._ahead[1]
 
-    def observe(self, rows: np.ndarray) -> None:
+    def observe(self, rows: Any) -> None:
         if self.normalizer is not None:
-            self.normalizer.add(rows)
+            self.normalizer.add(rows[:, : self.encoder.size])
+        for columns, normalizer in self._lists:
+            elements = rows[:, self.encoder.size :].reshape(-1, self.encoder.slot_size)[:, columns]
+            if (there := elements[:, 0] > 0).any():
+                normalizer.add(elements[there])
 
     def read(self, rows: np.ndarray | Tensor) -> Tensor:
-        """[B, size] float32 on the device, normalised."""
+        """float32 on the device, normalised."""
         tensor = to_tensor(rows, self._device).float()
         if self.normalizer is None:
             return tensor
-        return self.normalizer(tensor.to_dense() if tensor.is_sparse else tensor)  # ONNX has no to_dense
+        if not self._lists:
+            return self.normalizer(tensor.to_dense() if tensor.is_sparse else tensor)  # ONNX has no to_dense
+        fixed, slots = split_slots(tensor, self.encoder)
+        slots = torch.cat([normalizer(slots[..., columns]) for columns, normalizer in self._lists], 2)
+        return torch.cat([self.normalizer(fixed), slots.flatten(1)], 1)
 
     def batch(self, rows: Mapping[str, Any]) -> dict[str, Tensor]:
         """An encoded batch on the device, with its observations read."""
@@ -76,12 +98,24 @@ class Inputs:
 
     def architecture(self) -> dict[str, Any]:
         """The fields of Architecture that say how a network reads the rows."""
-        first_layer: Callable[[np.random.Generator], ImageEncoder | UserEncoder] | None = None
+        first_layer: Callable[[np.random.Generator], Any] | None = None
         if self._model.encoder is not None:
             first_layer = functools.partial(UserEncoder, self._model.encoder, self._model.encoder_kwargs, self.encoder)
+        elif self.encoder.lists:
+            first_layer = functools.partial(SetEncoder, self.encoder)
         elif self.encoder.images:
             first_layer = functools.partial(ImageEncoder, self.encoder.size, self.encoder.images)
         return {"inputs": self.encoder.size, "encoder": first_layer}
+
+
+def _real_numbers(encoder: Encoder, verbatim: bool) -> list[Numbers]:
+    """The user's encoder gets whole numbers back in their own dtype."""
+    numbers = [segment for segment in encoder.segments if isinstance(segment, Numbers)]
+    return [segment for segment in numbers if segment.space.dtype.kind == "f" or not verbatim]
+
+
+def _columns(segments: list[Numbers]) -> np.ndarray:
+    return np.array([column for each in segments for column in range(each.start, each.start + each.width)], np.int64)
 
 
 def _goal_origins(task: Task, settings: LearnerSettings, encoder: Encoder) -> np.ndarray:

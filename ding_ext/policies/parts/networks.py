@@ -28,18 +28,23 @@ class Networks(Stateful):
         self.targets: list[tuple[Network, Network]] = []  # each copy, with the network that it follows
         self.averages: list[tuple[Network, Network]] = []
         self._scheduled: list[Adam] = []
+        self.budget_left = 1.0
         self.updates, self.losses = 0, dict[str, float]()
+
+    def generator(self, name: str) -> np.random.Generator:
+        """For the first weights of a module."""
+        return spawn(self._seed, name)
 
     def mlp(self, name: str, outputs: int, **options: Any) -> MLP:
         """As `policy.model` describes it, with first weights that follow `name`. `options` are of Architecture."""
         model = self._model
-        shared = dict(
+        shared: dict[str, Any] = dict(
             hidden=model.encoder_hidden_size_list,
             activation=model.activation,
             layer_norm=model.layer_norm,
             gain=model.init_scale,
         )
-        return MLP(Architecture(outputs=outputs, **shared | options), spawn(self._seed, name))
+        return MLP(Architecture(outputs=outputs, **shared | options), self.generator(name))
 
     def add(self, name: str, module: nn.Module) -> Network:
         """Makes any module a part of the weights."""
@@ -88,6 +93,10 @@ class Networks(Stateful):
                 f"policy.type={learner} keeps no average of its weights. Set policy.learn.weight_averaging=None."
             )
 
+    @property
+    def annealing(self) -> float:
+        return self.budget_left if self._learn.anneal else 1.0
+
     def update_targets(self, updates: int) -> None:
         theta, every = self._learn.target_theta, self._learn.target_update_freq
         if every is None or updates % every == 0:
@@ -99,10 +108,10 @@ class Networks(Stateful):
     ) -> dict[str, float]:
         """One round of updates. Returns its mean losses."""
         learn, history = self._learn, dict[str, list[float]]()
+        factor = 1.0 if learn.learning_rate_factor is None else learn.learning_rate_factor.value(env_steps)
         for optimizer in self._scheduled:
             optimizer.network.set_training(True)
-            if learn.learning_rate_factor is not None:
-                optimizer.learning_rate = learn.learning_rate * learn.learning_rate_factor.value(env_steps)
+            optimizer.learning_rate = learn.learning_rate * factor * self.annealing
         try:
             for batch in batches:
                 self.updates += 1

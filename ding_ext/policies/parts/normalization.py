@@ -6,8 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ding_ext.core.encoding import Numbers
 from ding_ext.core.state import Stateful
+from ding_ext.core.trees import Tree, at_path
 
+_RECENT_BATCHES = 20
+_LARGE = 1e3
 _LARGEST_SCORE = 10.0  # standard deviations
 
 
@@ -62,10 +66,50 @@ class ObservationNormalizer(RunningMoments):
         """[3, size]: each column's mean, its deviation, and the largest score."""
         table = np.repeat(np.array([[0], [1], [np.inf]], np.float32), self._size, axis=1)
         table[0, self._columns] = self.mean
-        # The floor is float32's own noise, so a constant stays near zero in any units.
-        table[1, self._columns] = np.sqrt(self.variance + self._least_variance) + 1e-6 * abs(self.mean) + 1e-12
+        # The floor is float32's own noise. A column that never varied taught nothing, so it stays 0 whatever it reads.
+        deviation = np.sqrt(self.variance + self._least_variance)
+        varied = deviation > (0 if self._least_variance else 1e-7 * abs(self.mean))
+        table[1, self._columns] = np.where(varied, deviation + 1e-6 * abs(self.mean), np.inf)
         table[2, self._columns] = np.inf if self._least_variance else _LARGEST_SCORE
         return table
+
+
+class ValueScale(RunningMoments):
+    """The recent mean and spread of a critic's targets, so that it learns numbers around 0 whatever the rewards are."""
+
+    def add(self, rows: np.ndarray) -> None:
+        self.count = np.minimum(self.count, _RECENT_BATCHES * len(rows))
+        super().add(rows)
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.mean) / self._deviation).astype(np.float32)
+
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        return values * self._deviation + self.mean if self.count else 0 * values
+
+    @property
+    def _deviation(self) -> np.ndarray:
+        return np.sqrt(self.variance) + 1e-6 * abs(self.mean) + 1e-30
+
+
+class Origins(Stateful):
+    """float32 would lose a small change in a large number. So such numbers are measured from the first one seen."""
+
+    saved = ("values",)
+
+    def __init__(self, segments: list[Numbers]) -> None:
+        self._segments, self.values = segments, np.zeros(sum(segment.width for segment in segments))
+
+    def take_from(self, obs: Tree) -> None:
+        first = [np.reshape(at_path(obs, segment.path), (-1, segment.width))[0] for segment in self._segments]
+        values = np.concatenate(first, dtype=np.float64)
+        self.load_state_dict({"values": np.where(abs(values) >= _LARGE, values, 0)})
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        ends = np.cumsum([segment.width for segment in self._segments])
+        for segment, origin in zip(self._segments, np.split(self.values, ends[:-1]), strict=True):
+            segment.origin = origin if origin.any() else None
 
 
 def _relative(rows: Any, origins: Any = None, used: Any = None) -> Any:

@@ -43,7 +43,7 @@ class OffPolicySettings(NetworkSettings):
 class ReplaySource(Stateful):
     """It keeps the learner's `strategy` in HEATUP until the warm-up is over. `options` are for Replay."""
 
-    saved = ("replay", "_rounds", "_first_outcome", "_signals")
+    saved = ("replay", "_warm", "_rounds", "_first_outcome", "_signals")
 
     def __init__(
         self, settings: OffPolicySettings, num_envs: int, strategy: ExplorationPolicy, layout: Layout, **options: Any
@@ -53,7 +53,7 @@ class ReplaySource(Stateful):
         if buffer.max_megabytes is not None:
             size = min(size, buffer.max_megabytes * 10**6 // row_bytes(layout))
         self.replay = Replay(size, num_envs, layout, gamma=settings.discount_factor, **options)
-        self._rounds = 0
+        self._warm, self._rounds, self.overdue = False, 0, False  # an overdue learner cuts its warm-up short
         self._first_outcome: np.ndarray | None = None  # a reward and a discount
         self._signals = 0  # steps with another outcome
         self._set_phase()
@@ -70,6 +70,7 @@ class ReplaySource(Stateful):
         """Those that have become due, if any."""
         learn, rounds = self._settings.learn, env_steps // self._settings.collect.n_sample
         due, self._rounds = rounds - self._rounds, rounds
+        due = max(due, self.overdue)
         self._set_phase(env_steps)
         if due and self._strategy.phase is RunPhase.TRAIN and self.replay.can_sample():
             return self.replay.batches(due * learn.update_per_collect, learn.batch_size)
@@ -80,8 +81,8 @@ class ReplaySource(Stateful):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._set_phase(self.replay.ring.steps * self.replay.ring.num_envs)
+        self._set_phase()
 
     def _set_phase(self, env_steps: int = 0) -> None:
-        warming = env_steps < self._settings.random_collect_size
-        self._strategy.change_phase(RunPhase.HEATUP if warming else RunPhase.TRAIN)
+        self._warm |= self.overdue or env_steps >= self._settings.random_collect_size
+        self._strategy.change_phase(RunPhase.TRAIN if self._warm else RunPhase.HEATUP)

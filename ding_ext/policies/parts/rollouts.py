@@ -8,6 +8,7 @@ from ding_ext.core.state import Stateful
 from ding_ext.core.trees import stack
 from ding_ext.replay import check_memory
 
+_OBSERVATIONS = "obs", "next_obs"
 Rollout = dict[str, np.ndarray]  # [T, N, ...] each
 
 
@@ -16,6 +17,7 @@ class Rollouts(Stateful):
 
     def __init__(self, n_sample: int, row_size: int) -> None:
         check_memory(n_sample * (16 * row_size + 64), "A rollout", f"policy.collect.n_sample={n_sample}")
+        self.overdue = False  # then a shorter rollout will do
         self._n_sample, self._steps = n_sample, list[dict[str, np.ndarray]]()
 
     def add(self, columns: dict[str, np.ndarray]) -> None:
@@ -24,14 +26,21 @@ class Rollouts(Stateful):
 
     def take(self) -> Rollout | None:
         """The rollout, once it is long enough."""
-        if not self._steps or len(self._steps) * len(self._steps[0]["done"]) < self._n_sample:
+        if not self._steps or (len(self._steps) * len(self._steps[0]["done"]) < self._n_sample and not self.overdue):
             return None
-        rollout, self._steps = stack(self._steps), []
+        steps, self._steps = self._steps, []
+        if len(widths := {step[name].shape[1] for step in steps for name in _OBSERVATIONS}) > 1:  # they hold lists
+            steps = [step | {name: _padded(step[name], max(widths)) for name in _OBSERVATIONS} for step in steps]
+        rollout = stack(steps)
         return rollout if rollout["live"].any() else None
 
     def end_episodes(self) -> None:
         if self._steps:
             self._steps[-1]["done"] = np.ones_like(self._steps[-1]["done"])
+
+
+def _padded(rows: np.ndarray, width: int) -> np.ndarray:
+    return np.pad(rows, ((0, 0), (0, width - rows.shape[1])))
 
 
 def gae(

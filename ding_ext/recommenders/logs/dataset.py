@@ -1,7 +1,6 @@
 """A config's `data` section at work: the log that a run learns from, read only when it is needed."""
 
 import warnings
-from collections.abc import Callable
 
 import numpy as np
 
@@ -18,7 +17,9 @@ from ding_ext.recommenders.logs.estimators import MIN_SESSIONS, Estimator
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.schema import Schema
 from ding_ext.recommenders.logs.settings import DataSettings
-from ding_ext.training.evaluation import Evaluator, Figures
+from ding_ext.training.episodes import Metrics
+from ding_ext.training.evaluation import Evaluator
+from ding_ext.training.pacing import ONE_EVALUATION, Allowance
 
 
 class Dataset:
@@ -68,14 +69,16 @@ class Dataset:
         return np.random.default_rng(derive_seed(seed, "holdout")).permutation(sessions) < round(share * sessions)
 
 
-class _HeldOutEvaluator:
+class _HeldOutEvaluator(Evaluator):
     def __init__(self, log: Log, task: Task) -> None:
         self._estimator, self._log, self._task = Estimator(log), log, task
         self._warnings: list[str] = []
         self.work = 0
 
-    def measure(self, policy: Policy, seed: int, poll: Callable[[], None] = lambda: None) -> Figures:
-        found, self._warnings = self._estimator.estimate(Chooser(policy.for_evaluation(seed), self._task), poll)
+    def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
+        found, self._warnings = self._estimator.estimate(
+            Chooser(policy.for_evaluation(seed), self._task), allowance.poll
+        )
         self.work += len(self._log.reward)
         return {
             "eval_return_mean": found["return"].value,

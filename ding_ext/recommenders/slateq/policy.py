@@ -57,7 +57,7 @@ class SlateQPolicy(Policy):
     linear in the candidates. An observation's `action_mask`, if it has one, says which of them are on offer.
     """
 
-    settings_class = SlateQSettings
+    settings_class, needs_updates = SlateQSettings, True
     saved = ("networks", "source", "rewards", "exploration", "env_steps", "_pending")
 
     def __init__(self, task: Task, settings: SlateQSettings, seed: int) -> None:
@@ -132,6 +132,9 @@ class SlateQPolicy(Policy):
         self.rewards.observe(step)
         if step.done.any():
             self.exploration.reset(step.done)
+
+    def pace(self, budget_left: float, overdue: bool) -> None:
+        self.networks.budget_left, self.source.overdue = budget_left, overdue
 
     def update(self) -> None:
         if batches := self.source.batches(self.env_steps):

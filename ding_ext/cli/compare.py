@@ -1,0 +1,45 @@
+"""Compare rules, runs and `random` on the same episodes."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ding_ext.cli.common import add_overwrite, add_trust, heavy_imports
+from ding_ext.cli.wording import interval, of, other_metrics
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("words", nargs="+", metavar="CANDIDATE", help="module:function, a run folder or random; then any KEY=VALUE")
+    add("--env", metavar="NAME", help="default: that of the first run")
+    add("--episodes", type=int, metavar="N", help="default: as many as narrow intervals need, within some seconds")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--plot", default="compare.png", metavar="FILE", help="default: %(default)s")
+    add_trust(parser)
+    add_overwrite(parser)
+
+
+def run(arguments: Namespace) -> int:
+    with heavy_imports():
+        from ding_ext import api
+        from ding_ext.settings.overrides import parse_overrides
+
+    candidates = [word for word in arguments.words if "=" not in word or Path(word).exists()]  # as a sweep names runs
+    overrides = parse_overrides(word for word in arguments.words if word not in candidates)
+    options = {name: getattr(arguments, name) for name in ("env", "episodes", "plot", "trust", "overwrite")}
+    found = api.compare(candidates, overrides, **options)
+    if arguments.json:
+        print(json.dumps(found))
+        return 0
+    print(f"Mean returns on the same {found.episodes:,} episodes, with 95% intervals:")
+    for result in found.results:
+        print(result.name)
+        print("  return", "unknown" if result.mean is None else interval(result.mean, result.low, result.high))
+        if result is not found.results[0] and result.difference is not None:
+            percent = (
+                "" if result.get("difference_percent") is None else f", or {of(result, 'difference_percent', '%')}"
+            )
+            print(f"  difference from the first {of(result, 'difference')}{percent}")
+        print(f"  {other_metrics(result)}" + (", NOT within the limits" if result.get("limits_met") is False else ""))
+    print(f"Plot: {arguments.plot}")
+    return 0

@@ -1,0 +1,129 @@
+"""A distribution over Dict and Tuple actions: first the choices, then the amounts that go with them."""
+
+import numpy as np
+from gym import spaces
+from torch import Tensor
+
+from ding_ext.core.actions import (
+    Choices,
+    choice_leaves,
+    is_quantity,
+    join_columns,
+    pointing_choice,
+    split_columns,
+    with_leaves,
+)
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.protocols import Task
+from ding_ext.core.spaces import ACTION_MASK, has_action_mask, leaf_spaces
+from ding_ext.core.trees import Tree
+from ding_ext.exploration import ContinuousEntropy, ExplorationPolicy
+from ding_ext.policies.parts.distributions import ClippedGaussian, Distribution, RoundedGaussian, Softmax
+from ding_ext.policies.parts.inputs import to_tensor
+
+
+def distribution_for(task: Task) -> Distribution:
+    space = task.action_space
+    if space.shape is None:
+        return Hybrid(space, task.observation_space)
+    if Choices.describes(space) and (has_action_mask(task.observation_space) or not is_quantity(space)):
+        return Softmax(space, task.observation_space)
+    return RoundedGaussian(space) if Choices.describes(space) else ClippedGaussian(space)
+
+
+def pointer_place(task: Task, distribution: Distribution) -> tuple[int, int, int]:
+    """Where the outputs of the choice that indexes `task.choose_from` start, their number, and the depth of each."""
+    index, count = pointing_choice(task)
+    depth = distribution.depth if isinstance(distribution, Hybrid) else 1
+    return index * int(distribution.strategy_space.n) * depth, count, depth
+
+
+class Hybrid(Distribution):
+    """The output has `depth` numbers for each value of each choice: its logit, and what it adds to the parameters of
+    the amounts. Those parameters follow. A row is the values of the choices, then the amounts before any rounding.
+    """
+
+    def __init__(self, space: spaces.Space, observations: spaces.Space) -> None:
+        self._space, self._choice_leaves = space, choice_leaves(space)
+        self._amount_leaves = {path: leaf for path, leaf in leaf_spaces(space) if path not in self._choice_leaves}
+        self._softmax: Softmax | None = None
+        self._gaussian: ClippedGaussian | None = None
+        if self._amount_leaves:
+            low, high = np.concatenate([_bounds(leaf) for leaf in self._amount_leaves.values()], 1)
+            self._gaussian = ClippedGaussian(spaces.Box(low, high))
+            self._noise, self.strategy_space = ContinuousEntropy(self._gaussian.strategy_space), spaces.Box(low, high)
+        self.depth = 1 + (self._gaussian.outputs if self._gaussian else 0)
+        self._count = self._values = 0
+        if self._choice_leaves:
+            _check_mask_order(space, observations)
+            self._softmax = Softmax(spaces.Tuple(list(self._choice_leaves.values())), observations)
+            self._count, self._values = self._softmax.choices.count, self._softmax.outputs
+            self.strategy_space = self._softmax.strategy_space
+        self.outputs = self._values * self.depth + self.depth - 1
+
+    def act(
+        self, output: Tensor, mask: np.ndarray | None, strategy: ExplorationPolicy
+    ) -> tuple[Tree, np.ndarray, np.ndarray]:
+        chosen, parts, log_prob = np.zeros((len(output), 0)), {}, np.zeros(len(output), np.float32)
+        if self._softmax:
+            chosen, _, log_prob = self._softmax.act(self._logits(output), mask, strategy)
+            parts = split_columns(self._choice_leaves, chosen)
+        amounts = chosen[:, :0]
+        if self._gaussian:
+            self._noise.rng, self._noise.phase = strategy.rng, strategy.phase  # the strategy makes the choices
+            parameters = self._given(output, to_tensor(chosen, output.device))
+            amounts, _, of_amounts = self._gaussian.act(parameters, None, self._noise if self._softmax else strategy)
+            log_prob = log_prob + of_amounts
+            whole = np.concatenate([np.full(x.low.size, x.dtype.kind != "f") for x in self._amount_leaves.values()])
+            parts |= split_columns(self._amount_leaves, np.where(whole, amounts.round(), amounts))
+        rows = np.concatenate([chosen, amounts], 1, dtype=np.float32)
+        return with_leaves(self._space, None, parts), rows, log_prob
+
+    def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        chosen, amounts = actions[:, : self._count], actions[:, self._count :]
+        scores = [self._softmax.score(self._logits(output), chosen, mask)] if self._softmax else []
+        scores += [self._gaussian.score(self._given(output, chosen), amounts, None)] if self._gaussian else []
+        log_prob, entropy = (sum(parts[1:], parts[0]) for parts in zip(*scores, strict=True))
+        return log_prob, entropy
+
+    def mode(self, output: Tensor, mask: Tensor | None) -> Tree:
+        chosen = self._softmax.mode(self._logits(output), mask) if self._softmax else output[:, :0]
+        parts = split_columns(self._choice_leaves, chosen)
+        if self._gaussian:
+            amounts = split_columns(self._amount_leaves, self._gaussian.mode(self._given(output, chosen), None))
+            for path, leaf in self._amount_leaves.items():
+                parts[path] = amounts[path] if leaf.dtype.kind == "f" else amounts[path].round().long()
+        return with_leaves(self._space, None, parts)
+
+    def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        legal = self._softmax.supports(actions[:, : self._count], mask) if self._softmax else True
+        return np.asarray(
+            legal & (self._gaussian.supports(actions[:, self._count :], None) if self._gaussian else True)
+        )
+
+    def rows(self, actions: Tree) -> np.ndarray:
+        return join_columns(self._choice_leaves | self._amount_leaves, actions).astype(np.float32)
+
+    def _logits(self, output: Tensor) -> Tensor:
+        return output[:, : self._values * self.depth : self.depth]
+
+    def _given(self, output: Tensor, chosen: Tensor) -> Tensor:
+        """The parameters of the amounts."""
+        by_value, shared = output[:, : self._values * self.depth], output[:, self._values * self.depth :]
+        if self._softmax is None:
+            return shared
+        choices = self._softmax.choices
+        values = to_tensor(choices.first[:, None] + np.arange(choices.width), output.device)
+        taken = (chosen.long()[:, :, None] == values).flatten(1)
+        return shared + (by_value.reshape(-1, self._values, self.depth)[..., 1:] * taken[..., None].float()).sum(1)
+
+
+def _bounds(leaf: spaces.Box) -> np.ndarray:
+    return np.array([leaf.low.ravel(), leaf.high.ravel()], np.float32)
+
+
+def _check_mask_order(actions: spaces.Space, observations: spaces.Space) -> None:
+    if has_action_mask(observations) and isinstance(mask := observations[ACTION_MASK], spaces.Dict):
+        masked, choices = ([path[0] for path in paths] for paths in (dict(leaf_spaces(mask)), choice_leaves(actions)))
+        if list(dict.fromkeys(masked)) != list(dict.fromkeys(choices)):
+            raise ConfigError(f"The action mask has the keys {masked}, and needs {choices}, in that order.")

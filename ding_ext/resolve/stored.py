@@ -1,0 +1,89 @@
+"""Policies from elsewhere: a stored run's, a user's rule, or the random one."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.imports import import_object
+from ding_ext.core.protocols import Task
+from ding_ext.core.randomness import derive_seed
+from ding_ext.core.spaces import leaf_spaces
+from ding_ext.policies import Policy, RandomPolicy, policy_class
+from ding_ext.policies.rule import RulePolicy
+from ding_ext.resolve import Experiment, Overrides, resolve_run
+from ding_ext.resolve.arrays import resolve_policy
+from ding_ext.resolve.overriding import apply_overrides, as_changes
+from ding_ext.runs.folder import RunFolder
+from ding_ext.runs.spaces import parse_task
+from ding_ext.runs.trust import open_config
+from ding_ext.runs.weights import locate, read_weights
+from ding_ext.settings.modules import find_modules
+
+Candidate = str | Path | Callable[[Any], Any]
+_REMEDY = "Neither an override nor an edit of config.yaml may change the spaces or the network."
+
+
+def load_run(run: str | Path, overrides: Overrides = None, trust: bool = False) -> tuple[Experiment, Policy]:
+    """The run with its env, and its policy in the TEST phase."""
+    folder, weights = RunFolder.existing(locate(run)[0]), read_weights(run)
+    experiment = resolve_run(folder, {"policy.cuda": False, **(overrides or {})}, trust)
+    policy = experiment.make_policy_with(weights, _REMEDY)
+    return experiment, policy.for_evaluation(derive_seed(experiment.settings.seed, "loaded policy"))
+
+
+def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = False) -> Policy:
+    """From the checkpoint's own spaces. The env is built only if it has none, or an override may change them."""
+    folder, weights = RunFolder.existing(locate(run)[0]), read_weights(run)
+    changes = as_changes({"policy.cuda": False, **(overrides or {})})
+    if weights.task is None or "data" in weights.config or not all(key.startswith("policy.") for key in changes):
+        return load_run(run, overrides, trust)[1]
+    tree, trusted = open_config(folder, trust, section="policy")
+    find_modules(tree, changes, [*([folder.path] if trust else []), Path.cwd()], trusted)
+    apply_overrides(tree, changes, pace=False)
+    task, seed = parse_task(weights.task), weights.config["seed"]
+    if policy_class(tree["policy"]["type"]) is None:
+        from ding_ext.di_engine.policy import DIEnginePolicy
+
+        open_config(folder, trust)  # DI-engine reads, and imports, the other sections too
+        policy: Policy = DIEnginePolicy(tree, task)
+    else:
+        tree["policy"], make_policy = resolve_policy(tree["policy"], task, seed)
+        policy = make_policy()
+    weights.give_to(policy, tree, _REMEDY)
+    return policy.for_evaluation(derive_seed(seed, "loaded policy"))
+
+
+def is_run(candidate: Candidate) -> bool:
+    return not callable(candidate) and candidate != "random" and Path(candidate).expanduser().exists()
+
+
+def name_of_candidate(candidate: Candidate) -> str:
+    return getattr(candidate, "__name__", repr(candidate)) if callable(candidate) else str(candidate)
+
+
+def as_policy(candidate: Candidate, task: Task, trust: bool, setting: str) -> Policy:
+    """`random`, a run folder, a rule, or its module:function. `setting` is what to call it in an error."""
+    if candidate == "random":
+        return RandomPolicy.of(task, 0)
+    if not callable(candidate) and is_run(candidate):
+        policy = load_policy(candidate, None, trust)
+        if _shapes(policy.task) != _shapes(task) or policy.task.action_space != task.action_space:
+            raise ConfigError(
+                f"{setting}={candidate} was trained on other spaces: {policy.task.observation_space} and "
+                f"{policy.task.action_space}, where this env has {task.observation_space} and {task.action_space}."
+            )
+        return policy
+    if not callable(candidate) and ":" not in str(candidate):
+        raise ConfigError(f"{setting}={candidate} is no run folder. Give one, or module:function, or random.")
+    rule = candidate
+    if not callable(rule):
+        find_modules({setting: str(candidate)}, {}, [Path.cwd()], trusted=True)
+        rule = import_object(str(candidate), setting)
+    if not callable(rule):
+        raise ConfigError(f"{setting}={candidate} must be a function from one observation to one action.")
+    return RulePolicy(rule, name_of_candidate(candidate), task)
+
+
+def _shapes(task: Task) -> list[Any]:
+    return [(path, leaf.shape, getattr(leaf, "n", None)) for path, leaf in leaf_spaces(task.observation_space)]
