@@ -90,7 +90,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         "normalize_values": True,
         "model": {"layer_norm": False},
         "learn": {
-            "batch_size": 1_024 if seen.vectorised else 512,
+            "batch_size": 64 * int(_between(4, seen.steps / 48_000, 16)),  # as large as leaves 3,000 updates
             "learning_rate": 1e-2,
             "learning_rate_factor": None,
             "anneal": True,

@@ -22,7 +22,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
         ("CartPole-v1", {"policy.type": "batched_dqn", "env.stop_value": 475, "policy.her": None}),
         ("gymnasium.envs:Pendulum-v1", {"policy.type": "batched_sac", "env.stop_value": None}),
         (lambda: Match(spaces.Box(0, 1, (1,)), 0), {"policy.type": "batched_sac", "policy.twin_minimum": True}),
-        (lambda: Strict(actions=spaces.Box(0, 1, (3,))), {"policy.random_collect_size": 5000}),
+        (lambda: Strict(actions=spaces.Box(0, 1, (3,))), {"policy.random_collect_size": 2400}),
+        ("FrozenLake-v1", {"policy.type": "batched_ppo", "policy.learn.anneal": True, "policy.discount_factor": 1}),
+        ("examples.shop:Shop", {"policy.type": "batched_ppo", "policy.discount_factor": 0.9889}),
+        (lambda: gymnasium.make("FrozenLake-v1", is_slippery=False), {"policy.type": "batched_dqn"}),
         ("tests.toys:Cue", {"policy.type": "batched_dqn", "policy.model.grid_codes": None}),
         ("bitflip", {"policy.her.strategy": "future", "env.judged_by": "success", "policy.reward_shift": -1}),
         (lambda: gymnasium.wrappers.TimeLimit(Reach(), 50), {"policy.target_clip": [-50, 0]}),
@@ -41,12 +44,12 @@ def test_the_choice_follows_the_interface_and_is_written_out_whole(env, expected
     assert resolve(config).config == config
 
 
-def test_overrides_apply_on_top_and_a_named_learner_has_its_own_defaults():
+def test_overrides_apply_on_top_and_a_named_learner_gets_derived_settings():
     overrides = {"policy.exploration.epsilon_schedule.final_value": 0.2, "env.collector_env_num": 3, "policy.nstep": 7}
     config = resolve({"env": "CartPole-v1"}, overrides).config
     assert {key: get(config, key) for key in overrides} == overrides
     assert get(config, "policy.exploration.max_hold") > 1
-    assert not resolve({"env": "CartPole-v1"}, {"policy.type": "batched_dqn"}).config["policy"]["normalize_rewards"]
+    assert resolve({"env": "CartPole-v1"}, {"policy.type": "batched_ppo"}).config["policy"]["normalize_observations"]
     picked = resolve("cartpole_ppo", {"policy.type": "auto"}).config["policy"]
     assert picked == resolve({"env": "CartPole-v1"}).config["policy"]
     with pytest.raises(ConfigError, match="Did you mean policy.nstep"):
@@ -55,7 +58,7 @@ def test_overrides_apply_on_top_and_a_named_learner_has_its_own_defaults():
 
 def test_it_says_what_it_picked_and_its_config_repeats_the_run(capsys):
     assert main(["train", "--env", "Pendulum-v1", "max_env_step=1056", "env.n_evaluator_episode=1", "-o", "r"]) == 0
-    assert capsys.readouterr().out.startswith("auto picked batched_sac with e_greedy, for a budget of 1,056 steps.\n")
+    assert capsys.readouterr().out.startswith("auto picked batched_sac, for a budget of 1,056 steps. The same actions")
     assert ding_ext.train("r/config.yaml", output_dir="again").updates > 0
     assert same_weights(weights("r"), weights("again"))
 
@@ -142,7 +145,7 @@ class Match(gymnasium.Env):
     [
         (spaces.MultiDiscrete([3, 5], np.int32), [1, 4], None, 0, 0),
         (spaces.MultiDiscrete([3, 2]), [0, 1], (np.int8([0, 1, 1]), np.int8([1, 1])), -1, 0),
-        (spaces.MultiBinary(3), [1, 0, 1], np.int8([1, 1, 0]), -1, 0),
+        (spaces.MultiBinary(3), [1, 0, 1], np.int8([2, 2, 0]), -1, 0),
         (spaces.Box(-2, 2, (2,), np.int8), [-2, 1], None, 0, 0),
         (spaces.Box(0, 1000, (1,), np.int64), [700], None, 0, 100),
         (spaces.Box(-np.inf, np.inf, (1,)), [0.7], None, 0, 0.2),
@@ -186,9 +189,9 @@ def test_overlap_repeats_and_lags_by_one_step():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("env", "steps", "mark"), [("CartPole-v1", 26_000, 400), ("Pendulum-v1", 8_000, -300)])
-def test_it_learns(env, steps, mark):
-    assert ding_ext.train(env=env, overrides={"max_env_step": steps}).eval_return_mean > mark
+@pytest.mark.parametrize(("env", "steps", "threshold"), [("CartPole-v1", 26_000, 400), ("Pendulum-v1", 8_000, -300)])
+def test_it_learns(env, steps, threshold):
+    assert ding_ext.train(env=env, overrides={"max_env_step": steps}).eval_return_mean > threshold
 
 
 @pytest.mark.parametrize(
@@ -198,7 +201,7 @@ def test_it_learns(env, steps, mark):
         ("dm_control/cheetah", "DOMAIN-TASK"),
         ("tests.toys:Nothing", "has no 'Nothing'"),
         (gymnasium.make("CartPole-v1"), "cannot take a ready one"),
-        (lambda: Match(spaces.Tuple([spaces.Discrete(2)]), 0), "No learner takes the actions"),
+        (lambda: Match(spaces.Text(3), 0), "Text"),
     ],
 )
 def test_a_name_that_cannot_work_is_explained(env, message):

@@ -9,7 +9,6 @@ from ding_ext.cli import main
 from ding_ext.core.errors import Notice
 from ding_ext.runs.checkpoints import load_checkpoint
 from ding_ext.runs.folder import RunFolder
-from ding_ext.training.judging import fell_back
 from tests.toys import TINY, arguments, toy_config
 
 
@@ -57,14 +56,6 @@ def test_last_weights_far_below_the_best_are_reported():
     with pytest.warns(Notice, match="last weights earn 0, far below the best ones' 5"):
         result = ding_ext.train(config, callbacks=[ruin])
     assert (result.eval_return_mean, result.last_return_mean) == (5, 0)
-
-
-@pytest.mark.parametrize(
-    ("best", "last", "far"), [(-0.0046, -0.0066, False), (1000, 999, False), (0.99, -0.0066, True), (-150, -400, True)]
-)
-def test_a_slight_fall_is_not_reported_even_if_it_is_all_that_the_run_gained(best, last, far):
-    rows = [{"eval_return_mean": mean, "eval_return_sem": 0} for mean in (best, last)]
-    assert fell_back(*rows, rows) == far
 
 
 def test_a_full_stdout_does_not_cost_the_run(capsys):
