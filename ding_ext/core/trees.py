@@ -1,4 +1,7 @@
-"""Nests of dicts and tuples with arrays at the leaves. In a batch, every leaf's first axis is the row."""
+"""Nests of dicts and tuples with arrays at the leaves. In a batch, every leaf's first axis is the row.
+
+These few lines do what optree would, without a compiled dependency, and they keep a dict's order where it sorts.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

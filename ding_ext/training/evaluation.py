@@ -221,4 +221,6 @@ class EpisodeEvaluator(Evaluator):
         return successes(episodes) if self._settings.judged_by == "success" else episodes["return"]
 
     def _excess(self, episodes: Episodes) -> float:
-        return self._settings.excess({key: episodes[key].mean() for key in self._settings.limits})
+        """Beyond one standard error, so that luck does not discard weights that are just within their limits."""
+        uses = {key: mean_interval(episodes[key], 0.68) for key in self._settings.limits}
+        return self._settings.excess({key: mean if low is None else low for key, (mean, low, _) in uses.items()})

@@ -7,8 +7,8 @@ import numpy as np
 from ding_ext.core.protocols import Transitions
 from ding_ext.core.state import Stateful
 
-_AIM = 0.01  # of a bound, by which a policy aims to stay below it
-_INTEGRAL, _PROPORTIONAL = 0.3, 0.5  # the gains, on the logarithm of a multiplier
+_AIM = 0.04  # of a bound, by which a policy aims to stay below it: about the noise of the final evaluation
+_INTEGRAL, _PROPORTIONAL = 0.3, 1.5  # the gains, on the logarithm of a multiplier
 _RANGE = -7.0, 5.0  # of that logarithm
 _EPISODES = 16  # that have ended, before a multiplier moves
 
@@ -43,7 +43,7 @@ class Multipliers(Stateful):
         use, aim = self._ended / self._count, self._bounds - _AIM * abs(self._bounds)
         # Relative, and so within [-2, 2] in any units.
         self._error = 2 * (use - aim) / np.maximum(abs(use) + abs(aim), 1e-12)
-        self._integral = np.clip(self._integral + _INTEGRAL * max(annealing, 0.2) * self._error, *_RANGE)
+        self._integral = np.clip(self._integral + _INTEGRAL * max(annealing, 0.6) * self._error, *_RANGE)
         self._ended, self._count = np.zeros_like(self._ended), 0
 
     def end_episodes(self) -> None:
