@@ -84,7 +84,8 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
     n_sample = _between(16, seen.steps / 50, 6_144 if seen.vectorised else 2_048)
     envs = int(_between(1, max(round(n_sample / span), min(16, n_sample // 32)), 256))
     policy = {
-        "discount_factor": 1.0 if seen.terminates else round(1 - 1 / _between(20, length, 100), 4),
+        # No discount where episodes really end. Where they are only cut, a step has half of one ahead of it.
+        "discount_factor": 1.0 if seen.terminates else round(1 - 1 / _between(20, length / 2, 100), 4),
         "discount_cuts": seen.terminates,
         "normalize_rewards": False,
         "normalize_values": True,

@@ -36,13 +36,14 @@ class Stage:
     ) -> Episodes:
         """The same seed gives any policy the same random numbers. To meet the deadline, it may play fewer."""
         envs, memory = self.envs, None
-        policy, began = policy.for_evaluation(derive_seed(seed, "policy")), time.perf_counter()
+        policy = policy.for_evaluation(derive_seed(seed, "policy"))
         playing, steps_taken = np.arange(envs.task.num_envs) < count, 0
         episodes = {name: np.zeros(len(playing)) for name in ("return", "episode_length", *envs.task.track)}
         if isinstance(policy, RulePolicy):
             policy.playing = playing
         with PrivateGlobals(derive_seed(seed, "globals") % 2**31):
             checked_reset(envs, derive_seed(seed, "envs"))
+            began = time.perf_counter()
             for elapsed in range(1, max_steps + 1):
                 poll()
                 envs.rest(~playing)
@@ -56,7 +57,8 @@ class Stage:
                     now = time.perf_counter()
                     if now > deadline:
                         break
-                    if envs.can_rest:  # the last ones go, finished or not, so that the choice knows no outcome
+                    # Once the pace is known. The last ones go, finished or not, so that the choice knows no outcome.
+                    if envs.can_rest and now - began > 0.1 * (deadline - began):
                         ahead = self.longest - elapsed if elapsed < self.longest else elapsed / 2
                         affordable = max(int((deadline - now) * steps_taken / (now - began) / ahead), 1)
                         if affordable < np.count_nonzero(playing):

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
         (lambda: Match(spaces.Box(0, 1, (1,)), 0), {"policy.type": "batched_sac", "policy.twin_minimum": True}),
         (lambda: Strict(actions=spaces.Box(0, 1, (3,))), {"policy.random_collect_size": 2400}),
         ("FrozenLake-v1", {"policy.type": "batched_ppo", "policy.learn.anneal": True, "policy.discount_factor": 1}),
-        ("examples.shop:Shop", {"policy.type": "batched_ppo", "policy.discount_factor": 0.9889}),
+        ("examples.shop:Shop", {"policy.type": "batched_ppo", "policy.discount_factor": 0.9778}),
         (lambda: gymnasium.make("FrozenLake-v1", is_slippery=False), {"policy.type": "batched_dqn"}),
         ("tests.toys:Cue", {"policy.type": "batched_dqn", "policy.model.grid_codes": None}),
         ("bitflip", {"policy.her.strategy": "future", "env.judged_by": "success", "policy.reward_shift": -1}),

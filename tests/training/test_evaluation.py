@@ -10,7 +10,7 @@ from gymnasium import spaces
 import ding_ext
 from ding_ext import RunError
 
-RANDOM = {"policy.type": "random", "max_env_step": 16, "env.collector_env_num": 2, "baseline": None}
+RANDOM = {"policy.type": "random", "max_env_step": 16, "env.collector_env_num": 2}
 
 
 class Paying(gymnasium.Env):

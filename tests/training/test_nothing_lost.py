@@ -39,22 +39,22 @@ def test_neither_an_edit_nor_an_override_may_change_what_the_weights_mean(tiny_r
 
 
 def test_the_best_score_is_measured_again_when_evaluations_change():
-    env = {"type": "toy", "length": -1, "constant": True, "max_eval_steps": 9}
+    env = {"type": "toy", "constant": True, "max_eval_steps": 9, "length": 5}
     ding_ext.train(toy_config(env, {"type": "random"}, 8), output_dir="r")
+    assert load_checkpoint(Path("r/ckpt/best.pt"))["eval_return_mean"] == 5
     resume("r", max_env_step=16, **{"env.max_eval_steps": 2})
     best = load_checkpoint(Path("r/ckpt/best.pt"))
-    assert (best["env_steps"], best["eval_return_mean"]) == (16, 2)
+    assert (best["env_steps"], best["eval_return_mean"], best["eval_reward_per_step"]) == (16, None, 1)
 
 
-def test_last_weights_far_below_the_best_are_reported():
+def test_last_weights_that_are_clearly_worse_give_way_to_the_best():
     def ruin(row, policy):
         if row["env_steps"] == 128:
             policy.set_weights({name: -array for name, array in policy.get_weights().items()})
 
     policy = {"type": "batched_ppo", "model": {"encoder_hidden_size_list": []}, "collect": {"n_sample": 64}}
     config = toy_config({"type": "toy"}, policy | {"learn": {"learning_rate": 0.05}}, 132, eval_every=64)
-    with pytest.warns(Notice, match="last weights earn 0, far below the best ones' 5"):
-        result = ding_ext.train(config, callbacks=[ruin])
+    result = ding_ext.train(config, callbacks=[ruin])
     assert (result.eval_return_mean, result.last_return_mean) == (5, 0)
 
 

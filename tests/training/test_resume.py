@@ -55,7 +55,8 @@ def test_two_halves_give_the_weights_of_the_whole(config, overrides):
 
 
 def test_other_envs_restart_and_replay_never_joins_two_episodes():
-    ding_ext.train(toy_config({"type": "toy"}, {"type": "batched_dqn", "nstep": 5}, 4 * 7), output_dir="r")
+    policy = {"type": "batched_dqn", "nstep": 5, "random_collect_size": 0, "collect": {"n_sample": 24}}
+    ding_ext.train(toy_config({"type": "toy"}, policy, 4 * 7), output_dir="r")
     resume("r", max_env_step=4 * 14)
     policy = ding_ext.load_policy("r")
     policy.load_state_dict(load_checkpoint(Path("r/ckpt/last.pt"))["trainer"]["policy"])

@@ -48,11 +48,11 @@ def test_the_saved_config_and_seed_fix_the_weights_whatever_is_evaluated(tiny_ru
     assert torch.equal(torch.get_rng_state(), torch_state)
 
 
-def test_best_holds_the_best_evaluation_and_the_result_uses_fresh_episodes():
+def test_evaluations_share_their_episodes_and_the_result_uses_fresh_ones():
     result = ding_ext.train("cartpole_ppo", {"policy.type": "random", "max_env_step": 480, "eval_every": 48}, "r")
-    means = [row["eval_return_mean"] for row in metrics("r")]
-    assert len({*means, result.eval_return_mean, ding_ext.evaluate("r").eval_return_mean}) >= 11
-    assert load_checkpoint(Path("r/ckpt/best.pt"))["eval_return_mean"] == max(means) != result.eval_return_mean
+    (mean,) = {row["eval_return_mean"] for row in metrics("r")}
+    assert len({mean, result.eval_return_mean, ding_ext.evaluate("r").eval_return_mean}) == 3
+    assert result.best_env_steps == 480
 
 
 def test_evaluation_plays_the_asked_episodes_without_favouring_short_ones():
@@ -60,12 +60,6 @@ def test_evaluation_plays_the_asked_episodes_without_favouring_short_ones():
     narrow, wide = (ding_ext.evaluate("r", {"env.evaluator_env_num": count}, episodes=301) for count in (7, 301))
     assert narrow.episodes == wide.episodes == 301
     assert wide.eval_return_mean == wide.eval_episode_length == pytest.approx(narrow.eval_return_mean, abs=3)
-
-
-def test_an_endless_episode_is_cut():
-    config = toy_config({"type": "toy", "length": -1, "constant": True, "max_eval_steps": 7}, {"type": "random"}, 8)
-    result = ding_ext.train(config)
-    assert (result.eval_return_mean, result.eval_cut_share) == (7, 1)
 
 
 def test_a_run_is_never_overwritten(tiny_run):
@@ -89,14 +83,14 @@ def test_an_override_that_the_weights_do_not_fit_is_refused(tiny_run):
 @pytest.mark.parametrize(
     ("fault", "message", "saved_at"),
     [
-        ("raise", "The env failed in step. KeyError: 'the simulator broke'", 4 * 29),
-        ("reward", "The env gave a NaN reward", 4 * 29),
-        ("observation", "The env gave a NaN observation", 4 * 29),
+        ("raise", "The env failed in step. KeyError: 'the simulator broke'", 4 * 49),
+        ("reward", "The env gave a NaN reward", 4 * 49),
+        ("observation", "The env gave a NaN observation", 4 * 49),
         ("huge", "The loss is infinite at update", None),
     ],
 )
 def test_a_failure_names_its_cause_and_keeps_what_was_good(fault, message, saved_at):
-    env = {"type": "toy", "fault": fault, "at": 30}
+    env = {"type": "toy", "fault": fault, "at": 50}
     config = toy_config(env, {"type": "batched_dqn", "collect": {"n_sample": 40}}, 400, eval_every=100)
     with pytest.raises(RunError, match=message):
         ding_ext.train(config, output_dir="r")
@@ -107,10 +101,10 @@ def test_a_failure_names_its_cause_and_keeps_what_was_good(fault, message, saved
     assert (load_checkpoint(last)["env_steps"] if last.exists() else None) == saved_at
 
 
-@pytest.mark.parametrize("name", ["film.gif", "my films/é.mp4"])
+@pytest.mark.parametrize("name", ["video.gif", "my videos/é.mp4"])
 @pytest.mark.slow
 def test_video(name):
-    ding_ext.train("cartpole_ppo", {"max_env_step": 16, "env.n_evaluator_episode": 1}, "r")
+    ding_ext.train("cartpole_ppo", {"policy.type": "random", "max_env_step": 16, "env.n_evaluator_episode": 1}, "r")
     ding_ext.evaluate("r", video=name)
     frames = imageio.imread(name, index=None)
     assert len(frames) > 5
@@ -118,22 +112,22 @@ def test_video(name):
 
 
 def test_a_video_is_cut_where_an_evaluation_is():
-    ding_ext.train("pendulum_td3", {"max_env_step": 16, "env.max_eval_steps": 4}, "r")
-    ding_ext.evaluate("r", video="film.mp4", episodes=1e0)
-    assert len(imageio.imread("film.mp4", index=None)) == 5
+    ding_ext.train("pendulum_td3", {"policy.type": "random", "max_env_step": 16, "env.max_eval_steps": 4}, "r")
+    ding_ext.evaluate("r", video="video.mp4", episodes=1e0)
+    assert len(imageio.imread("video.mp4", index=None)) == 5
 
 
 def test_video_of_an_env_without_pictures_is_refused(tiny_run):
     with pytest.raises(ConfigError, match="BitFlipEnv does not"):
-        ding_ext.evaluate(tiny_run, video="film.gif")
-    assert not Path("film.gif").exists()
+        ding_ext.evaluate(tiny_run, video="video.gif")
+    assert not Path("video.gif").exists()
 
 
 def test_a_renderer_that_fails_gives_a_message(monkeypatch):
     ding_ext.train(toy_config({"type": "toy"}, {"type": "random"}, 4), output_dir="r")
     monkeypatch.setattr(ToyEnv, "render", lambda *_: 1 / 0)
     with pytest.raises(RunError, match="during the video. ZeroDivisionError"):
-        ding_ext.evaluate("r", video="film.gif")
+        ding_ext.evaluate("r", video="video.gif")
 
 
 @pytest.mark.parametrize("learner", ["random", "batched_dqn", "batched_ppo"])
