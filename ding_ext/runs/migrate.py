@@ -49,8 +49,8 @@ def upgrade_checkpoint(checkpoint: Tree, config_file: Path) -> Tree:
         config = text.parse(checkpoint["config"], "a checkpoint's config")
     else:  # format 1 kept it only in config.yaml
         config = read_tree(config_file) if config_file.is_file() else {}
-    work, _ = checkpoint.get("eval_work", (0, 0))
-    return checkpoint | {"eval_work": work, "config": text.dump(upgrade_config(config))}
+    work = {"eval_work": checkpoint["eval_work"][0]} if "eval_work" in checkpoint else {}  # best.pt has none
+    return checkpoint | work | {"config": text.dump(upgrade_config(config))}
 
 
 def upgrade_snapshot(checkpoint: Tree, fresh: Tree, policy: Any) -> Tree:
