@@ -112,6 +112,8 @@ def action_converter(
         return lambda action: tuple(convert(part) for convert, part in zip(ordered, action, strict=True))
     if "Discrete" in kinds and not batch:
         return (lambda action: np.full(discrete_shape, action, np.int64)) if discrete_shape else int
+    if space.shape is None:
+        raise ConfigError(f"No learner takes the actions {space}. Change them with env.wrappers.")
     dtype, shape = space.dtype, batch + space.shape
 
     def convert(action: Any) -> np.ndarray:

@@ -13,7 +13,7 @@ from ding_ext.settings.run import RunSettings
 
 _OVERDUE = 3  # times eval_share, once the steps have doubled since the latest evaluation
 _CLOSING_EVALUATIONS = 5  # the last weights; the best and the last together; the winner and the baseline
-_CLOSING_SHARES = 0.12, 0.3  # of the time: for a final evaluation that may grow, and at most
+_CLOSING_SHARES = 0.12, 0.18  # of the time: for a final evaluation that may grow, and at most
 _CLOSING_WORK = 0.15  # of the work of training
 _LONGEST_EVALUATION = 0.1  # of the time
 _GRACE = 1.12  # times the budget, by when all is over even if the closing evaluations took longer than foreseen
