@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ding_ext.core.conversion import fit
 from ding_ext.core.encoding import Encoder, Numbers
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.protocols import Task
+from ding_ext.core.spaces import Path
 from ding_ext.core.state import Stateful
-from ding_ext.core.trees import Tree
+from ding_ext.core.trees import Tree, at_path
 from ding_ext.policies.networks.encoders import ImageEncoder, UserEncoder
 from ding_ext.policies.networks.sets import SetEncoder, split_slots
 from ding_ext.policies.parts.normalization import ObservationNormalizer, Origins
@@ -36,6 +38,7 @@ class Inputs:
         self.normalizer: ObservationNormalizer | None = None
         self.origins: Origins | None = None
         self._lists: list[tuple[slice, ObservationNormalizer]] = []
+        self._list_origins: list[tuple[Path, Origins, ObservationNormalizer]] = []
         self._ahead: tuple[Tree, np.ndarray] | None = None
         if not settings.normalize_observations:
             return
@@ -46,9 +49,13 @@ class Inputs:
         precise = [each for each in numbers if not np.can_cast(each.space.dtype, np.float32) and each.path not in goals]
         if precise:
             self.origins = self.statistics["origin"] = Origins(precise)
-        for element, columns in zip(self.encoder.lists.values(), self.encoder.list_columns().values(), strict=True):
-            normalizer = ObservationNormalizer(1 + _columns(_real_numbers(element, False)), 1 + element.size)
+        for path, columns in self.encoder.list_columns().items():
+            numbers = _real_numbers(element := self.encoder.lists[path], False)
+            normalizer = ObservationNormalizer(1 + _columns(numbers), 1 + element.size)
             self.statistics[f"list_{len(self._lists)}"] = normalizer
+            if precise := [each for each in numbers if not np.can_cast(each.space.dtype, np.float32)]:
+                self.statistics[f"list_origin_{len(self._lists)}"] = origins = Origins(precise)
+                self._list_origins.append((path, origins, normalizer))
             self._lists.append((columns, normalizer))
 
     def encode(self, obs: Tree) -> np.ndarray:
@@ -56,7 +63,12 @@ class Inputs:
         rows = ahead[1] if ahead is not None and ahead[0] is obs else self.encoder(obs)
         if self.origins and self.normalizer and not self.normalizer.count:
             self.origins.take_from(obs)
-            return self.encoder(obs)
+            rows = self.encoder(obs)
+        for path, origins, normalizer in self._list_origins:
+            lists = () if normalizer.count else (fit(at_path(self.encoder.space, path), x) for x in at_path(obs, path))
+            if first := next((items for items in lists if items.count), None):
+                origins.take_from(first.rows)
+                rows = self.encoder(obs)
         return rows
 
     def encode_next(self, next_obs: Tree) -> np.ndarray:
