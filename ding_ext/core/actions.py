@@ -14,6 +14,7 @@ from ding_ext.core.spaces import (
     LARGEST_REAL_BOUND,
     ListSpace,
     Path,
+    ShiftedChoices,
     SlateSpace,
     has_action_mask,
     leaf_spaces,
@@ -129,8 +130,11 @@ def is_quantity(leaf: spaces.Space) -> bool:
 
 def choice_leaves(space: spaces.Space) -> dict[Path, spaces.Space]:
     """The leaves that a mask speaks of. A wide integer Box is one only where it is the whole action."""
-    leaves = {path: leaf for path, leaf in leaf_spaces(space) if Choices.describes(leaf)}
-    return {path: leaf for path, leaf in leaves.items() if not (path and is_quantity(leaf))}
+    return {
+        path: leaf
+        for path, leaf in leaf_spaces(space)
+        if Choices.describes(leaf) and (not path or isinstance(leaf, ShiftedChoices) or not is_quantity(leaf))
+    }
 
 
 def pointing_choice(task: Task) -> tuple[int, int]:

@@ -16,6 +16,8 @@ def flat_mask(mask: Any, actions: spaces.Space, batch: tuple[int, ...] = ()) -> 
     """[*batch, size]. The mask may be nested as the actions are, and lack the parts that are free."""
     if isinstance(actions, spaces.Dict | spaces.Tuple) and isinstance(mask, Mapping | tuple):
         parts = [_part_of(mask, path, leaf, batch) for path, leaf in choice_leaves(actions).items()]
+        if any(part.dtype != bool for part in parts):
+            parts = [_as_numbers(part) for part in parts]
     else:
         parts = list(leaves(mask))
     return np.concatenate([np.reshape(part, (*batch, -1)) for part in parts], -1)
@@ -32,8 +34,16 @@ def with_mask_space(observations: spaces.Space, actions: spaces.Space, first: np
 
 def with_mask(obs: Tree, mask: np.ndarray, space: spaces.Dict, bare: bool) -> Tree:
     """`space` is that of the result."""
-    mask = mask != 0 if isinstance(space[ACTION_MASK], spaces.MultiBinary) else mask
+    if isinstance(leaf := space[ACTION_MASK], spaces.MultiBinary):
+        mask = mask != 0
+    elif isinstance(leaf, spaces.Box) and leaf.dtype.kind != "f" and leaf.high.min() == 2:
+        mask = _as_numbers(mask)
     return {**({BARE_OBSERVATION: obs} if bare else obs), ACTION_MASK: mask}
+
+
+def _as_numbers(mask: np.ndarray) -> np.ndarray:
+    """True only allows a switch to be on, where Gymnasium's 1 would force it."""
+    return np.int8(2) * mask if mask.dtype == bool else mask
 
 
 def _part_of(mask: Any, path: tuple[Any, ...], leaf: spaces.Space, batch: tuple[int, ...]) -> np.ndarray:

@@ -36,6 +36,10 @@ class SlateSpace(spaces.MultiDiscrete):
         return f"SlateSpace({self.num_candidates}, {self.slate_size})"
 
 
+class ShiftedChoices(spaces.Box):
+    """Gymnasium's MultiDiscrete with a `start`, which gym's lacks."""
+
+
 class ListSpace(spaces.Space):
     """Any number of elements: Gymnasium's Sequence. A value is `Items`, and a batch an object array of those."""
 
@@ -160,8 +164,8 @@ def in_own_dtypes(space: Any) -> spaces.Space:
         return spaces.MultiBinary(space.n)
     if "MultiDiscrete" in kinds and not space.start.any():
         return spaces.MultiDiscrete(space.nvec, space.dtype)
-    if "MultiDiscrete" in kinds:  # gym's always starts at 0
-        return spaces.Box(space.start, space.start + (space.nvec - 1), space.shape, space.dtype)
+    if "MultiDiscrete" in kinds:
+        return ShiftedChoices(space.start, space.start + (space.nvec - 1), space.shape, space.dtype)
     if "Dict" in kinds:
         return ordered_dict_space({key: in_own_dtypes(part) for key, part in space.spaces.items()})
     if "Tuple" in kinds:

@@ -6,9 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from ding_ext.core.errors import ConfigError, describe
-from ding_ext.envs.gymnasium.loading import layers
+from ding_ext.envs.gymnasium.loading import gathered_have, inner_envs, layers
 
 _WHY = "A run builds the env several times: to read its spaces, for each env that trains, and for evaluation."
+_STATISTICS = (
+    ("obs_rms", "NormalizeObservation", "normalize_observations"),
+    ("return_rms", "NormalizeReward", "normalize_rewards"),
+)
+_UPDATES = "_update_running_mean"
 
 
 class Copies:
@@ -32,19 +37,21 @@ class Copies:
         self.built += 1
 
     def check_new(self, env: Any) -> None:
-        simulator = getattr(env, "unwrapped", env)
-        if self._in_use.get(id(simulator)) is simulator:
-            raise ConfigError(f"The env's factory gave the same object twice. {_WHY} Make a new one on each call.")
-        self._in_use[id(simulator)] = simulator
+        for each in env, *inner_envs(env):
+            simulator = each.unwrapped
+            if self._in_use.get(id(simulator)) is simulator:
+                raise ConfigError(f"The env's factory gave the same object twice. {_WHY} Make a new one on each call.")
+            self._in_use[id(simulator)] = simulator
 
 
 def check_no_statistics(env: Any) -> None:
     """Each copy would keep its own, so evaluation and an export would see other values than training did."""
-    inner = [layer for each in getattr(getattr(env, "unwrapped", None), "envs", ()) for layer in layers(each)]
-    for layer in *layers(env), *inner:
-        for statistics, ours in ("obs_rms", "normalize_observations"), ("return_rms", "normalize_rewards"):
-            if statistics in getattr(layer, "__dict__", ()) and getattr(layer, "_update_running_mean", True):
-                raise ConfigError(
-                    f"{type(layer).__name__} keeps running statistics in the env, which the policy cannot take along. "
-                    f"Remove it. policy.{ours}=True does the same inside the policy, and `auto` needs neither."
-                )
+    for statistics, wrapper, ours in _STATISTICS:
+        updating = [vars(layer).get(_UPDATES, True) for layer in layers(env) if statistics in vars(layer)]
+        if gathered_have(env, statistics):
+            updating += env.unwrapped.get_attr(_UPDATES) if gathered_have(env, _UPDATES) else [True]
+        if any(updating):
+            raise ConfigError(
+                f"{wrapper}, or a wrapper like it, keeps running statistics in the env, which the policy cannot take "
+                f"along. Remove it. policy.{ours}=True does the same inside the policy, and `auto` needs neither."
+            )

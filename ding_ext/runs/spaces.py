@@ -1,5 +1,6 @@
 """A Task as text, so that a checkpoint's policy can be built without its env."""
 
+import functools
 import json
 from typing import Any, NoReturn
 
@@ -8,7 +9,7 @@ from gym import spaces
 
 from ding_ext.core.errors import RunError
 from ding_ext.core.protocols import Goal, Interface, Task
-from ding_ext.core.spaces import ListSpace, SlateSpace, ordered_dict_space
+from ding_ext.core.spaces import ListSpace, ShiftedChoices, SlateSpace, ordered_dict_space
 
 
 def dump_task(task: Task) -> str:
@@ -44,7 +45,8 @@ def _encode(value: Any) -> Any:
         return {"": ["Discrete", value.n, value.start, value.dtype.name]}
     if isinstance(value, spaces.MultiDiscrete):
         return {"": ["MultiDiscrete", value.nvec.tolist(), value.dtype.name]}
-    return {"": ["Box", value.low, value.high, value.shape, value.dtype.name]}
+    kind = "ShiftedChoices" if isinstance(value, ShiftedChoices) else "Box"
+    return {"": [kind, value.low, value.high, value.shape, value.dtype.name]}
 
 
 def _decode(fields: dict[str, Any]) -> Any:
@@ -57,8 +59,8 @@ def _discrete(n: int, start: int, dtype: str) -> spaces.Discrete:
     return space
 
 
-def _box(low: Any, high: Any, shape: list[int], dtype: str) -> spaces.Box:
-    return spaces.Box(np.full(shape, low, dtype), np.full(shape, high, dtype), tuple(shape), np.dtype(dtype))
+def _box(low: Any, high: Any, shape: list[int], dtype: str, cls: type[spaces.Box] = spaces.Box) -> spaces.Box:
+    return cls(np.full(shape, low, dtype), np.full(shape, high, dtype), tuple(shape), np.dtype(dtype))
 
 
 def _no_score(achieved: np.ndarray, desired: np.ndarray) -> NoReturn:
@@ -75,4 +77,5 @@ _KINDS: dict[str, Any] = {
     "Discrete": _discrete,
     "MultiDiscrete": spaces.MultiDiscrete,
     "Box": _box,
+    "ShiftedChoices": functools.partial(_box, cls=ShiftedChoices),
 }

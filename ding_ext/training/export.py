@@ -90,7 +90,7 @@ def _give_dtype(graph: Any, port: Any, dtype: np.dtype, is_input: bool) -> None:
 
 
 def _observations(policy: Learner, rng: np.random.Generator, rows: int, length: int) -> Tree:
-    """A made-up batch, around the values that the policy has seen, so that no env is needed."""
+    """A made-up batch from the spaces, so that no env is needed."""
 
     def draw(leaf: spaces.Space, count: int = rows) -> Any:
         if isinstance(leaf, ListSpace):

@@ -1,5 +1,6 @@
 """A learner's greedy policy as one torch module, from the env's observation to the env's action."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -92,9 +93,10 @@ def _slots(encoder: Encoder, given: Mapping[tuple[Path, Path | None], Tensor]) -
 def _encode(segment: Segment, leaf: Tensor, axes: int = 1) -> Tensor:
     """`segment.encode` in torch, after that many leading axes."""
     if isinstance(segment, Picture):
-        return leaf.float().permute(segment.axes).flatten(1)
-    shape = segment.space.shape
-    flat = leaf if len(shape) == 1 else leaf.flatten(axes) if shape else leaf.unsqueeze(-1)
+        leaf = leaf.permute(*range(axes), *(axis + axes - 1 for axis in segment.axes[1:]))
+    flat = leaf.reshape(*leaf.shape[:axes], math.prod(segment.space.shape))  # -1 has no meaning for an empty list
+    if isinstance(segment, Picture):
+        return flat.float()
     if isinstance(segment, Numbers):
         flat = flat if segment.origin is None else flat.double() - torch.from_numpy(segment.origin)
         return flat.float() * torch.from_numpy(segment.scale) + torch.from_numpy(segment.shift)

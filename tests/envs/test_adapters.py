@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 import ding_ext
 from ding_ext import ConfigError, RunError
-from ding_ext.core.errors import Notice
 from ding_ext.core.imports import name_of
 from ding_ext.core.trees import leaves, take
 from ding_ext.policies import RandomPolicy
@@ -104,8 +103,7 @@ SPACES = st.recursive(
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
 @given(SPACES, SPACES)
 def test_actions_are_in_the_envs_space_and_observations_in_ours(manager, observations, actions):
-    learns = not isinstance(actions, spaces.Dict | spaces.Tuple)
-    config = config_of(lambda: Strict(observations, actions), {"type": "batched_ppo"} if learns else None)
+    config = config_of(lambda: Strict(observations, actions), {"type": "batched_ppo"})
     overrides = {"env_manager.type": manager, "env.collector_env_num": 2}
     policy = resolve(config, overrides).make_policy()
     with started(config, overrides) as envs:
@@ -171,11 +169,15 @@ def test_an_integer_box_is_refused_for_what_it_is():
         ).make_policy()
 
 
-def test_text_is_left_out_and_that_is_said_once():
+def test_text_is_refused_unless_it_is_ignored():
     space = spaces.Dict(mission=spaces.Text(5), seen=spaces.Tuple([spaces.Text(5), spaces.Discrete(3)]))
-    with pytest.warns(Notice, match=r"read observation\['mission'\], observation\['seen'\]\[0\]") as said:
-        assert ding_ext.train(config_of(lambda: Strict(space), {"type": "batched_ppo", **SMALL})).updates > 0
-    assert len([warning for warning in said if warning.category is Notice]) == 1
+    config = config_of(lambda: Strict(space), {"type": "batched_ppo", **SMALL})
+    with pytest.raises(ConfigError, match=r"env.ignore_obs=\[mission,seen.0\]"):
+        ding_ext.train(config)
+    with pytest.raises(ConfigError, match="can read observation 'seen.0'"):
+        ding_ext.train(config, {"env.ignore_obs": "mission"})
+    ding_ext.train(config, {"env.ignore_obs": ["mission", "seen.0"]}, "r")
+    assert ding_ext.load_policy("r").act(space.sample()) in (0, 1)
 
 
 def test_wrappers_apply_innermost_first_and_replace_the_twin():

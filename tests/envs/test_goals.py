@@ -87,7 +87,7 @@ def test_an_env_that_ends_at_its_goal_without_saying_so_ends_at_the_new_goals_to
     loop = resolve(config_of(Reach)).make_trainer()
     loop.start(None)
     loop.run(lambda: loop.env_steps < 2400, None)
-    batch = loop.policy.replay.sample(2000)
+    batch = loop.policy.source.replay.sample(2000)
     np.testing.assert_array_equal(batch["discount"] == 0, batch["reward"] == 0)
     assert 0 < np.mean(batch["reward"] == 0) < 1
 
@@ -102,12 +102,13 @@ def test_auto_takes_its_random_steps_once_and_still_refuses_hindsight_that_they_
 
     with pytest.raises(ConfigError, match="follow from the two goals alone"):
         ding_ext.train(env=Counted, overrides={"policy.her.strategy": "final"})
-    assert Counted.steps == 200
+    assert Counted.steps == 2 * (128 + 9 * 6)  # two envs: one long look, and nine short ones for chance
 
 
 def test_relative_goals_are_read_from_the_achieved_goal():
     config = config_of(Reach, 64)
-    ding_ext.train(config, {"policy.normalize_observations": True, "policy.relative_goals": True}, "r")
+    overrides = {"policy.normalize_observations": True, "policy.relative_goals": True}
+    ding_ext.train(config, overrides, "r", callbacks=lambda *_: True)  # called off, so it needs no update
     inputs = ding_ext.load_policy("r").inputs
 
     def read(achieved, desired):
@@ -131,23 +132,6 @@ def test_help_with_goals_is_refused_where_it_would_do_nothing(config, overrides,
         ding_ext.train(config, overrides)
 
 
-class Nudge(Reach):
-    """The achieved goal is a block, which moves only with a hand that is close to it."""
-
-    def reset(self, *, seed=None, options=None):
-        self.hand = np.zeros(2)
-        return super().reset(seed=seed)
-
-    def step(self, action):
-        touching = np.linalg.norm(self.hand - self.at) < 0.2
-        self.hand = (self.hand + action).clip(-1, 1)
-        return super().step(action * touching)
-
-    def _obs(self):
-        return super()._obs() | {"observation": self.hand}
-
-
-@pytest.mark.parametrize(("cls", "imitates"), [(Reach, False), (Nudge, True)])
-def test_auto_helps_to_the_first_contact_only_with_an_object_at_rest(cls, imitates):
-    settings = resolve({"env": cls}, {"env.max_episode_steps": 15}).config["policy"]
-    assert (settings["her"]["imitation"] > 0, settings["relative_goals"]) == (imitates, True)
+def test_auto_gives_an_actor_relative_goals_and_help_to_the_first_contact():
+    settings = resolve({"env": Reach}, {"env.max_episode_steps": 15}).config["policy"]
+    assert (settings["her"]["imitation"] > 0, settings["relative_goals"]) == (True, True)

@@ -15,7 +15,7 @@ def test_a_link_to_nowhere_in_place_of_runs_is_refused():
         RunFolder.fresh("name", 0)
 
 
-@pytest.mark.parametrize("path", ["file/log.csv", "x" * 250 + ".csv"], ids=["below a file", "too long"])
+@pytest.mark.parametrize("path", ["file/log.csv", "x" * 300 + ".csv"], ids=["below a file", "too long"])
 def test_a_file_that_cannot_be_made_gives_one_message(path):
     Path("file").write_text("mine")
     with pytest.raises(RunError, match="Cannot write"):

@@ -1,6 +1,5 @@
 """Each format_N/ holds runs written by a release. They must keep opening, so never write them again."""
 
-import contextlib
 import shutil
 from pathlib import Path
 
@@ -25,9 +24,11 @@ def each_of(runs):
 
 
 def copy_of(stored):
-    with contextlib.suppress(FileNotFoundError):
-        shutil.copy(stored / "log.csv", ".")
-    return shutil.copytree(stored, Path("run"))
+    run = shutil.copytree(stored, Path("run"))
+    if (stored / "log.csv").exists():  # whose path a run stores in full, and a fixture cannot
+        log, last = shutil.copy(stored / "log.csv", Path.cwd()), last_checkpoint(run)
+        torch.save(last | {"config": last["config"].replace("log.csv", log)}, run / "ckpt" / "last.pt")
+    return run
 
 
 def last_checkpoint(run):
@@ -46,7 +47,7 @@ def numbers(tree, path=()):
 
 @each_of(RUNS)
 def test_a_stored_run_acts_as_it_did_in_its_release(stored):
-    policy, expected = ding_ext.load_policy(stored), np.load(stored / "expected.npz")
+    policy, expected = ding_ext.load_policy(stored, trust=True), np.load(stored / "expected.npz")
     found = answers(policy, observations(expected, policy.task.observation_space))
     assert set(found) == {name for name in expected if not name.startswith("obs_")}
     for name, value in found.items():
@@ -56,7 +57,7 @@ def test_a_stored_run_acts_as_it_did_in_its_release(stored):
 @each_of(RESUMABLE)
 def test_a_stored_run_loads_whole_and_goes_on(stored):
     run, before = copy_of(stored), last_checkpoint(stored)
-    ding_ext.train(output_dir=run, resume=True)  # its budget is spent, so it saves just what it loaded
+    ding_ext.train(output_dir=run, resume=True, trust=True)  # its budget is spent, so it saves just what it loaded
     after = last_checkpoint(run)
     assert [after[name] for name in ("env_steps", "updates")] == [before[name] for name in ("env_steps", "updates")]
     kept = [value for _, value in numbers(after["trainer"]["policy"])]
@@ -75,18 +76,19 @@ def test_a_stored_run_loads_whole_and_goes_on(stored):
 
     loaded = weights(run)
     steps = before["env_steps"] + MORE_STEPS
-    result = ding_ext.train(overrides={"max_env_step": steps}, output_dir=run, resume=True)
+    result = ding_ext.train(overrides={"max_env_step": steps}, output_dir=run, resume=True)  # signed by now
     assert result.env_steps >= steps and result.updates > before["updates"]
     assert not same_weights(weights(run), loaded)
+    assert weights(run, "best.pt").keys() == loaded.keys()
     assert metrics(run)[: len(metrics(stored))] == metrics(stored)
 
 
 @pytest.mark.slow
 @each_of([run for run in RUNS if run.name != "log"])
 def test_a_stored_run_evaluates_and_exports(stored):
-    assert np.isfinite(ding_ext.evaluate(stored, episodes=2).eval_return_mean)
+    assert np.isfinite(ding_ext.evaluate(stored, episodes=2, trust=True).eval_return_mean)
     if stored.name not in ("slateq", "di_engine"):
-        assert ding_ext.export(stored, "policy.onnx")["outputs"][0] == "action"
+        assert ding_ext.export(stored, "policy.onnx", trust=True)["outputs"][0] == "action"
 
 
 @pytest.mark.slow

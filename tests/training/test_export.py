@@ -9,7 +9,7 @@ import ding_ext
 from ding_ext import ConfigError, RunError
 from ding_ext.cli import main
 from ding_ext.core.trees import stack
-from tests.resolve.test_auto import Match
+from tests.envs.scripted import Scripted, trained
 from tests.toys import TINY, finish, start, toy_config
 
 ALONE = """
@@ -61,7 +61,6 @@ def test_the_shipped_policies_act_the_same_without_torch():
         ),
     ],
 )
-@pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
 @pytest.mark.slow
 def test_masks_nesting_and_normalisation_are_in_the_file(env, policy, inputs):
     ding_ext.train(
@@ -91,10 +90,11 @@ def test_masks_nesting_and_normalisation_are_in_the_file(env, policy, inputs):
     ],
 )
 def test_what_cannot_be_exported_leaves_the_old_file(config, overrides, error, message):
-    ding_ext.train(config, overrides | {"max_env_step": 8, "env.n_evaluator_episode": 1}, "r")
+    brief = {"max_env_step": 8, "env.n_evaluator_episode": 1}
+    ding_ext.train(config, overrides | brief, "r", callbacks=lambda *_: True)  # called off, so it needs no update
     Path("p.onnx").write_text("old")
     with pytest.raises(error, match=message):
-        ding_ext.export("r", "p.onnx")
+        ding_ext.export("r", "p.onnx", overwrite=True)
     assert Path("p.onnx").read_text() == "old"
 
 
@@ -106,8 +106,7 @@ def test_an_export_cannot_overwrite_a_file_of_the_run():
 
 @pytest.mark.parametrize("mask", [None, (np.int8([0, 0, 1]), np.int8([1, 1]))], ids=["no mask", "mask"])
 def test_choices_of_unequal_sizes_stay_legal_in_the_file(mask):
-    overrides = {"max_env_step": 2, "env.collector_env_num": 2, "env.n_evaluator_episode": 1}
-    ding_ext.train(None, overrides, "r", env=lambda: Match(spaces.MultiDiscrete([3, 2]), [0, 1], mask))
+    trained(lambda: Scripted(spaces.Box(0, 1), spaces.MultiDiscrete([3, 2]), mask=lambda _: mask))
     inputs = ding_ext.export("r", "p.onnx")["inputs"]
     feed = {inputs[0]: np.zeros((3, 1), np.float32)}
     if mask is not None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 from pydantic import field_validator
 
 from ding_ext.core.errors import ConfigError, describe, suggest
@@ -157,6 +157,18 @@ def is_registered(env_id: str) -> bool:
 def layers(env: gymnasium.Env) -> list[gymnasium.Env]:
     """The wrappers, outermost first, and then the env itself."""
     return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper | VectorWrapper) else [env]
+
+
+def inner_envs(env: Any) -> list[gymnasium.Env]:
+    """Those that a vector env gathers in this process, as a SyncVectorEnv does."""
+    gathered = getattr(env.unwrapped, "envs", ()) if isinstance(env, VectorEnv) else ()
+    return [each for each in gathered if isinstance(each, gymnasium.Env)]
+
+
+def gathered_have(env: Any, name: str) -> bool:
+    """Whether it is a vector env of single ones, in whatever process, which all have that attribute."""
+    is_gathering = isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+    return is_gathering and all(env.unwrapped.call("has_wrapper_attr", name))
 
 
 def _in_registry(name: str) -> bool:

@@ -15,8 +15,8 @@ from ding_ext.core.masks import flat_mask, with_mask, with_mask_space
 from ding_ext.core.protocols import Interface
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.spaces import ACTION_MASK, has_action_mask, in_own_dtypes, to_gym
-from ding_ext.core.trees import Tree
-from ding_ext.envs.gymnasium.loading import layers
+from ding_ext.core.trees import Tree, leaves, take
+from ding_ext.envs.gymnasium.loading import gathered_have, layers
 
 
 class Observations:
@@ -44,9 +44,8 @@ class Observations:
 
     def use(self, env: Any) -> None:
         self._ask = next((layer.action_masks for layer in layers(env) if hasattr(layer, "action_masks")), None)
-        if self._ask is None and all(each.has_wrapper_attr("action_masks") for each in _inner_envs(env)):
-            methods = [each.get_wrapper_attr("action_masks") for each in _inner_envs(env)]
-            self._ask = (lambda: np.array([method() for method in methods])) if methods else None
+        if self._ask is None and gathered_have(env, "action_masks"):
+            self._ask = lambda: np.array(env.unwrapped.call("action_masks"))
 
     def __call__(self, obs: Tree, info: Mapping[str, Any]) -> Tree:
         mask = self._mask(info) if self._looks else None
@@ -60,12 +59,19 @@ class Observations:
         mask = info.get(ACTION_MASK)
         if mask is None and self._ask is not None:
             mask = self._ask()
-        if isinstance(mask, np.ndarray) and mask.dtype == object:  # as a vector env gathers tuples
-            free = None if self._all_legal is None else self._all_legal[0]
-            return np.array([free if row is None else flat_mask(row, self.action_space) for row in mask])
-        return None if mask is None else flat_mask(mask, self.action_space, self._batch)
+        if mask is None:
+            return None
+        if self._batch and any(getattr(part, "dtype", None) == np.dtype(object) for part in leaves(mask)):
+            return self._row_by_row(mask)
+        return flat_mask(mask, self.action_space, self._batch)
+
+    def _row_by_row(self, mask: Tree) -> np.ndarray:
+        """A vector env gathers tuples as objects, with None where a row gave none."""
+        rows = [take(mask, row) for row in range(*self._batch)]
+        free = None if self._all_legal is None else self._all_legal[0]
+        return np.array([free if _is_missing(row) else flat_mask(row, self.action_space) for row in rows])
 
 
-def _inner_envs(env: Any) -> list[Any]:
-    """Those of a SyncVectorEnv."""
-    return getattr(env.unwrapped, "envs", []) if hasattr(env, "single_action_space") else []
+def _is_missing(mask: Tree) -> bool:
+    """Beside each key of a dict in `info`, a vector env adds `_key` to say which rows gave it."""
+    return mask is None or (isinstance(mask, dict) and not any(mask.get(f"_{key}") for key in mask))

@@ -14,7 +14,7 @@ from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals, reseed_generators
 from ding_ext.core.spaces import ACTION_MASK, has_action_mask
 from ding_ext.core.trees import Tree, replace_rows, take, tree_map
-from ding_ext.envs.gymnasium.loading import GymnasiumSettings, layers, load_vector_env, reward_threshold
+from ding_ext.envs.gymnasium.loading import GymnasiumSettings, inner_envs, layers, load_vector_env, reward_threshold
 from ding_ext.envs.gymnasium.observations import Observations
 from ding_ext.envs.players import Survey
 
@@ -40,7 +40,7 @@ class GymnasiumVectorEnv(VectorEnv):
 
     def reseed(self, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        for env in self.env, *getattr(self.env.unwrapped, "envs", ()):
+        for env in self.env, *inner_envs(self.env):
             with contextlib.suppress(AttributeError):  # one that only gathers other envs has no generator
                 env.unwrapped.np_random = rng.spawn(1)[0]
             reseed_generators(layers(env), rng)
@@ -96,5 +96,7 @@ class GymnasiumVectorEnv(VectorEnv):
         info = dict(info)
         for key, values in info.pop("final_info", {}).items():
             if isinstance(values, np.ndarray):
-                info[key] = replace_rows(np.asarray(info.get(key, values)), done, values[done])
+                running = np.asarray(info.get(key, values))  # in the dtype of a reset's value, if all have restarted
+                if running.shape == values.shape:
+                    info[key] = np.where(done.reshape(-1, *[1] * (values.ndim - 1)), values, running)
         return self._read(replace_rows(fit(space, after, (), self._batch), done, last), info), info
