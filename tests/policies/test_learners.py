@@ -206,7 +206,8 @@ def test_gaussian_ppo_finds_the_best_action_and_has_a_density():
 
 
 def test_gaussian_ppo_logs_its_own_deviation():
-    ding_ext.train("pendulum_ppo", {"max_env_step": 16, "env.n_evaluator_episode": 1}, "r")
+    overrides = {"max_env_step": 32, "policy.collect.n_sample": 32, "env.n_evaluator_episode": 1}
+    ding_ext.train("pendulum_ppo", overrides, "r")
     assert metrics("r")[0]["exploration"] == pytest.approx(2, abs=0.05)  # it starts at half the range
 
 

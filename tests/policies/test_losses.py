@@ -64,7 +64,9 @@ def test_an_action_on_a_bound_has_the_likelihood_of_the_tail():
     gaussian, normal = ClippedGaussian(spaces.Box(0, 4, (1,))), stats.norm(3, 2)  # centre 2 + 0.5 * radius 2
     log_prob, entropy = gaussian.score(tensor([[0.5, 0.0]] * 3), tensor([[0.0], [1], [4]]), None)
     assert log_prob.tolist() == pytest.approx([normal.logcdf(0), normal.logpdf(1), normal.logsf(4)])
-    assert entropy.tolist() == pytest.approx([normal.entropy()] * 3)
+    assert entropy.tolist() == pytest.approx([normal.entropy() - 0.5] * 3)  # a uniform action's deviation is enough
+    narrow = gaussian.score(tensor([[0.5, -1.0]]), tensor([[1.0]]), None)[1]
+    assert narrow.item() == pytest.approx(normal.entropy() - 1)
 
 
 def test_the_likelihoods_of_a_wide_integer_box_sum_to_one():
@@ -74,7 +76,7 @@ def test_the_likelihoods_of_a_wide_integer_box_sum_to_one():
 
 
 def test_each_choice_has_its_own_softmax_and_its_part_of_the_mask():
-    softmax = Softmax(spaces.MultiDiscrete([2, 3]), mask_size=5)
+    softmax = Softmax(spaces.MultiDiscrete([2, 3]), spaces.Dict(action_mask=spaces.MultiBinary(5)))
     output, mask = tensor([[1.0, 3, 99, 1, 99, 1]]).log(), tensor([[1, 1, 1, 0, 1]]).bool()  # the 99s are not legal
     assert softmax.score(output, tensor([[1, 2]]), mask)[0].exp().item() == pytest.approx(3 / 4 * 1 / 2)
     assert softmax.mode(output, mask).tolist() == [[1, 0]]

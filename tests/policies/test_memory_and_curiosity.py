@@ -18,9 +18,9 @@ def test_the_sequence_pass_equals_stepping_with_resets():
     policy, rng = resolve("bitflip", TINY | RECURRENT).make_policy(), np.random.default_rng(0)
     obs, state = torch.tensor(rng.random((3, 7, 12))).float(), torch.tensor(rng.random((3, 16))).float()
     done = torch.tensor(rng.random((3, 7)) < 0.3)
-    unrolled = policy._model._core.unroll(obs.flatten(0, 1), state, done).unflatten(0, (3, 7))
+    unrolled = policy._model.actor.module.unroll(obs.flatten(0, 1), state, done).unflatten(0, (3, 7))
     for t in range(7):
-        output, state = policy._model._core(obs[:, t], state)
+        output, state = policy._model.actor(obs[:, t], state)
         torch.testing.assert_close(unrolled[:, t], output, atol=1e-7, rtol=1e-5)
         state = state * ~done[:, t, None]
 
@@ -32,7 +32,7 @@ def test_an_update_first_sees_the_likelihoods_with_which_it_acted():
     policy, gaps = loop.policy, []
 
     def compare(batch):
-        output = policy._model._core.unroll(batch["obs"], batch["state"], batch["done"])
+        output = policy._model.actor.module.unroll(batch["obs"], batch["state"], batch["done"])
         gaps.append(
             (policy._distribution.score(output[:, :-1], batch["action"], None)[0] - batch["log_prob"]).abs().max()
         )
