@@ -1,42 +1,43 @@
 """A CSV or Parquet file as columns, read as numbers or as text on demand. Every complaint names its row."""
 
-import fnmatch
-import io
-import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
 from ding_ext.core.errors import ConfigError
+from ding_ext.datasets.files import read_file
+from ding_ext.datasets.names import fold, matches, natural
 from ding_ext.datasets.settings import TableSettings
 
-_NO_NUMBER = "", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"  # how warehouses and spreadsheets write "missing"
+__all__ = ["Table", "fold", "matches", "natural"]
+
+_NO_VALUE = "", "n/a", "#n/a", "nan", "null", "\\n", "<na>"  # how warehouses and spreadsheets write "missing"
+_NO_NUMBER = *_NO_VALUE, "na", "none"  # as text, these are a country and an answer
 _SAMPLE = 10_000  # so many numbers on end settle a column's kind
-_LIKE_A_NUMBER = r"^[-+\x{2212}($€£ ]*[.,]?\d[\d.,'\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[%)$€£ ]*$"
+_SPACE = r"[\s\x{a0}\x{202f}]"
+_DIGITS = rf"[.,]?\d(?:[\d.,'\x{{2019}}]|{_SPACE})*"
+_CURRENCY = r"(?i:kr|usd|eur|gbp|nok|sek|dkk|chf|jpy|cny|inr|cad|aud|pln|rs|zł|r\$|us\$)\.?"
+_LIKE_A_NUMBER = "|".join(
+    [
+        rf"^(?:[-+\x{{2212}}(\p{{Sc}} ]|{_CURRENCY})*{_DIGITS}(?:[eE][-+]?\d+)?(?:[-%)\p{{Sc}} ]|{_CURRENCY})*$",
+        rf"^-?{_DIGITS}(?:{_SPACE}|[.,]\d+)\pL{{1,7}}\.?$",  # 30 years and 2.5kg, but not 5G
+    ]
+)
+_GROUPED = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"  # thousands, where a point parts them
 
 
 class Table:
     """Names are in lower case. Rows are counted from 0 among those that are not empty."""
 
     def __init__(self, settings: TableSettings) -> None:
-        self.path, self._decimal = Path(settings.path).expanduser(), settings.decimal
-        try:
-            is_parquet = self.path.suffix.lower() in (".parquet", ".pq")
-            table, self._first_row = (_read_parquet(self.path), 1) if is_parquet else _read_csv(self.path, settings)
-        except OSError as error:
-            raise ConfigError(
-                f"Cannot read {self.path}: {os.strerror(error.errno) if error.errno else error}."
-            ) from None
-        except (pa.ArrowException, UnicodeError, LookupError) as error:
-            hint = " Save it as UTF-8, or set data.encoding." if "utf" in str(error).lower() else ""
-            raise ConfigError(f"Cannot read {self.path}: {error}.{hint}") from None
+        self.path, self._settings = Path(settings.path).expanduser(), settings
+        table, self._first_row = read_file(self.path, settings.encoding)
+        self.spelling = {fold(name): name.strip() for name in table.column_names}  # as the file has each name
         self.nested = [fold(field.name) for field in table.schema if pa.types.is_nested(field.type)]  # not readable
         self.names = [name for name in map(fold, table.column_names) if name and name not in self.nested]
         if twice := [name for name in self.names if self.names.count(name) > 1]:
@@ -62,15 +63,19 @@ class Table:
         """As a spreadsheet shows it."""
         return int(self._rows[row]) + self._first_row
 
+    def value(self, name: str, row: int) -> object:
+        return self._columns[name][int(self._rows[row])].as_py()
+
     def require(self, name: str, rows: np.ndarray, valid: np.ndarray, problem: str) -> None:
         """Refuses the earliest of `rows` that is not `valid`."""
         if not valid.all():
             row = rows[~valid].min()
-            value = self._columns[name][int(self._rows[row])].as_py()
+            value = self.value(name, row)
             self.refuse(row, f"{name} is missing." if value in (None, "") else f"{name} is {value!r}, {problem}")
 
     def numbers(self, name: str, rows: np.ndarray, dtype: type = np.float32, optional: bool = False) -> np.ndarray:
         """Finite numbers. If `optional`, a missing one is NaN."""
+        self._check_points(name, rows)
         values = self._parsed(name, dtype)
         if values is None:
             values, is_text = self._parsed_slowly(name, dtype)
@@ -84,19 +89,26 @@ class Table:
         """Each row's index into the column's distinct texts, which are sorted. "007" and "7" stay apart."""
         codes, texts = self._distinct(name)
         codes = codes[self._rows[rows]]
-        self.require(name, rows, (texts != "")[codes], "")
+        self.require(name, rows, ~_is_one_of(texts, _NO_VALUE)[codes], "which stands for a missing value.")
         used = np.flatnonzero(np.bincount(codes))
-        labels = sorted(set(texts[used]), key=natural)
-        return pd.Index(labels).get_indexer(texts)[codes], labels
+        keys = pa.table({"length": pc.utf8_length(texts), "text": texts}).take(used)
+        used = used[pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")])]
+        in_order, places = texts.take(used), np.zeros(len(texts), np.int64)
+        is_new = np.r_[True, np.asarray(pc.not_equal(in_order[1:], in_order[:-1]))]  # texts repeat once trimmed
+        places[used] = is_new.cumsum() - 1
+        codes, labels = places[codes], in_order.filter(is_new)
+        self._check_spellings(name, rows, codes, labels)
+        return codes, labels.to_pylist()
 
     def order(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """Numbers that sort as the column's numbers or times do."""
+        """Numbers that sort as the column's numbers or times do. A time is in nanoseconds since 1970."""
         if self.is_numeric(name):
             whole = self._parsed(name, np.int64)  # nanoseconds are too fine for a float
             is_whole = whole is not None and whole.dtype == np.int64
             return self.numbers(name, rows, np.int64 if is_whole else np.float64)
-        codes, labels = self.labels(name, rows)
-        times = pd.to_datetime(pd.Index(labels).str.removesuffix(" UTC"), format="ISO8601", utc=True, errors="coerce")
+        codes, texts = self._distinct(name)
+        codes, words = codes[self._rows[rows]], texts.to_pandas().str.removesuffix(" UTC")
+        times = pd.DatetimeIndex(pd.to_datetime(words, format="ISO8601", utc=True, errors="coerce")).as_unit("ns")
         self.require(name, rows, times.notna()[codes], "neither a number nor a time such as 2024-01-31 18:00:00.")
         return times.asi8[codes]
 
@@ -106,16 +118,46 @@ class Table:
         if not pa.types.is_string(column.type) or (len(column) > _SAMPLE and _are_numbers(column[:_SAMPLE])):
             return True
         codes, texts = self._distinct(name)
-        rows, words = np.bincount(codes, minlength=len(texts)), pa.array(texts, pa.string())
-        like_a_number = pc.match_substring_regex(words, _LIKE_A_NUMBER).to_numpy(False)
-        given = ~pc.is_in(pc.utf8_lower(words), pa.array(_NO_NUMBER)).to_numpy(False)
-        truth = pc.is_in(pc.utf8_lower(words), pa.array(["true", "false"])).to_numpy(False)
-        return bool(2 * rows[like_a_number | truth].sum() >= rows[given].sum())
+        rows = np.bincount(codes, minlength=len(texts))
+        like_a_number = _is_like(texts, _LIKE_A_NUMBER) | _is_one_of(texts, ("true", "false"))
+        given = ~_is_one_of(texts, _NO_NUMBER if like_a_number.any() else _NO_VALUE)
+        return bool(2 * rows[like_a_number].sum() >= rows[given].sum())
+
+    def _check_points(self, name: str, rows: np.ndarray) -> None:
+        """Refuses 1.240 beside 980, where no value of the column shows that its point is a decimal mark."""
+        column = self._columns[name]
+        if self._settings.decimal is not None or not pa.types.is_string(column.type):
+            return
+        for texts in column[:_SAMPLE], column:  # the sample settles most columns
+            has_point = pc.match_substring(texts, ".")
+            if not _is_like(texts.filter(has_point), rf"^\s*{_GROUPED}\s*$").all():
+                return
+        if pc.any(has_point).as_py() and not pc.all(has_point).as_py():
+            problem = "which may be a fraction or thousands. Set data.decimal=. for a fraction, else data.decimal=,"
+            self.require(name, rows, ~has_point.fill_null(False).to_numpy()[self._rows[rows]], problem)
+
+    def _check_spellings(self, name: str, rows: np.ndarray, codes: np.ndarray, labels: pa.Array) -> None:
+        """Refuses two labels that are likely to be one. Merging them would be as silent a guess as parting them."""
+        if matches(name, self._settings.verbatim):
+            return
+        plain = pc.utf8_lower(labels if pc.all(pc.string_is_ascii(labels)).as_py() else _composed(labels))
+        if pc.any(pc.or_(pc.match_substring(plain, ".0"), pc.match_substring(plain, ",0"))).as_py():
+            plain = pc.replace_substring_regex(plain, r"^(-?\d+)[.,]0+$", r"\1")
+        meaning = plain.dictionary_encode().indices.to_numpy()
+        if (repeated := np.bincount(meaning) > 1).any():
+            twins = np.flatnonzero(meaning == repeated.argmax())[:2]
+            earlier, later = sorted(rows[codes == twin].min() for twin in twins)
+            self.refuse(
+                later,
+                f"{name} is {self.value(name, later)!r}, and {self.value(name, earlier)!r} in row "
+                f"{self.row_number(earlier)}: they differ only in letter case or spelling. Spell them alike, or if "
+                f"they are different values, set data.verbatim={name}.",
+            )
 
     def _parsed(self, name: str, dtype: type) -> np.ndarray | None:
         """The whole column, if it holds nothing but plain numbers and empty cells."""
         column = self._columns[name]
-        if self._decimal != "." and pa.types.is_string(column.type):
+        if self._settings.decimal == "," and pa.types.is_string(column.type):
             return None
         try:
             return column.cast(pa.from_numpy_dtype(dtype), safe=dtype is np.int64).to_numpy()
@@ -125,18 +167,19 @@ class Table:
     def _parsed_slowly(self, name: str, dtype: type) -> tuple[np.ndarray, np.ndarray]:
         """The whole column, and where it holds text that is no number."""
         codes, texts = self._distinct(name)
-        words = pd.Series(texts).str.lower().replace({"true": "1", "false": "0"})
-        if self._decimal == ",":  # swapped, so that a point is refused: 1.234 may mean a thousand and more
+        words = texts.to_pandas().str.lower().replace({"true": "1", "false": "0"})
+        if self._settings.decimal == ",":  # swapped, so that a point is refused unless it parts thousands
+            words = words.mask(words.str.fullmatch(rf"{_GROUPED}(?:,\d*)?"), words.str.replace(".", ""))
             words = words.str.translate(str.maketrans(",.", ".,"))
         values = pd.to_numeric(words, errors="coerce").to_numpy(np.float64)
         with np.errstate(over="ignore"):
             return values.astype(dtype)[codes], (np.isnan(values) & ~words.isin(_NO_NUMBER).to_numpy())[codes]
 
-    def _distinct(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+    def _distinct(self, name: str) -> tuple[np.ndarray, pa.Array]:
         """The whole column, as indices into its texts. A missing value is the empty text."""
         encoded = self._columns[name].dictionary_encode(null_encoding="encode").combine_chunks()
         texts = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string()).fill_null(""))
-        return encoded.indices.to_numpy(), texts.to_numpy(False)
+        return encoded.indices.to_numpy(), texts
 
     def _filled_rows(self, count: int) -> np.ndarray:
         filled = np.zeros(count, bool)
@@ -146,16 +189,17 @@ class Table:
         return np.flatnonzero(filled)
 
 
-def fold(name: str) -> str:
-    return "_".join(name.lower().split())
+def _is_like(texts: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(texts, pattern))
 
 
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in map(fold, patterns))
+def _is_one_of(texts: pa.Array, words: tuple[str, ...]) -> np.ndarray:
+    return np.asarray(pc.is_in(pc.utf8_lower(texts), pa.array(words)))
 
 
-def natural(text: str) -> tuple[int, str]:
-    return len(text), text
+def _composed(texts: pa.Array) -> pa.Array:
+    """An accent may be written as a character of its own."""
+    return pa.array(texts.to_pandas().str.normalize("NFKC"), pa.string())
 
 
 def _are_numbers(texts: pa.ChunkedArray) -> bool:
@@ -163,25 +207,3 @@ def _are_numbers(texts: pa.ChunkedArray) -> bool:
         return texts.cast(pa.float32()).null_count == 0
     except pa.ArrowInvalid:
         return False
-
-
-def _read_csv(path: Path, settings: TableSettings) -> tuple[pa.Table, int]:
-    """Every cell as text, and the number of the row below the header."""
-    with io.TextIOWrapper(pa.input_stream(path), settings.encoding) as file:
-        filled = ((number, line) for number, line in enumerate(file) if line.strip("\ufeff,;| \t\n"))
-        above, header = next(filled, (0, "\n"))
-    parsing: Any = pa.csv.ParseOptions(delimiter=max(",;\t|", key=header.count), newlines_in_values=True)
-    names = pa.csv.read_csv(io.BytesIO(header.rstrip("\n").encode() + b"\n"), parse_options=parsing).column_names
-    parsing.ignore_empty_lines = False  # they count as rows
-    reading = pa.csv.ReadOptions(use_threads=False, skip_rows=above + 1, column_names=names, encoding=settings.encoding)
-    types = dict.fromkeys(names, pa.string())
-    converting = pa.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
-    return pa.csv.read_csv(path, reading, parsing, converting), above + 2
-
-
-def _read_parquet(path: Path) -> pa.Table:
-    """Numbers stay numbers, and what has a text becomes that."""
-    table = pa.parquet.read_table(path)
-    kept = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_nested
-    columns = [each if any(check(each.type) for check in kept) else each.cast(pa.string()) for each in table.columns]
-    return pa.table(columns, table.column_names)
