@@ -17,13 +17,12 @@ import numpy as np
 
 import ding_ext
 from benchmarks.tools import measure, print_table
-from ding_ext.api import load_run
 from ding_ext.core.trees import tree_map
-from ding_ext.recommenders.logs.choices import Chooser
 from ding_ext.recommenders.logs.collecting import write_log
-from ding_ext.recommenders.logs.estimators import Estimator
-from ding_ext.recommenders.logs.reading import read_log
+from ding_ext.recommenders.logs.commands import estimate
+from ding_ext.recommenders.logs.reading import LogReader
 from ding_ext.recommenders.logs.settings import DataSettings
+from ding_ext.resolve.stored import load_run
 from ding_ext.training.process import torch_threads
 
 SEEDS, EPISODES, SESSIONS = range(3), 2000, 3000
@@ -92,9 +91,7 @@ def online(shop: Workshop) -> None:
 def offline(shop: Workshop) -> None:
     logs = [shop.log("interest_evolution", seed) for seed in SEEDS]
     runs = [shop.train(f"offline_{seed}", {"data": logs[seed]}, {"seed": seed}) for seed in SEEDS]
-    estimated = ", ".join(f"{json.loads((run / 'result.json').read_text())['eval_return_mean']:.1f}" for run in runs)
-    row = [*describe_runs(runs, **{"env.type": "recsim"}), estimated]
-    print_table(["Median", "Each seed", "Last weights", "Seconds", "Held-out estimates"], [row])
+    print_table(["Median", "Each seed", "Last weights", "Seconds"], [describe_runs(runs, **{"env.type": "recsim"})])
 
 
 def true_step_reward(run: Path) -> float:
@@ -117,24 +114,14 @@ def _pick(documents: dict, indices: np.ndarray) -> object:
 
 
 def estimates(shop: Workshop) -> None:
-    def rows(scenario: str, logs: int):
-        runs, found = {policy: shop.run(scenario, policy) for policy in POLICIES}, {policy: [] for policy in POLICIES}
-        loaded = {policy: load_run(run, None) for policy, run in runs.items()}
-        for seed in range(logs):
-            estimator = Estimator(read_log(DataSettings(path=shop.log(scenario, seed))))
-            for policy, (experiment, weights) in loaded.items():
-                found[policy].append(estimator.estimate(Chooser(weights, experiment.task)).by_name)
-        for policy, run in runs.items():
-            for name, truth in ("step_reward", true_step_reward(run)), ("return", score(run)[0]):
-                value, low, high, _ = np.transpose([each[name] for each in found[policy]])
-                errors = f"{np.median(abs(value / truth - 1)):.1%}", f"{max(abs(value / truth - 1)):.1%}"
-                margin, covered = np.median(high - value), np.count_nonzero((low <= truth) & (truth <= high))
-                estimate = f"{np.median(value):.4g} ± {margin:.2g}"
-                yield [scenario, policy, name, f"{truth:.4g}", estimate, *errors, f"{covered} of {logs}"]
+    def row(scenario: str, policy: str, logs: int) -> list[object]:
+        run = shop.run(scenario, policy)
+        found = [estimate(functools.partial(load_run, run), shop.log(scenario, seed), {}) for seed in range(logs)]
+        truth, each = true_step_reward(run), [one["step_reward"] for one in found]
+        return [scenario, policy, f"{truth:.4g}", ", ".join("{:.4g} ({:.4g} to {:.4g})".format(*e) for e in each)]
 
-    header = ["Scenario", "Policy", "Figure", "Truth", "Median estimate", "Median error", "Worst", "Covered"]
-    counts = zip(SCENARIOS, (3, 1, 1), strict=True)
-    print_table(header, (row for scenario, logs in counts for row in rows(scenario, logs)))
+    rows = (row(name, policy, logs) for name, logs in zip(SCENARIOS, (3, 1, 1), strict=True) for policy in POLICIES)
+    print_table(["Scenario", "Policy", "True step_reward", "Estimate from each log"], rows)
 
 
 def reading(shop: Workshop) -> None:
@@ -149,7 +136,8 @@ def reading(shop: Workshop) -> None:
 
 def time_one_read(path: str) -> None:
     before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
-    log = read_log(DataSettings(path=path))
+    reader = LogReader(DataSettings(path=path))
+    log = reader.read(reader.features.infer(embedded=False))
     seconds, grown = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
     print(json.dumps({"rows": int(log.candidates.sum()), "cost": [round(seconds, 2), round(grown * 1024 / 1e6)]}))
 

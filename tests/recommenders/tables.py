@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ding_ext.policies import Policy
-from ding_ext.recommenders.logs.reading import read_log
+from ding_ext.recommenders.logs.reading import LogReader
 from ding_ext.recommenders.logs.settings import DataSettings
 
 SMALL = """\
@@ -21,8 +21,9 @@ session,step,item,position,click,reward,propensity,user_age,user_country,item_pr
 """
 
 
-def read(path, **settings):
-    return read_log(DataSettings.parse({"path": str(path), **settings}, "data"))
+def read(path, schema=None, **settings):
+    reader = LogReader(DataSettings.parse({"path": str(path), **settings}, "data"))
+    return reader.read(schema or reader.features.infer(embedded=False))
 
 
 def shop(sessions, seed=0, chances=(0.5, 0.3, 0.2)):

@@ -36,12 +36,26 @@ def test_simulators_of_ones_own_learn(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_way_from_a_log_to_a_policy():
-    for command in blocks("logs.md", "sh")[0].replace("3000", "60").splitlines():
+def test_the_way_from_a_shops_file_to_a_served_one():
+    make, recommend, serve, _ = blocks("logs.md", "python")
+    exec(make.replace("200_000", "20_000"), {})
+    for command in blocks("logs.md", "sh")[0].splitlines():
+        run(command, *(["policy.learn.batch_size=2048"] if "train" in command else []))
+    Path("january.csv").unlink()
+    names = {}
+    exec(recommend + serve, names)
+    assert names["items"][0].tolist() == names["best"]
+    assert [item[:3] for item in names["best"]] == ["tea"] * 5 and names["among"][0] == "tea-new"
+    run(blocks("logs.md", "sh")[1], "max_env_step=512")
+
+
+@pytest.mark.slow
+def test_the_way_from_a_simulators_log_to_a_policy():
+    for command in blocks("logs.md", "sh")[2].replace("3000", "30").splitlines():
         run(command, *(["max_env_step=1024"] if "train --data" in command else []))
     Path("monday.csv").unlink()
     names = {}
-    exec(blocks("logs.md", "python")[0], names)
+    exec(blocks("logs.md", "python")[3], names)
     assert len(set(names["slates"][0])) == 3
 
 

@@ -4,58 +4,75 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.estimators import SHELVES, holds
+from benchmarks.shops import Shelf
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
-from ding_ext.policies import RandomPolicy
-from ding_ext.recommenders.logs import LogSpaces, clicks
+from ding_ext.recommenders.logs import estimators
+from ding_ext.recommenders.logs.answers import at_random, from_candidates
 from ding_ext.recommenders.logs.choices import Chooser
-from ding_ext.recommenders.logs.envs import LogSpacesSettings
-from ding_ext.recommenders.logs.estimators import Estimator, _jackknife
-from ding_ext.recommenders.logs.weights import Answers, slate_weights, slot_weights
+from ding_ext.recommenders.logs.estimators import Estimator
+from ding_ext.recommenders.logs.evaluation import unseen
+from ding_ext.recommenders.logs.weights import importance_weights, pseudo_inverse
 from tests.recommenders.tables import Always, read, shop
 
 
-@pytest.fixture(autouse=True)
-def short_fits(monkeypatch):
-    monkeypatch.setattr(clicks, "_ROUNDS", 2)
+def log_of(table, **settings):
+    table.to_parquet("log.parquet")
+    return read("log.parquet", **settings)
 
 
-def estimates(table, *policies):
-    table.to_csv("log.csv", index=False)
-    log = read("log.csv")
-    env, estimator = LogSpaces(LogSpacesSettings.of_log(log).model_dump()), Estimator(log)
-    task = Task(env.observation_space, env.action_space)
-    return [estimator.estimate(Chooser(policy or RandomPolicy(*task[:2]), task)) for policy in policies]
+def estimate(table, shelf, **settings):
+    log = log_of(table, **settings)
+    return Estimator(log).estimate(shelf.target[log.user["segment"]])
 
 
-def test_weights_recover_the_first_slot_exactly_and_average_one():
-    logged = np.array(list(itertools.permutations(range(4), 2)))  # each once, as a uniform policy would
-    answers = Answers(None, logged == [3, 1], np.c_[np.zeros(12), logged[:, 0] == 1])
-    by_slot = slot_weights(answers, np.array([1 / 4, 1 / 3]), conditional=True)
-    assert by_slot.mean(0) == pytest.approx([1, 1])
-    assert np.mean(slate_weights(by_slot) * np.array([5, 6, 7, 8])[logged[:, 0]]) == pytest.approx(8)
-    assert slot_weights(answers, np.array([1 / 4, 1 / 4]), conditional=False).mean(0) == pytest.approx([1, 1])
+@pytest.fixture
+def no_model(monkeypatch):
+    """The intervals must hold however poor the model is, and without one they are quick."""
+    monkeypatch.setattr(Estimator, "_fit_models", lambda self, poll: None)
+    monkeypatch.setattr(Estimator, "_expected", lambda self, slates: np.zeros(slates.shape))
 
 
-def test_the_jackknife_of_a_mean_is_students_interval():
-    groups = [{"sum": value, "count": 1} for value in (1, 2, 6)]
-    found = _jackknife(lambda sums: {"mean": sums["sum"] / sums["count"]}, groups)["mean"]
-    error = (7 / 3) ** 0.5  # the variance is (4 + 1 + 9) / 2, and t is 4.303 for 2 degrees of freedom
-    assert found == pytest.approx((3, 3 - 4.303 * error, 3 + 4.303 * error, error), abs=1e-3)
+@pytest.mark.parametrize(("items", "slots"), [(5, 3), (4, 4), (6, 1)])
+def test_a_rankings_weight_is_that_of_the_pseudo_inverse_of_second_moments(items, slots):
+    logged = np.array(list(itertools.permutations(range(items), slots)))
+    indicators = np.eye(items)[logged].reshape(len(logged), -1)
+    expected = indicators @ np.linalg.pinv(indicators.T @ indicators / len(logged), 1e-9) @ indicators[-3]
+    assert pseudo_inverse(logged, logged[-3:-2], np.full(len(logged), items)) == pytest.approx(expected)
+
+
+def test_the_weights_of_a_skewed_logger_give_the_exact_truth_over_all_its_slates():
+    shelf = Shelf(slots=3, skew=0.3)
+    log = log_of(shelf.log(12_000))
+    segment = log.user["segment"]
+    cells = np.unique(np.c_[segment, log.slate], axis=0, return_index=True)[1]
+    assert len(cells) == 3 * 60
+    kinds = importance_weights(log, shelf.target[segment])
+    assert [kind.is_additive for kind in kinds] == [True, False]
+    for kind in kinds:
+        terms = log.propensity.prod(1) * kind.values[:, 0] * shelf.earnings(segment, log.slate)
+        assert terms[cells].sum() / 3 == pytest.approx(shelf.truths()["step_reward"])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dropped", [[], ["propensity"]])
-def test_every_estimate_finds_the_truth(dropped):
-    # Users click 0.6 of the time. A session lasts 1 / 0.2, 1 / 0.5, and under the uniform policy 1 / 0.3 steps.
-    truths = [(0.6, 0.6 / 0.2), (1.8, 1.8 / 0.5), (1.0, 1.0 / 0.3)]
-    found = estimates(shop(6000).drop(columns=dropped), Always(0), Always(2), None)
-    for (by_name, warnings), (step, whole) in zip(found, truths, strict=True):
-        assert warnings == []
-        assert ("doubly_robust" in by_name) == (not dropped)
-        for name, estimate in by_name.items():
-            truth = whole if name in ("return", "fitted_q") else step
-            assert abs(estimate.value - truth) < 3.5 * estimate.standard_error < 0.15 * truth, name
+def test_intervals_hold_the_truth(no_model):
+    held = []
+    for name in "A skewed logger", "100 returning users", "Rankings, 3 of 5":
+        shelf = SHELVES[name][0]
+        found, truths = [estimate(shelf.log(1200, seed), shelf) for seed in range(40)], shelf.truths()
+        held += [holds(each, truths) for each in found]
+        value, low, high = np.array([each["step_reward"][:3] for each in found if each["step_reward"].value]).T
+        assert len(value) >= 38 and np.median(high - low) < 1.5 * 2 * 1.96 * value.std(), name  # so not by being wide
+    assert pd.DataFrame(held).astype(float).mean().min() >= 0.9
+
+
+@pytest.mark.slow
+def test_the_model_accounts_for_items_that_compete():
+    shelf = SHELVES["Rankings, competing items"][0]
+    found, truth = estimate(shelf.log(40_000), shelf), shelf.truths()["step_reward"]
+    assert all(holds(found, shelf.truths()).values())
+    assert abs(found["direct"].value - truth) < 0.02 and found["step_reward"].high - found["step_reward"].low < 0.05
 
 
 def test_propensities_remove_the_bias_of_a_logger_that_knew_more_than_the_log():
@@ -64,42 +81,100 @@ def test_propensities_remove_the_bias_of_a_logger_that_knew_more_than_the_log():
     table = table[favoured & (table.step == 0)]
     fan, share = table.pop("user_fan"), 0.5 + 0.3 + 0.2 / 4
     table["propensity"] = np.where(fan, table.propensity, table.propensity / np.where(table.item == 2, 4, 1) / share)
-    by_name = estimates(table, Always(2))[0].by_name
+    found = Estimator(log_of(table)).estimate(np.full((len(table), 1), 2))
     truth = 3 * (0.9 + 0.3 * share) / (1 + share)
-    assert by_name["step_reward"].low < truth < by_name["step_reward"].high < by_name["direct"].low
+    assert found["direct"].low < truth < found["step_reward"].high < found["direct"].value
+    assert found["return"] == found["step_reward"]  # of a session with one step
 
 
-@pytest.mark.slow
-def test_intervals_cover_the_truth_about_as_often_as_they_claim():
-    found = [estimates(shop(500, seed), Always(2))[0].by_name for seed in range(40)]
-    for name, truth in ("step_reward", 1.8), ("return", 3.6):
-        errors = np.array([(each[name].value - truth) / each[name].standard_error for each in found])
-        assert sum(each[name].low < truth < each[name].high for each in found) >= 35
-        assert 0.7 < errors.std() < 1.4  # and not by being wide
+def test_sessions_of_several_steps_get_no_return(no_model):
+    log = log_of(shop(1000))
+    found = Estimator(log).estimate(None)
+    assert found["step_reward"].value == pytest.approx(0.6 * (1 + 1 + 3) / 3, abs=0.1)
+    assert found["return"].value is None and "course of a session" in found["return"].reason
 
 
-@pytest.mark.parametrize("dropped", [[], ["propensity"]])
-def test_a_log_that_hardly_covers_the_policy_gets_a_warning(dropped):
-    rare, common = estimates(shop(600, chances=(0.6, 0.39, 0.01)).drop(columns=dropped), Always(2), Always(0))
-    assert "hardly covers" in rare.warnings[0]
-    assert common.warnings == []
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda table: table.drop(columns="propensity"), "no propensities"),
+        (lambda table: table.assign(propensity=table.propensity / 3), "weights average 3"),
+        (lambda table: table.head(100), "agrees too seldom"),
+        (lambda table: table.head(9), "needs 10 sessions"),
+        (lambda table: table.assign(click=table.click * (table.session < 30)), "Rewards are too rare"),
+    ],
+)
+def test_a_log_that_supports_no_estimate_gives_the_reason(change, reason):
+    shelf = Shelf()
+    found = estimate(change(shelf.log(2000)), shelf)
+    assert all(found[name].value is None and reason in found[name].reason for name in ("step_reward", "direct", "gain"))
+
+
+def test_choices_that_the_log_never_made_give_no_value_or_else_bounds(no_model):
+    shelf = SHELVES["A choice that is never shown"][0]  # to one segment of three
+    assert "shows only about 6" in estimate(shelf.log(6000), shelf)["step_reward"].reason
+    log = log_of(Shelf().log(20_000).assign(click=lambda rows: rows.click * (rows.session % 10 == 0)))
+    estimator, slates = Estimator(log), np.zeros((20_000, 1), int)
+    value = estimator.estimate(slates)["step_reward"].value
+    slates[1::20] = -1  # an item that the log lacks, which users might always click
+    assert estimator.estimate(slates)["step_reward"].high > 0.95 * value + 0.05
+    slates[1::5] = -1
+    assert "At 20% of its steps" in estimator.estimate(slates)["step_reward"].reason
+
+
+def test_marginal_propensities_serve_unless_items_compete(no_model):
+    def marginal(shelf):
+        table = shelf.log(6000)
+        by_slot = table.groupby(["user_segment", "position"]).click.transform("size")
+        chance = table.groupby(["user_segment", "position", "item"]).click.transform("size") / by_slot
+        return estimate(table.assign(propensity=chance), shelf, propensity="marginal")
+
+    shelf = Shelf(slots=3, skew=0.5)
+    assert holds(marginal(shelf), shelf.truths())["step_reward"]
+    assert "compete for one click" in marginal(Shelf(slots=3, skew=0.5, clicks="choice"))["step_reward"].reason
+
+
+def test_a_uniform_log_needs_no_column(no_model):
+    shelf = Shelf(slots=3)
+    table = shelf.log(500)
+    assert estimate(table.drop(columns="propensity"), shelf, propensity="uniform") == estimate(table, shelf)
+
+
+def test_a_model_with_no_time_is_not_waited_for(monkeypatch):
+    updates = []
+    monkeypatch.setattr(estimators.Passes, "update", lambda self, done: updates.append(done))
+    Estimator(log_of(shop(300)), seconds=0).estimate(None)
+    assert updates == [0, 0]
+
+
+def test_random_slates_are_distinct_and_uniform():
+    slates = at_random(log_of(Shelf(items=4, slots=3).log(6000)), np.random.default_rng(0))
+    distinct, counts = np.unique(slates, axis=0, return_counts=True)
+    assert distinct.tolist() == [list(slate) for slate in itertools.permutations(range(4), 3)]
+    assert counts == pytest.approx([250] * 24, abs=60)
 
 
 def test_a_policy_that_picks_an_absent_candidate_is_not_valued_with_another_steps():
     rows = [(session, item) for session in range(20) for item in range(3 if session else 2)]
     table = pd.DataFrame(rows, columns=["session", "item"])
-    table = table.assign(position=np.where(table.item == 0, 1, np.nan), click=0)
+    log = log_of(table.assign(position=np.where(table.item == 0, 1, np.nan), click=0))
     with pytest.raises(ConfigError, match="picks candidates that a step did not offer"):
-        estimates(table, Always(2))
+        from_candidates(log, Chooser(Always(2), Task(*log.schema.env_spaces(log.slates, True))), lambda: None)
 
 
-def test_propensities_that_are_too_small_get_a_warning():
-    assert "weights average" in estimates(shop(600).assign(propensity=0.1), Always(0))[0].warnings[0]
+@pytest.mark.parametrize("distinctive", [False, True])
+def test_learned_rows_are_known_by_content_and_fresh_ones_are_not_mistaken_for_them(distinctive):
+    def table(seed):
+        rows = Shelf().log(1000, seed)
+        return rows.assign(user_spend=np.random.default_rng(seed).random(1000)) if distinctive else rows
 
+    whole = log_of(table(0))
+    learned = whole.of_sessions(np.arange(1000) < 800).fingerprints
 
-def test_clicks_that_reveal_a_keen_user_are_not_taken_to_make_one():
-    rng, (session, step) = np.random.default_rng(0), np.divmod(np.arange(30_000), 20)
-    item, keenness = rng.integers(2, size=len(step)), rng.choice([0.1, 0.4], 1500)[session]
-    click = rng.random(len(step)) < keenness * (1 + item)
-    table = pd.DataFrame({"session": session, "step": step, "item": item, "click": click, "propensity": 0.5})
-    assert estimates(table, Always(1))[0].by_name["return"].value == pytest.approx(20 * 0.25 * 2, rel=0.06)
+    def fresh(rows):
+        return unseen(log_of(rows), learned).sum()
+
+    assert fresh(table(1)) == 1000  # with the same session numbers, and if not distinctive the same 30 contents
+    assert fresh(table(0).sample(frac=1, random_state=0)) == 200
+    assert fresh(pd.concat([table(0)[700:], table(1).assign(session=np.arange(1000, 2000))])) == 1200
+    assert fresh(table(0).assign(session=np.arange(5000, 6000))) == (200 if distinctive else 0)

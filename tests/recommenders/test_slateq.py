@@ -1,5 +1,4 @@
 import itertools
-import warnings
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ding_ext
-from ding_ext.core.errors import ConfigError, Notice
+from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.policies.parts.normalization import RunningMoments
 from ding_ext.recommenders.slateq.features import SlateFeatures
 from ding_ext.recommenders.slateq.selection import (
@@ -186,12 +185,11 @@ def test_auto_discounts_a_task_that_has_a_time_limit(scenario, discount):
     assert auto(scenario, {}).config["policy"]["discount_factor"] == discount
 
 
-def test_no_discount_on_a_task_that_never_ends_gets_a_warning():
+def test_no_discount_on_a_task_that_never_ends_is_refused():
     short = {"policy.discount_factor": 1, "env.max_episode_steps": 2}
-    with pytest.warns(Notice, match="cut by a time limit"):
+    with pytest.raises(RunError, match="cut by a time limit"):
         play(auto("interest_exploration", short), 256)
-    with warnings.catch_warnings(action="error", category=Notice):
-        play(auto("long_term_satisfaction", short | {"env.parameters.time_budget": 2}), 256)
+    play(auto("long_term_satisfaction", short | {"env.parameters.time_budget": 2}), 256)
 
 
 @pytest.mark.slow

@@ -17,21 +17,22 @@ from ding_ext.core.trees import Tree, clear_rows, tree_map
 from ding_ext.policies import Policy
 from ding_ext.recommenders.logs.choices import Choice, Chooser
 from ding_ext.recommenders.logs.schema import CLICK, Schema
-from ding_ext.runs.files import atomic
+from ding_ext.runs.outputs import output
+from ding_ext.settings.run import MAX_EPISODES
 from ding_ext.training.stepping import checked_reset, checked_step
 
 _WRITERS = {".csv": pa.csv.CSVWriter, ".parquet": pa.parquet.ParquetWriter}
 _ON_SHOWN_ROWS = "position", "click", "reward", "propensity", "response_"
 
 
-def write_log(path: Path, policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int) -> int:
+def write_log(
+    path: Path, policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int, overwrite: bool = False
+) -> int:
     """Returns the number of rows. The file appears only once it is whole."""
     if path.suffix.lower() not in _WRITERS:
         raise ConfigError(f"{path} must be a .csv or .parquet file.")
-    if path.exists():
-        raise ConfigError(f"{path} exists already. Delete it, or choose another name.")
     rows, writer = 0, None
-    with atomic(path) as file, contextlib.ExitStack() as stack:
+    with output(path, overwrite) as file, contextlib.ExitStack() as stack:
         for table in _rounds(policy, envs, episodes, seed, max_steps):
             writer = writer or stack.enter_context(_WRITERS[path.suffix.lower()](file, table.schema))
             writer.write_table(table)
@@ -42,16 +43,18 @@ def write_log(path: Path, policy: Policy, envs: VectorEnv, episodes: int, seed: 
 def _rounds(policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int) -> Iterator[pa.Table]:
     """One whole session of each env at a time, as taking the first sessions to end would favour the short ones."""
     schema, count = Schema.of_space(envs.task.observation_space), envs.task.num_envs
+    first_session, seed = seed * MAX_EPISODES, derive_seed(seed, "log")  # so that logs of two seeds can be joined
     choose = Chooser(policy.for_evaluation(derive_seed(seed, "policy")), envs.task)
     for played in range(0, episodes, count):
         checked_reset(envs, derive_seed(seed, "envs", played))
         playing, memory = np.arange(count) < episodes - played, None
+        sessions = first_session + played + np.arange(count)
         steps: list[dict[str, np.ndarray]] = []
         while playing.any() and len(steps) < max_steps:
             choice = choose(envs.obs, memory)
             step = checked_step(envs, choice.action)
             memory = clear_rows(choice.memory, step.done)
-            columns = {"session": played + np.arange(count)[:, None], "step": np.full((count, 1), len(steps))}
+            columns = {"session": sessions[:, None], "step": np.full((count, 1), len(steps))}
             steps.append({name: x[playing] for name, x in (columns | _columns(schema, choice, step)).items()})
             playing = playing & ~step.done
         yield _table({name: np.concatenate([step[name] for step in steps]) for name in steps[0]})

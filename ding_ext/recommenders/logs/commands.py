@@ -1,64 +1,100 @@
 """What `collect` and `estimate` do with a loaded run. An `experiment` is the run's resolved config."""
 
 import contextlib
+import secrets
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.core.randomness import derive_seed
 from ding_ext.datasets import require_extra
-from ding_ext.policies import Policy
-from ding_ext.recommenders.logs.choices import Chooser
-from ding_ext.recommenders.logs.estimators import Estimate, Estimator
-from ding_ext.recommenders.logs.schema import slates_of
+from ding_ext.policies import Policy, RandomPolicy
+from ding_ext.recommenders.logs.dataset import open_log, read_log
+from ding_ext.recommenders.logs.estimators import Estimate, Estimator, refused
+from ding_ext.recommenders.logs.evaluation import ranks_catalogue, slates_shown, unseen
+from ding_ext.recommenders.logs.log import Log
+from ding_ext.recommenders.logs.record import Record
+from ding_ext.recommenders.logs.schema import Schema, slates_of
+from ding_ext.recommenders.logs.settings import DataSettings
+from ding_ext.settings.loading import plain
+from ding_ext.settings.overrides import assign
 from ding_ext.settings.run import MAX_EPISODES
 from ding_ext.training.process import torch_threads
 
+Load = Callable[[dict[str, Any]], tuple[Any, Policy]]  # a run's experiment and policy, under some overrides
 _ROWS_AT_A_TIME = 5_000  # envs times candidates. Their whole sessions are held in memory
+_SEEDS = 10**8  # so that a session's id has no more digits than a spreadsheet keeps
 
 
-def collect(experiment: Any, policy: Policy, path: str, episodes: int | None) -> tuple[int, int]:
-    """Returns the numbers of sessions and of rows."""
+class Collected(NamedTuple):
+    sessions: int
+    rows: int
+    seed: int
+
+
+def collect(load: Load, path: str, episodes: int | None, overrides: dict[str, Any], overwrite: bool) -> Collected:
+    """Without a `seed` among the overrides, it draws one, so that no two logs are the same."""
     require_extra()
     from ding_ext.recommenders.logs.collecting import write_log
 
+    experiment, policy = load(overrides)
     settings = experiment.settings
     episodes = settings.env.n_evaluator_episode if episodes is None else episodes
     if not 1 <= episodes <= MAX_EPISODES:
         raise ConfigError(f"--episodes {episodes}: should be from 1 to {MAX_EPISODES:,}.")
     at_a_time = min(episodes, max(_ROWS_AT_A_TIME // slates_of(experiment.task).num_candidates, 1))
-    seed, max_steps = derive_seed(settings.seed, "log"), settings.env.max_eval_steps
+    seed = settings.seed if "seed" in overrides else secrets.randbelow(_SEEDS)
     with torch_threads(settings.threads), contextlib.closing(experiment.evaluation_envs(at_a_time)) as envs:
-        return episodes, write_log(Path(path).expanduser(), policy, envs, episodes, seed, max_steps)
+        rows = write_log(Path(path).expanduser(), policy, envs, episodes, seed, settings.env.max_eval_steps, overwrite)
+    return Collected(episodes, rows, seed)
 
 
-def estimate(
-    load: Callable[[dict[str, Any]], tuple[Any, Policy]], path: str, overrides: dict[str, Any]
-) -> dict[str, Estimate]:
-    """`load` gives the run's experiment and policy under some overrides."""
-    trained_on = load({key: value for key, value in overrides.items() if not key.startswith("data.")})[0].data
-    overrides = overrides | {"data.path": path}
-    experiment, policy = load(overrides)
-    log, own = experiment.data.read(experiment.envs), slates_of(experiment.task)
-    if repr(own) != repr(log.slates):
-        sizes = f"slates of {log.slates.slate_size} out of {log.slates.num_candidates}"
-        if "slate_size" not in experiment.envs.cfg:
-            raise ConfigError(f"The log has {sizes}, but the run's env has {own}.")
-        _warn(
-            f"The run has slates of {own.slate_size} out of {own.num_candidates}. It is valued with the log's {sizes}."
-        )
-        resized = {"env.slate_size": log.slates.slate_size, "env.num_candidates": log.slates.num_candidates}
-        experiment, policy = load(overrides | resized)
-    if trained_on and policy.get_weights() and trained_on.settings.path == experiment.data.settings.path:
-        _warn("The policy learned from this log, so these estimates flatter it. Use a log that it has not seen.")
+def estimate(load: Load, path: str, overrides: dict[str, Any]) -> dict[str, Estimate]:
+    of_run = {key: value for key, value in overrides.items() if not key.startswith("data.")}
+    experiment, policy = load(of_run)
+    trained_on, record = (experiment.data.settings, experiment.data.stored) if experiment.data else (None, None)
+    settings = _data_settings(trained_on, path, {key: overrides[key] for key in overrides.keys() - of_run.keys()})
+    schema = record.schema if record else Schema.of_space(experiment.task.observation_space)
+    log = read_log(open_log(settings), schema)
+    catalogue = record if settings.catalogue == "run" and record and record.ids else Record.of(log, None)
+
+    if policy.get_weights() and record is not None:
+        fresh = unseen(log, record.learned)
+        if not fresh.any() or (record.learned is None and trained_on and trained_on.path == settings.path):
+            return refused("The policy learned from this log. Use one that it has not seen.")
+        if not fresh.all():
+            message = f"The policy learned from {(~fresh).sum():,} of this log's sessions, so they are left out."
+            warnings.warn(f"{message} It is valued on the other {fresh.sum():,}.", Notice, stacklevel=2)
+            log = log.of_sessions(fresh)
+    if not (isinstance(policy, RandomPolicy) or hasattr(policy, "takes_any_candidates")):
+        policy = policy if ranks_catalogue(log, policy, catalogue) else _resized(load, of_run, experiment, policy, log)
     with torch_threads(experiment.settings.threads):
-        found = Estimator(log).estimate(Chooser(policy, experiment.task))
-    for warning in found.warnings:
-        _warn(warning)
-    return found.by_name
+        return Estimator(log).estimate(slates_shown(log, policy, catalogue))
 
 
-def _warn(message: str) -> None:
+def _data_settings(trained_on: DataSettings | None, path: str, changes: dict[str, Any]) -> DataSettings:
+    """The run's own, under the changes. That one log was drawn uniformly says nothing of another."""
+    path = str(Path(path).expanduser().absolute())
+    tree = {"data": (plain(trained_on) if trained_on else {}) | {"path": path}}
+    if trained_on and trained_on.propensity == "uniform" and trained_on.path != path:
+        del tree["data"]["propensity"]
+    for key, value in changes.items():
+        assign(tree, key, value)
+    return DataSettings.parse(tree["data"], "data")
+
+
+def _resized(load: Load, overrides: dict[str, Any], experiment: Any, policy: Policy, log: Log) -> Policy:
+    """The policy, built for the log's numbers of candidates and slots."""
+    own, sizes = slates_of(experiment.task), f"slates of {log.slates.slate_size} out of {log.slates.num_candidates}"
+    if repr(own) == repr(log.slates):
+        return policy
+    if "slate_size" not in experiment.envs.cfg:
+        raise ConfigError(f"The log has {sizes}, but the run's env has {own}.")
+    message = (
+        f"The run has slates of {own.slate_size} out of {own.num_candidates}. It is valued with the log's {sizes}."
+    )
     warnings.warn(message, Notice, stacklevel=2)
+    return load(overrides | {"env.slate_size": log.slates.slate_size, "env.num_candidates": log.slates.num_candidates})[
+        1
+    ]

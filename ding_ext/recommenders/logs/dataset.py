@@ -1,99 +1,116 @@
 """A config's `data` section at work: the log that a run learns from, read only when it is needed."""
 
+import functools
+import math
 import warnings
-
-import numpy as np
+from typing import Any
 
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.core.protocols import Task, VectorEnv
-from ding_ext.core.randomness import derive_seed
+from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import has_action_mask
 from ding_ext.datasets import require_extra
-from ding_ext.envs.factory import EnvFactory
 from ding_ext.policies import Policy
-from ding_ext.recommenders.logs.choices import Chooser
-from ding_ext.recommenders.logs.envs import LogSpaces, Playback
-from ding_ext.recommenders.logs.estimators import MIN_SESSIONS, Estimator
+from ding_ext.recommenders.logs.evaluation import HeldOutEvaluator, unseen
+from ding_ext.recommenders.logs.holdout import held_out
 from ding_ext.recommenders.logs.log import Log
+from ding_ext.recommenders.logs.record import Record
 from ding_ext.recommenders.logs.schema import Schema
 from ding_ext.recommenders.logs.settings import DataSettings
-from ding_ext.training.episodes import Metrics
-from ding_ext.training.evaluation import Evaluator
-from ding_ext.training.pacing import ONE_EVALUATION, Allowance
+from ding_ext.recommenders.logs.training import LogTrainer
+from ding_ext.recommenders.serving.recommender import Recommender
+from ding_ext.runs.checkpoints import save_checkpoint
+from ding_ext.runs.folder import RunFolder
+from ding_ext.runs.weights import StoredWeights
+from ding_ext.settings.overrides import get
+
+NO_SIMULATOR = "log"  # the env.type of a run that has none
+_EVALUATION_SHARE = 0.2  # of max_seconds, at most
+
+
+def open_log(settings: DataSettings) -> Any:
+    """A LogReader."""
+    require_extra()
+    from ding_ext.recommenders.logs.reading import LogReader
+
+    return LogReader(settings)
+
+
+def read_log(reader: Any, schema: Schema) -> Log:
+    log = reader.read(schema)
+    for note in log.notes:
+        warnings.warn(note, Notice, stacklevel=1)
+    return log
+
+
+def stored_record(folder: RunFolder, schema: Schema | None = None) -> Record | None:
+    """None for a run that learned from no log. `schema` is that of its simulator, if it may have had one."""
+    state = folder.read_log_record()
+    return None if state is None or (state["features"] is None and schema is None) else Record.from_state(state, schema)
 
 
 class Dataset:
+    """Whoever resolves the config sets `schema` and `has_simulator`, and `stored` or `earlier` where there is one."""
+
+    schema: Schema
+    has_simulator = False
+    stored: Record | None = None  # of this run, if it has a folder already
+    earlier: Record | None = None  # of the run that init_from names
+
     def __init__(self, settings: DataSettings) -> None:
         self.settings = settings
-        self._log: Log | None = None
 
-    def read(self, envs: EnvFactory | None = None) -> Log:
-        """Once, into the env's spaces, or without one into those that the columns suggest."""
-        if self._log is None:
-            require_extra()
-            from ding_ext.recommenders.logs.reading import read_log
+    @functools.cached_property
+    def reader(self) -> Any:
+        return open_log(self.settings)
 
-            self._log = read_log(self.settings, None if envs is None else _schema(envs))
-            for note in self._log.notes:
-                warnings.warn(note, Notice, stacklevel=1)
-        return self._log
+    @functools.cached_property
+    def log(self) -> Log:
+        log = read_log(self.reader, self.schema)
+        del self.reader  # with the file's text
+        return log
 
-    def playback(self, envs: EnvFactory, task: Task, seed: int) -> VectorEnv:
-        """The sessions to learn from: all of them, if a simulator evaluates."""
-        log = self.read(envs)
-        if repr(task.action_space) != repr(log.slates):
+    def trainer(self, policy: Policy, task: Task, seed: int) -> LogTrainer:
+        """On all sessions, if a simulator evaluates."""
+        log, slates = self.log, task.action_space
+        fits_any_number = hasattr(policy, "takes_any_candidates") or not policy.get_weights()
+        if getattr(slates, "slate_size", 0) != log.slates.slate_size or (
+            repr(slates) != repr(log.slates) and (self.has_simulator or not fits_any_number)
+        ):
             raise ConfigError(
                 f"The log has slates of {log.slates.slate_size} out of {log.slates.num_candidates}, but the env's "
-                f"actions are {task.action_space}. Set env.slate_size and env.num_candidates to match, or name no env."
+                f"actions are {slates}. Set env.slate_size and env.num_candidates to match, or name no env."
             )
         if log.is_ragged != has_action_mask(task.observation_space):
             raise ConfigError(
                 "Either the log or the env varies in its number of candidates, but not both. Name no env."
             )
-        return Playback(log.of_sessions(~self._held_out(log, seed)) if envs.cls is LogSpaces else log, task)
+        if not self.has_simulator:
+            log = log.of_sessions(~held_out(log, self.settings, seed))
+        if self.stored is None or self.stored.learned is None:
+            before = self.earlier and self.earlier.learned
+            self.stored = Record.of(self.log, log.fingerprints.joined(before) if before else log.fingerprints)
+        return LogTrainer(log, policy, task, seed)
 
-    def evaluator(self, envs: EnvFactory, seed: int) -> Evaluator | None:
-        """None if there is a simulator."""
-        if envs.cls is not LogSpaces:
-            return None
-        log = self.read(envs)
-        return _HeldOutEvaluator(log.of_sessions(self._held_out(log, seed)), envs.task(1))
+    def evaluator(self, seed: int, max_seconds: float | None) -> HeldOutEvaluator:
+        log, record = self.log, self.stored or Record.of(self.log, None)
+        sessions = held_out(log, self.settings, seed) & unseen(log, record.learned)
+        return HeldOutEvaluator(log, sessions, record, seed, _EVALUATION_SHARE * (max_seconds or math.inf))
 
-    def _held_out(self, log: Log, seed: int) -> np.ndarray:
-        sessions, share = len(log.lengths), self.settings.holdout
-        if not MIN_SESSIONS <= round(share * sessions) < sessions:
-            raise ConfigError(
-                f"data.holdout={share} keeps {round(share * sessions)} of the log's {sessions} sessions. Evaluation "
-                f"needs {MIN_SESSIONS} or more, and learning the rest. Change it, or name a simulator with --env."
-            )
-        return np.random.default_rng(derive_seed(seed, "holdout")).permutation(sessions) < round(share * sessions)
+    def adapt(self, weights: StoredWeights, policy: Any) -> StoredWeights:
+        """The weights that init_from names, for the categories that this log has added."""
+        if self.earlier is None and get(weights.config, "env.type") == NO_SIMULATOR:
+            raise ConfigError("init_from needs the earlier run's folder, whose log.pt says what its categories are.")
+        if self.earlier is None or self.has_simulator or not hasattr(policy, "widened"):
+            return weights
+        earlier = policy.task._replace(observation_space=self.earlier.schema.env_spaces(policy.task.action_space)[0])
+        return weights._replace(arrays=policy.widened(weights.arrays, earlier))
 
+    def equip(self, policy: Any) -> None:
+        """Lets a loaded policy `recommend`."""
+        if self.stored is not None and hasattr(policy, "ranker"):
+            policy.recommender = Recommender(self.stored, policy.ranker())
 
-class _HeldOutEvaluator(Evaluator):
-    def __init__(self, log: Log, task: Task) -> None:
-        self._estimator, self._log, self._task = Estimator(log), log, task
-        self._warnings: list[str] = []
-        self.work = 0
-
-    def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
-        found, self._warnings = self._estimator.estimate(
-            Chooser(policy.for_evaluation(seed), self._task), allowance.poll
-        )
-        self.work += len(self._log.reward)
-        return {
-            "eval_return_mean": found["return"].value,
-            "eval_return_sem": found["return"].standard_error,
-            "eval_step_reward": found["step_reward"].value,
-            "episodes": len(self._log.lengths),
-            "estimated": True,
-        }
-
-    def close(self) -> None:
-        for warning in self._warnings:  # of the last weights that were measured, which are the run's result
-            warnings.warn(warning, Notice, stacklevel=1)
-
-
-def _schema(envs: EnvFactory) -> Schema:
-    if envs.cls is LogSpaces:
-        return LogSpaces(envs.cfg).settings.make_schema()
-    return Schema.of_space(envs.task(1).observation_space)
+    def save(self, folder: RunFolder) -> None:
+        if self.stored is not None:
+            state = self.stored.state_dict()
+            save_checkpoint(folder.log_record, state | {"features": None} if self.has_simulator else state)

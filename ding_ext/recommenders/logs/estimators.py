@@ -1,142 +1,154 @@
-"""A policy's value from a log: the mean reward of a step, and the mean return of a session.
+"""The mean reward of a policy's step, from another policy's log: doubly robust (Dudík et al. 2011).
 
-A step is a state, then an outcome (which item was clicked), then a result (the reward and the next state). A click
-model gives any slate's expected outcome, and least squares gives the result of an outcome. Weighted residuals correct
-both, which makes the estimates doubly robust. With linear values, fitted Q evaluation (Le et al. 2019) has its fixed
-point in closed form. So every estimate is a function of sums over steps, and a jackknife over sessions is cheap.
+A model gives any slate's expected reward, and the log's weighted errors correct it. Every estimate is then a mean over
+steps, and its interval treats a user, or else a session, as one draw.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+import functools
+import math
+import time
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
-from ding_ext.core.errors import ConfigError
-from ding_ext.core.trees import take
-from ding_ext.recommenders.logs.choices import Chooser
-from ding_ext.recommenders.logs.clicks import fit_clicks
+from ding_ext.core.randomness import derive_seed, spawn
+from ding_ext.core.statistics import mean_margins
+from ding_ext.recommenders.logs.answers import Poll, at_random
 from ding_ext.recommenders.logs.log import Log
-from ding_ext.recommenders.logs.schema import CLICK
-from ding_ext.recommenders.logs.states import encoding, least_squares, states
-from ding_ext.recommenders.logs.weights import answer, coverage_warnings, slate_weights, slot_weights
+from ding_ext.recommenders.logs.weights import Unsupported, Weights, importance_weights
+from ding_ext.recommenders.serving.ranker import Rows
+from ding_ext.recommenders.two_tower.fitting import LEARNING_RATE, Fit, Impressions, expected_rewards
+from ding_ext.recommenders.two_tower.networks import ResponseModel, Shape
+from ding_ext.recommenders.two_tower.passes import Passes
 
-MIN_SESSIONS = 10
-_GROUPS = 30  # of sessions, for the jackknife
-Sums = dict[str, np.ndarray]
+NAMES = "step_reward", "direct", "inverse_propensity", "self_normalized", "doubly_robust", "logged", "gain"
+RETURNS = "return", "fitted_q"
+_NO_RETURN = "A policy changes the course of a session, and no interval from the log would hold for its return."
+_FEW_DRAWS, _FEW_REWARDS = 10, 5
+_WIDTH, _UPDATES_PER_PASS, _PASSES, _LARGEST_BATCH, _MOST_UPDATES = 16, 10, 2, 1024, 400
+_ROWS_AT_A_TIME = 50_000
 
 
 class Estimate(NamedTuple):
-    value: float
-    low: float  # with `high`, a 95% interval
-    high: float
-    standard_error: float
+    value: float | None
+    low: float | None = None  # with `high`, a 95% interval
+    high: float | None = None
+    reason: str | None = None  # why there is no value
 
 
-class Estimates(NamedTuple):
-    by_name: dict[str, Estimate]
-    warnings: list[str]
+def refused(reason: str) -> dict[str, Estimate]:
+    return dict.fromkeys(NAMES + RETURNS, Estimate(None, reason=reason))
 
 
 class Estimator:
-    """Fits once what does not depend on the policy."""
+    """Fits its model once, when an estimate first needs it, for `seconds` at most. A poor one only widens intervals."""
 
-    def __init__(self, log: Log, seed: int = 0) -> None:
-        if len(log.lengths) < MIN_SESSIONS:
-            raise ConfigError(f"An estimate needs {MIN_SESSIONS} sessions or more, and has {len(log.lengths)}.")
-        self._log, self._seed = log, seed
-        self._encode_items = encoding(log.schema.parts["item"].space, log.items)
-        clicks, shown = log.response[CLICK] != 0, self._documents(log.slate, np.s_[:])
-        clicked = np.where(clicks.any(1), clicks.argmax(1), clicks.shape[1])
-        self._attention = (clicks.sum(0) + 1) / (clicks.sum(0) + 1).mean()  # each slot's share of the clicks
-        self._outcome = self._outcome_of(shown, clicked[:, None] == np.arange(clicks.shape[1]))
+    def __init__(self, log: Log, seed: int = 0, seconds: float = math.inf) -> None:
+        self._log, self._seed, self._seconds, self._models = log, seed, seconds, list[ResponseModel]()
+        draws = np.arange(len(log.lengths)) if log.person is None else np.unique(log.person, return_inverse=True)[1]
+        self._draw = draws[log.session]  # [S]
+        self._half = spawn(seed, "halves").permutation(len(log.lengths))[log.session] % 2
 
-        # Each half of the sessions gets the model of the other half, so that residuals are honest.
-        group = np.random.default_rng(seed).permutation(len(log.lengths))[log.session] % _GROUPS
-        width = shown.shape[2]
-        self._groups = [np.flatnonzero(group == index) for index in range(group.max() + 1)]
-        self._state = states(log, self._outcome[:, :-width], self._outcome[:, -width:], group % 2 == 0)
-        self._models = [fit_clicks(self._state, shown, clicked, group % 2 != half, seed) for half in (0, 1)]
-        self._logged = self._expected(log.slate)
+    def estimate(self, slates: np.ndarray | None, poll: Poll = lambda: None) -> dict[str, Estimate]:
+        """slates: [S, K], what the policy shows at each step, or None for the uniform policy."""
+        log, draws = self._log, len(np.unique(self._draw))
+        if draws < _FEW_DRAWS:
+            unit = "sessions" if log.person is None else "users"
+            return refused(
+                f"An estimate needs {_FEW_DRAWS} {unit} that the policy did not learn from, and has {draws}."
+            )
+        try:
+            found = self._off_policy(slates, poll)
+        except Unsupported as reason:
+            found = refused(str(reason))
+        found["logged"] = self._mean(log.reward.astype(np.float64), Weights(np.ones((len(log.reward), 1))))
+        if log.lengths.max() == 1 or found["step_reward"].value is None:
+            return found | dict.fromkeys(RETURNS, found["step_reward"])
+        return found | dict.fromkeys(RETURNS, Estimate(None, reason=_NO_RETURN))
 
-    def estimate(self, choose: Chooser, poll: Callable[[], None] = lambda: None) -> Estimates:
-        log, answers = self._log, answer(self._log, choose, self._seed, poll)
-        expected = self._expected(answers.slate)
-        weights, by_slot = {"model": _balancing_weights(self._logged, expected)}, None
-        if log.propensity is not None:
-            by_slot = slot_weights(answers, log.propensity, log.is_conditional)
-            weights["propensity"] = slate_weights(by_slot)
-        groups = [self._sums(steps, expected, weights) for steps in self._groups]
-        return Estimates(_jackknife(_solve, groups), coverage_warnings(log, answers, by_slot))
+    def _off_policy(self, slates: np.ndarray | None, poll: Poll) -> dict[str, Estimate]:
+        log, kinds = self._log, importance_weights(self._log, slates)
+        rewarded = log.slot_reward != 0
+        agreeing = np.count_nonzero((rewarded & (kinds[0].values > 0)).any(1))
+        if kinds[0].worth * rewarded.any(1).mean() < _FEW_REWARDS and agreeing < 2 * _FEW_REWARDS:
+            raise Unsupported(f"Rewards are too rare: {agreeing} of the steps that agree with the policy earned one.")
+        self._fit_models(poll)
+        reward, logged = log.slot_reward.astype(np.float64), self._expected(log.slate)
+        direct = self._expected(at_random(log, spawn(self._seed, "slates")) if slates is None else slates).sum(1)
 
-    def _documents(self, slate: np.ndarray, steps: np.ndarray | slice) -> np.ndarray:
-        items = self._log.first_item[steps, None] + slate[steps]
-        return self._encode_items(take(self._log.items, items.ravel())).reshape(*items.shape, -1)
+        weights, errors = kinds[0], _normalized(kinds[0], reward - logged)
+        if kinds[1:] and weights.is_additive:  # whole slates assume nothing, so they can refute the first kind
+            gap = self._mean(errors - (other := _normalized(kinds[1], reward - logged)), kinds[1], level=0.997)
+            if not gap.low <= 0 <= gap.high:  # type: ignore[operator]
+                weights, errors = kinds[1], other
+        robust = self._mean(direct + errors, weights)
+        model = float(direct.mean())
+        plain = {
+            "inverse_propensity": self._mean((weights.values * reward).sum(1), weights),
+            "self_normalized": self._mean(_normalized(weights, reward), weights),
+        }
+        if weights.is_additive:  # without the model, they miss how a slate's items affect each other
+            plain = {name: _reaching(estimate, robust) for name, estimate in plain.items()}
+        found = {"step_reward": robust, "direct": _reaching(Estimate(model, model, model), robust), **plain}
+        return found | {"doubly_robust": robust, "gain": self._mean(direct + errors - reward.sum(1), weights)}
 
-    def _outcome_of(self, shown: np.ndarray, click: np.ndarray) -> np.ndarray:
-        """Whether there was a click, the clicked item, and all the shown. click: [B, slots], 0 or 1 or a chance."""
-        clicked, exposure = np.einsum("bk,bkw->bw", click, shown), np.einsum("k,bkw->bw", self._attention, shown)
-        return np.c_[click.sum(1), clicked, exposure].astype(np.float32)
+    def _mean(self, terms: np.ndarray, weights: Weights, level: float = 0.95) -> Estimate:
+        """terms: [S]."""
+        value, reward = float(terms.mean()), self._log.reward
+        by_draw = np.bincount(self._draw, terms - value)
+        margins = mean_margins(by_draw * len(by_draw) / len(terms), level)
+        # The rule of three: an outcome that is absent from n steps may still have a chance of 3 / n.
+        typical = np.abs(reward[reward != 0]).mean() if reward.any() else 1.0
+        margins = np.hypot(margins, 3 * typical / weights.worth)
+        # Choices that the log never shows may earn anything that the others do.
+        below, above = margins + weights.unshown * (max(reward.max(), 0) - min(reward.min(), 0))
+        return Estimate(value, value - float(below), value + float(above))
 
-    def _expected(self, slate: np.ndarray) -> np.ndarray:
-        expected = np.empty_like(self._outcome)
-        for index, steps in enumerate(self._groups):
-            shown = self._documents(slate, steps)
-            expected[steps] = self._outcome_of(shown, self._models[index % 2].chances(self._state[steps], shown))
+    @functools.cached_property
+    def _impressions(self) -> tuple[Impressions, Shape, Shape]:
+        """The model reads an item as the catalogue has it, for the log's slates and the policy's alike."""
+        log, slates = self._log, Impressions.of(self._log)
+        user, item = (Shape.of(log.schema.parts[part].space) for part in ("user", "item"))
+        user, item = (Shape([size + 1 for size in shape.sizes], shape.numbers) for shape in (user, item))
+        if log.offers_catalogue and all(each.column != log.id_column for each in log.schema.parts["item"].features):
+            codes = torch.cat([slates.items.codes, torch.from_numpy(log.item_id)[:, None]], 1)
+            slates = slates._replace(items=Rows(codes, slates.items.numbers))
+            item = Shape([*item.sizes, len(log.ids) + 1], item.numbers)
+        return slates._replace(shown=log.first_item[:, None] + log.slate), user, item
+
+    def _fit_models(self, poll: Poll) -> None:
+        """Each half of the sessions gets a model of the other half, so that its errors are honest."""
+        slates, user, item = self._impressions
+        for half in range(len(self._models), 2):
+            steps, seed = np.flatnonzero(self._half != half), derive_seed(self._seed, "reward model", half)
+            fit, began = Fit(user, item, slates.shown.shape[1], _WIDTH, LEARNING_RATE, seed), time.perf_counter()
+            passes = Passes(fit, slates.at(steps), min(max(len(steps) // _UPDATES_PER_PASS, 64), _LARGEST_BATCH), seed)
+            for done in range(min(_PASSES * passes.updates_per_pass, _MOST_UPDATES)):
+                poll()
+                passes.update(done)
+                if time.perf_counter() - began > self._seconds / 2:
+                    break
+            self._models.append(fit.best)
+
+    def _expected(self, slates: np.ndarray) -> np.ndarray:
+        """[S, K]."""
+        shown = self._impressions[0]._replace(shown=self._log.first_item[:, None] + slates.clip(0))
+        expected = np.empty(slates.shape)
+        for half, model in enumerate(self._models):
+            own = np.flatnonzero(self._half == half)
+            for steps in np.array_split(own, math.ceil(len(own) * slates.shape[1] / _ROWS_AT_A_TIME)):
+                expected[steps] = expected_rewards(model, shown.at(steps))
         return expected
 
-    def _sums(self, steps: np.ndarray, expected: np.ndarray, weights: Sums) -> Sums:
-        log, state = self._log, self._state[steps].astype(np.float64)
-        goes_on = ~log.is_last[steps]
-        result = np.c_[log.reward[steps], self._state[steps + goes_on] * goes_on[:, None]].astype(np.float64)
-        happened = np.c_[state, self._outcome[steps]]
-        sums = {
-            "happened, happened": happened.T @ happened,
-            "happened, result": happened.T @ result,
-            "state, expected": state.T @ np.c_[state, expected[steps]],
-            "first states": state[log.elapsed[steps] == 0].sum(0),
-        }
-        for kind, weight in weights.items():
-            sums[f"{kind}, result"] = weight[steps] @ result
-            sums[f"{kind}, logged"] = weight[steps] @ np.c_[state, self._logged[steps]]
-        return sums
+
+def _reaching(biased: Any, robust: Any) -> Estimate:
+    """A bias shows only beside the doubly robust estimate, so the interval has to reach as far as that one's."""
+    return Estimate(biased.value, min(biased.low, robust.low), max(biased.high, robust.high))
 
 
-def _solve(sums: Sums) -> dict[str, float]:
-    """The estimates. A state's first feature is 1, so the first row of a sum over states is the plain sum."""
-    steps, size = sums["state, expected"][0, 0], len(sums["first states"])
-    model = least_squares(sums["happened, happened"], sums["happened, result"])
-    by_state, squares = sums["state, expected"] @ model, sums["happened, happened"][:size, :size]
-
-    def corrected(kind: str) -> np.ndarray:
-        """[state, 1 + state]: each state feature times the policy's reward and next state, summed over the steps."""
-        residual = sums[f"{kind}, result"] - sums[f"{kind}, logged"] @ model
-        return by_state + np.outer(squares[0], residual / steps)
-
-    best = corrected("propensity" if "propensity, result" in sums else "model")
-    found = {"step_reward": best[0, 0] / steps, "direct": corrected("model")[0, 0] / steps}
-    if "propensity, result" in sums:
-        reward, weight = sums["propensity, result"][0], sums["propensity, logged"][0]
-        found |= {"inverse_propensity": reward / steps, "self_normalized": reward / weight if weight else 0.0}
-        found["doubly_robust"] = found["step_reward"]
-    values = least_squares(squares - best[:, 1:], best[:, 0])  # value = reward + next value, on average
-    first_value = sums["first states"] @ values / sums["first states"][0]
-    return found | {"return": first_value, "fitted_q": first_value}
-
-
-def _jackknife(solve: Callable[[Sums], dict[str, float]], groups: list[Sums]) -> dict[str, Estimate]:
-    """Leaves out one group of sessions at a time."""
-    from scipy.special import stdtrit  # slow to import
-
-    total = {name: np.sum([group[name] for group in groups], 0) for name in groups[0]}
-    without = [solve({name: total[name] - group[name] for name in total}) for group in groups]
-    estimates, quantile = {}, stdtrit(len(groups) - 1, 0.975)
-    for name, value in solve(total).items():
-        error = np.std([found[name] for found in without]) * np.sqrt(len(groups) - 1)
-        estimates[name] = Estimate(*map(float, (value, value - quantile * error, value + quantile * error, error)))
-    return estimates
-
-
-def _balancing_weights(logged: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """[S]: the smallest weights under which the log's expected outcomes average the policy's."""
-    features = np.c_[np.ones(len(logged)), logged]
-    return features @ least_squares(features.T @ features, np.r_[len(logged), expected.sum(0, dtype=np.float64)])
+def _normalized(weights: Weights, by_slot: np.ndarray) -> np.ndarray:
+    """[S] terms whose mean is the weighted mean of `by_slot`, summed over the slots, and whose spread is its error."""
+    scaled = weights.values / weights.values.mean(0)
+    mean = (scaled * by_slot).mean(0)
+    return (mean + scaled * (by_slot - mean)).sum(1)

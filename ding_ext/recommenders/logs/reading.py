@@ -7,77 +7,130 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import Path
 from ding_ext.datasets.table import Table
 from ding_ext.recommenders.logs.features import Features
+from ding_ext.recommenders.logs.fingerprints import Fingerprints
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.schema import CLICK, Schema
 from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.recommenders.recsim.settings import MAX_CANDIDATES, MAX_SLOTS
 
+MAX_ITEMS = 1_000_000
+_MANY_USERS = 50  # fewer are no sample of users, and the log's sessions are taken as the sample
+_EPOCH_SECONDS = 10**9  # a step above this is a time
 Arrays = dict[Path, np.ndarray]
 
 
-def read_log(settings: DataSettings, schema: Schema | None = None) -> Log:
-    """Reads into the given schema, or into the one that the columns suggest."""
-    return _Reader(settings).read(schema)
+class LogReader:
+    """Finds the steps at once. Their features are read once it is known for which learner."""
 
-
-class _Reader:
     def __init__(self, settings: DataSettings) -> None:
         self._table, self._settings = Table(settings), settings
-        self._features = Features(self._table, settings.columns)
-        self._roles, self._notes = self._features.roles, self._features.notes
+        self.features = Features(self._table, settings.columns)
+        self._roles, self._notes = self.features.roles, self.features.notes
+        table, everything = self._table, np.arange(len(self._table))
         if not {"click", "reward"} & set(self._roles):
+            raise ConfigError(f"{table.path} has no click and no reward. Name yours with data.columns.click=NAME.")
+        self._item, self._ids = table.labels(self._roles["item"], everything)
+        if len(self._ids) > MAX_ITEMS:
+            raise ConfigError(f"{table.path} has {len(self._ids):,} items, and the limit is {MAX_ITEMS:,}.")
+        position = self._positions(everything)
+        self._rows, self._step, self.lengths, self._names = self._steps(self._item, position)
+        self._first = np.flatnonzero(np.diff(self._step, prepend=-1))  # here and below, an index into `_rows`
+        self._slots = self._find_slots(self._rows, self._step, self._first, position[self._rows])
+        self._unshown, shown = everything[np.isnan(position)], self._rows[self._slots.ravel()]
+        self.features.rows = {"user": self._rows, "item": self._rows, "response": shown}
+        self._offers_catalogue = len(shown) == len(self._rows)
+        self.candidates = (
+            np.full(len(self._first), len(self._ids)) if self._offers_catalogue else np.bincount(self._step)
+        )
+        if not self._offers_catalogue and self.candidates.max() > MAX_CANDIDATES:
             raise ConfigError(
-                f"{self._table.path} has no click and no reward. Name yours with data.columns.click=NAME."
+                f"{table.path} has {self.candidates.max():,} candidates for a step, and the limit is "
+                f"{MAX_CANDIDATES:,}. Leave out the rows that were not shown, and every step offers the catalogue."
             )
 
-    def read(self, schema: Schema | None) -> Log:
-        table, features, everything = self._table, self._features, np.arange(len(self._table))
-        item, position = table.labels(self._roles["item"], everything)[0], self._positions(everything)
-        rows, step, lengths = self._steps(item, position)
-        first = np.flatnonzero(np.diff(step, prepend=-1))  # here and below, an index into `rows`
-        slots = self._slots(rows, step, first, position[rows])
-        shown = rows[slots.ravel()]
-        clicks, reward, propensity = self._outcomes(shown, everything[np.isnan(position)])
-
-        schema = features.bind(schema) if schema else features.infer({"user": rows, "item": rows, "response": shown})
-        user, items = features.read(schema, "user", rows, first[step]), features.read(schema, "item", rows)
-        response = features.read(schema, "response", shown) | {(CLICK,): clicks.astype(np.int64)}
-        if len(shown) < len(rows):
-            candidates, slate = np.bincount(step), slots - first[:, None]
-        else:
-            kept, entry = self._catalogue(item[rows], items)
-            items = {path: array[kept] for path, array in items.items()}
-            first, candidates, slate = np.zeros_like(first), np.full(len(first), len(kept)), entry[slots]
-        if candidates.max() > MAX_CANDIDATES:
-            raise ConfigError(
-                f"{table.path} has {candidates.max():,} candidates for a step, and the limit is {MAX_CANDIDATES:,}. "
-                "Log each step's own candidates, as rows with an empty position."
-            )
-        if unused := features.unused(schema):
+    def read(self, schema: Schema) -> Log:
+        features, first, slots, item = self.features, self._first, self._slots, self._item[self._rows]
+        bound = features.bind(schema)
+        clicks, reward, propensity = self._outcomes(features.rows["response"], self._unshown)
+        user, items = features.read(bound, "user", first[self._step]), features.read(bound, "item")
+        response = features.read(bound, "response") | {(CLICK,): clicks.astype(np.int64)}
+        if unused := features.unused(bound):
             self._notes.append(f"Columns not used: {', '.join(unused[:8])}{', ...' if unused[8:] else '.'}")
+        time, person = self._times(), self._people()
+        latest = self._latest(item, time)
+        first_item, slate, shown = first, slots - first[:, None], slots
+        if self._offers_catalogue:
+            kept, shown = _catalogue_first(latest, item, items, slots)
+            first_item, slate, latest = np.zeros_like(first), item[slots], np.arange(len(latest))
+            items, item = {path: array[kept] for path, array in items.items()}, item[kept]
 
         steps = np.arange(len(slots))
         if "session" not in self._roles:  # nothing else orders the rows, and a shuffled file must give the same log
             outcomes = [slate, reward] if propensity is None else [slate, reward, propensity]
             steps = _hashes([*user.values(), *response.values(), *outcomes]).argsort()
+        starts = steps[np.cumsum(self.lengths) - self.lengths]
 
         def by_slot(array: np.ndarray) -> np.ndarray:
             return array.reshape(*slots.shape, *array.shape[1:])[steps]
 
         return Log(
             schema,
-            lengths,
+            self.lengths,
+            time=None if time is None else time[starts],
+            person=None if person is None else person[starts],
             user=schema.nest("user", {path: array[steps] for path, array in user.items()}),
+            id_column=self._roles["item"],
+            ids=self._ids,
+            latest=latest,
             items=schema.nest("item", items),
-            first_item=first[steps],
-            candidates=candidates[steps],
+            item_id=item,
+            offers_catalogue=self._offers_catalogue,
+            first_item=first_item[steps],
+            candidates=self.candidates[steps],
             slate=slate[steps],
+            shown=shown[steps],
             response=schema.nest("response", {path: by_slot(array) for path, array in response.items()}),
-            reward=by_slot(reward).sum(1),
+            slot_reward=by_slot(reward),
             propensity=None if propensity is None else by_slot(propensity),
-            is_conditional=self._settings.propensity == "conditional",
+            is_conditional=self._settings.propensity != "marginal",
+            fingerprints=self._fingerprints(bound, clicks, reward, time).at(steps),
             notes=tuple(self._notes),
         )
+
+    def _times(self) -> np.ndarray | None:
+        """[steps], if the log has times that differ."""
+        name = self._roles.get("time", self._roles.get("step"))
+        if name is None:
+            return None
+        try:
+            times = self._table.order(name, self._rows[self._slots[:, 0]])
+        except ConfigError as error:
+            raise ConfigError(f"{error} To do without times, set data.columns.ignore={name}.") from None
+        return times if times.min() < times.max() and ("time" in self._roles or times.min() > _EPOCH_SECONDS) else None
+
+    def _people(self) -> np.ndarray | None:
+        """[steps], if the log tells many users apart."""
+        if "user" not in self._roles:
+            return None
+        people, labels = self._table.labels(self._roles["user"], self._rows[self._first])
+        return people if len(labels) >= _MANY_USERS else None
+
+    def _latest(self, item: np.ndarray, time: np.ndarray | None) -> np.ndarray:
+        """[ids]: the place of each id's last row, by time or else by session."""
+        order = np.arange(len(item)) if time is None else time[self._step].argsort(kind="stable")
+        latest = np.zeros(len(self._ids), np.int64)
+        np.maximum.at(latest, item[order], np.arange(len(item)))
+        return order[latest]
+
+    def _fingerprints(
+        self, schema: Schema, clicks: np.ndarray, reward: np.ndarray, time: np.ndarray | None
+    ) -> Fingerprints:
+        shown = _of_texts(self._ids)[self._item[self._rows[self._slots]]]
+        outcomes = _hashes([shown, clicks.reshape(shown.shape), reward.reshape(shown.shape) + np.float32(0)])
+        contents = _hashes([outcomes, self.features.hashes(schema, self._first)])
+        contents = contents if time is None else _hashes([contents, time.astype(np.float64)])
+        hashes = self._names, _hashes([outcomes, self._names]), contents, contents.sum(keepdims=True)
+        return Fingerprints(*(array.view(np.int64) for array in hashes))
 
     def _positions(self, rows: np.ndarray) -> np.ndarray:
         """NaN for a candidate that was not shown."""
@@ -91,29 +144,25 @@ class _Reader:
             raise ConfigError(f"{self._table.path} has no shown item: {name} is empty on every row.")
         return position
 
-    def _steps(self, item: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows in order, the step of each, and each session's number of steps."""
+    def _steps(self, item: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The rows in order, the step of each, each session's number of steps, and a hash of each step's name."""
         table, rows = self._table, np.arange(len(item))
         if "session" not in self._roles:
-            self._notes.append(
-                "No sessions: each shown row is a session of one step, so later effects of an item are not seen, "
-                "nor those of its position or of the items beside it."
-            )
+            if "position" in self._roles:
+                self._notes.append("No sessions: each shown row is a slate of one item, whatever its position.")
             rows = rows[~np.isnan(position)]
-            return rows, np.arange(len(rows)), np.ones(len(rows), np.int64)
-        session = table.labels(self._roles["session"], rows)[0]
-        if "step" in self._roles:
-            time = table.order(self._roles["step"], rows)
-        else:
-            time = np.zeros(len(rows))
-            self._notes.append("No steps: each session is one slate, so later effects of an item are not seen.")
+            return rows, np.arange(len(rows)), np.ones(len(rows), np.int64), _hashes([rows])
+        session, labels = table.labels(self._roles["session"], rows)
+        time = table.order(self._roles["step"], rows) if "step" in self._roles else np.zeros(len(rows))
         # Candidates go by their ids. An order that followed the slate would tell a policy what was shown.
         rows = np.lexsort((item, time, session))
         starts_step = np.r_[True, (np.diff(session[rows]) != 0) | (np.diff(time[rows]) != 0)]
         self._refuse_repeats("item", rows, ~starts_step[1:] & (np.diff(item[rows]) == 0))
-        return rows, starts_step.cumsum() - 1, np.bincount(session[rows][starts_step])
+        first = rows[starts_step]
+        names = _hashes([_of_texts(labels)[session[first]], time[first].astype(np.float64)])
+        return rows, starts_step.cumsum() - 1, np.bincount(session[first]), names
 
-    def _slots(self, rows: np.ndarray, step: np.ndarray, first: np.ndarray, position: np.ndarray) -> np.ndarray:
+    def _find_slots(self, rows: np.ndarray, step: np.ndarray, first: np.ndarray, position: np.ndarray) -> np.ndarray:
         """[steps, slots]: the shown rows, by position."""
         shown = np.flatnonzero(~np.isnan(position))
         shown = shown[np.lexsort((position[shown], step[shown]))]
@@ -145,26 +194,28 @@ class _Reader:
                 table.require(roles[role], unshown, ~earned, "but the position is missing.")
         if "click" in roles:
             table.require(roles["click"], shown, np.isin(found["click"], (0, 1)), "not 0 or 1.")
-        else:
-            self._notes.append("No clicks: a reward other than 0 counts as one.")
         reward, propensity = found["reward" if "reward" in found else "click"], None
         if "propensity" in roles:
             propensity = table.numbers(roles["propensity"], shown, np.float64)
             table.require(roles["propensity"], shown, (propensity > 0) & (propensity <= 1), "outside (0, 1].")
-        else:
-            self._notes.append("No propensities: estimates rest on a fitted model, whose bias the intervals leave out.")
+        elif self._settings.propensity == "uniform":
+            propensity = 1 / (self.candidates[:, None] - np.arange(self._slots.shape[1])).ravel()
         return found.get("click", reward) != 0, reward, propensity
 
-    def _catalogue(self, item: np.ndarray, features: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """A row of each distinct item, and each row's index among those. An id whose features vary counts anew."""
-        variant = _hashes([item, *features.values()])
-        _, kept, entry = np.unique(variant, return_index=True, return_inverse=True)
-        by_id = item[kept].argsort(kind="stable")
-        self._notes.append(
-            f"No unshown candidates: each step is taken to offer all {len(kept):,} items of the log. "
-            "If fewer were on offer, a policy's value is overstated."
-        )
-        return kept[by_id], by_id.argsort()[entry]
+
+def _catalogue_first(
+    latest: np.ndarray, item: np.ndarray, features: Arrays, slots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to keep, which are the catalogue and then those that differ from it, and each slot's among them."""
+    differs = np.zeros(len(item), bool)
+    for array in features.values():
+        differs |= (array != array[latest][item]).reshape(len(item), -1).any(1)
+    places = np.where(differs, len(latest) + differs.cumsum() - 1, item)
+    return np.concatenate([latest, np.flatnonzero(differs)]), places[slots]
+
+
+def _of_texts(texts: list[str]) -> np.ndarray:
+    return pd.util.hash_array(np.array(texts, object), categorize=False)
 
 
 def _hashes(arrays: list[np.ndarray]) -> np.ndarray:

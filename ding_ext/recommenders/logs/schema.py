@@ -1,6 +1,7 @@
 """Which column of a log holds which number of an observation."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
@@ -10,31 +11,46 @@ from gym import spaces
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
-from ding_ext.core.settings import Settings
-from ding_ext.core.spaces import Path, SlateSpace, leaf_spaces, space_map
+from ding_ext.core.spaces import ACTION_MASK, Path, SlateSpace, leaf_spaces, ordered_dict_space, space_map
 from ding_ext.core.trees import Tree, at_path
-from ding_ext.recommenders.slateq.features import slate_parts
+from ding_ext.datasets.keys import keys_of
+from ding_ext.recommenders.observations import slate_parts
+from ding_ext.recommenders.recsim.simulator import recsim_spaces
 
 PARTS = "user", "item", "response"
 CLICK = "click"
 
 
-class Feature(Settings):
-    """One column. A category's code is its index, and one code more stands for any that the log did not have."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Feature:
+    """One column. Its categories are held as hashes, since any column may identify people."""
 
-    column: str  # its name in the log
-    categories: tuple[str, ...] | None = None  # None for a number
-
-    @property
-    def is_coded(self) -> bool:
-        """Whether the categories are 0, 1, 2 and so on, as a simulator gives them. Those get no spare code."""
-        return self.categories is not None and all(text == str(code) for code, text in enumerate(self.categories))
+    column: str  # its name, folded
+    keys: np.ndarray | None = None  # each category's hash, at the index that is its code. None for a number
+    has_spare: bool = True  # whether one code more stands for rare and unseen categories
+    spelling: str = ""  # its name in the log's header
 
     @property
     def space(self) -> spaces.Space:
-        if self.categories is None:
+        if self.keys is None:
             return spaces.Box(-np.inf, np.inf, (), np.float32)
-        return spaces.Discrete(len(self.categories) + (not self.is_coded))
+        return spaces.Discrete(len(self.keys) + self.has_spare)
+
+    def codes(self, texts: Sequence[str]) -> np.ndarray:
+        """The code after the last, for a text that is none of the categories."""
+        return self.codes_of_keys(keys_of(texts))
+
+    def codes_of_keys(self, keys: np.ndarray) -> np.ndarray:
+        in_order, codes = self._sorted
+        places = np.searchsorted(in_order[:-1], keys)
+        return np.where(in_order[places] == keys, codes[places], codes[-1])
+
+    @functools.cached_property
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The keys and their codes, each with one entry more for what lies beyond."""
+        keys = np.asarray(self.keys)
+        order = keys.argsort()
+        return np.append(keys[order], 0), np.append(order, len(keys))
 
 
 class Part(NamedTuple):
@@ -59,7 +75,7 @@ class Part(NamedTuple):
         keys = [feature.column.removeprefix(f"{part}_") for feature in features]
         if len({*keys, CLICK}) <= len(keys):  # such as age beside user_age
             keys = [feature.column for feature in features]
-        is_vector = all(key == str(i) and features[i].categories is None for i, key in enumerate(keys))
+        is_vector = all(key == str(i) and features[i].keys is None for i, key in enumerate(keys))
         if is_vector and part != "response":
             return cls(spaces.Box(-np.inf, np.inf, (len(keys),), np.float32), list(features))
         by_key = dict(sorted(zip(keys, features, strict=True), key=lambda pair: pair[0]))
@@ -78,6 +94,13 @@ class Schema:
         """That of a slate env's observations."""
         found = slate_parts(space, needed_by="A log")
         return cls({part: Part.of_space(part, space) for part, space in zip(PARTS, found, strict=True)})
+
+    def env_spaces(self, slates: SlateSpace, ragged: bool = False) -> tuple[spaces.Dict, spaces.Space]:
+        """Of observations and actions, as a simulator would have them."""
+        user, item, response = (part.space for part in self.parts.values())
+        observations, actions = recsim_spaces(user, item, response, slates)
+        mask = {ACTION_MASK: spaces.Box(0, 1, (slates.num_candidates,), np.int8)} if ragged else {}
+        return ordered_dict_space(observations.spaces | mask), actions
 
     def leaves(self, part: str) -> list[tuple[Path, spaces.Space, list[Feature]]]:
         """Each leaf with its features. A response's click is left out, as it has a column of its own."""

@@ -1,90 +1,117 @@
-"""What a policy would have shown at each step of a log, and how much each logged step says about it."""
+"""How much each logged slate says about another policy's, and whether the log can speak for that policy at all."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ding_ext.core.errors import ConfigError
-from ding_ext.core.spaces import leaf_spaces
-from ding_ext.core.trees import take
-from ding_ext.recommenders.logs.choices import Chooser
+from ding_ext.recommenders.logs.answers import ABSENT
 from ding_ext.recommenders.logs.log import Log
 
-_NUMBERS_AT_A_TIME = 2**22
-_FEW_STEPS, _FEW_REWARDS = 100, 10
+_FEW_STEPS = 30  # a log that is worth fewer of the policy's own gives no interval that holds
+_PLENTY_OF_STEPS = 1000  # with as many, an estimate is better off noisy than resting on an assumption
+_MOST_UNSHOWN = 0.1  # beyond this share of the policy's choices, bounds would say next to nothing
+_ROUNDING = 0.02  # of propensities
 
 
-class Answers(NamedTuple):
-    """A policy's answers to a log's observations. All [S, K]."""
-
-    slate: np.ndarray
-    agrees: np.ndarray  # the chance that it puts the logged item in this slot
-    preempted: np.ndarray  # the chance that it puts an item here that the log showed in an earlier slot
+class Unsupported(Exception):
+    """The reason why a log supports no estimate."""
 
 
-def answer(log: Log, choose: Chooser, seed: int, poll: Callable[[], None]) -> Answers:
-    """Plays each session to the policy, which remembers the logged responses."""
-    (steps, slots), places = log.slate.shape, np.arange(log.slates.num_candidates)
-    answers = Answers(np.empty_like(log.slate), np.empty((steps, slots)), np.empty((steps, slots)))
-    width = sum(getattr(leaf, "n", 0) or np.prod(leaf.shape) for _, leaf in leaf_spaces(log.schema.parts["item"].space))
-    at_a_time, rng = max(int(_NUMBERS_AT_A_TIME // (len(places) * (width + slots))), 1), np.random.default_rng(seed)
-    for begin in range(0, len(log.starts), at_a_time):
-        at, memory = log.starts[begin : begin + at_a_time], None
-        while len(at):
-            poll()
-            if choose.is_uniform:  # its chances are known without the noise of one draw
-                offered = places < log.candidates[at, None]
-                slate = (rng.random(offered.shape) - offered).argsort(1)[:, :slots]
-                of_logged = np.ones((len(at), slots, slots)) / log.candidates[at, None, None]
-            else:
-                _, slate, chances, memory = choose(log.before(at), memory)
-                if (slate >= log.candidates[at, None]).any():
-                    raise ConfigError(
-                        "This policy picks candidates that a step did not offer. The log's steps vary in their number "
-                        "of candidates, so it needs a policy that obeys their action_mask, such as slateq."
-                    )
-                chances = slate[..., None] == places if chances is None else chances
-                of_logged = np.take_along_axis(chances, log.slate[at, None], 2)  # [B, its slot, the logged slot]
-            answers.slate[at], answers.agrees[at] = slate, of_logged.diagonal(0, 1, 2)
-            answers.preempted[at] = np.tril(of_logged, -1).sum(2)
-            goes_on = ~log.is_last[at]
-            at, memory = at[goes_on] + 1, None if memory is None else take(memory, goes_on)
-    return answers
+class Weights(NamedTuple):
+    """Importance weights, which average 1 if the log could have shown all that the policy shows."""
+
+    values: np.ndarray  # [S, 1] for whole slates, or [S, K] for each slot
+    is_additive: bool = False  # unbiased only for what is a sum of one term for each slot
+    unshown: float = 0.0  # the share of the policy's choices that the log may never show
+
+    @property
+    def worth(self) -> float:
+        """The effective sample size: so many steps of the policy's own would say as much."""
+        squares = np.square(self.values).sum(0)
+        return float((self.values.sum(0).clip(0) ** 2 / np.where(squares > 0, squares, 1)).min())
 
 
-def slot_weights(answers: Answers, propensity: np.ndarray, conditional: bool) -> np.ndarray:
-    """[S, K], each with a mean of 1 where the log covers the policy.
-
-    Given the earlier slots, an item that they took has no chance. There the logged item stands in for it.
-    """
-    return answers.agrees / propensity + (answers.preempted if conditional else 0)
-
-
-def slate_weights(by_slot: np.ndarray) -> np.ndarray:
-    """[S]: the product of the slots' weights to first order, the pseudo-inverse form (Swaminathan et al. 2017).
-
-    Its variance grows with the sum over slots, where the product's grows with the number of slates. Unlike a weight
-    on each slot's own reward, it sees that the items of a slate compete for the click.
-    """
-    return 1 + (by_slot - 1).sum(1)
-
-
-def coverage_warnings(log: Log, answers: Answers, by_slot: np.ndarray | None) -> list[str]:
-    matches = answers.agrees if log.propensity is None else answers.agrees / log.propensity
-    effective = (matches.sum(0) ** 2 / np.maximum((matches**2).sum(0), 1e-300)).min()
-    rewarded = np.count_nonzero(matches.any(1) & (log.reward != 0))
-    # Without propensities, the mark is how often a random log would agree.
-    share = (matches * log.candidates[:, None] if by_slot is None else by_slot).mean(0)
-    hardly, warnings = "The log hardly covers this policy's choices", []
-    if share.min() < (0.5 if by_slot is None else 0.8):
-        warnings.append(f"{hardly}: it shows about {share.min():.0%} of them. The estimates extrapolate.")
-    elif effective < _FEW_STEPS:
-        warnings.append(f"{hardly}: it is worth {effective:.0f} steps of this policy's own.")
-    elif rewarded < _FEW_REWARDS:
-        warnings.append(f"{hardly}: {rewarded} of the steps that agree with it earned a reward.")
-    if by_slot is not None and share.max() > 1.1 + 4 * by_slot.std(0).max() / np.sqrt(len(by_slot)):
-        warnings.append(
-            f"A slot's weights average {share.max():.2f}, and should average 1. Check propensities and data.propensity."
+def importance_weights(log: Log, slates: np.ndarray | None) -> list[Weights]:
+    """The kinds that the log supports, the best first. slates: the policy's, [S, K], or None for the uniform policy."""
+    if log.propensity is None:
+        raise Unsupported(
+            "The log has no propensities, so the effect of an item cannot be told from the reasons for showing it. "
+            "Name their column with data.columns.propensity, or set data.propensity=uniform for a random log."
         )
-    return warnings
+    unshown = 0.0 if slates is None else _share_unshown(log, slates)
+    if unshown > _MOST_UNSHOWN:
+        raise Unsupported(f"At {unshown:.0%} of its steps the policy shows an item that the log never showed.")
+    supported, reasons = [], []
+    for weights in _kinds(log, log.propensity, slates):
+        try:
+            supported.append(_checked(weights._replace(unshown=unshown)))
+        except Unsupported as reason:
+            reasons.append(reason)
+    if not supported:
+        raise reasons[-1]
+    return sorted(supported, key=lambda weights: -min(weights.worth, _PLENTY_OF_STEPS))
+
+
+def pseudo_inverse(logged: np.ndarray, slates: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """[S]: the weight of a ranking that was drawn uniformly, without repeats (Swaminathan et al. 2017).
+
+    It is unbiased for a reward that is a sum of one term for each slot's item. Its variance grows with slots times
+    candidates, where that of a whole slate's weight grows with the number of slates.
+    """
+    slots, in_place = logged.shape[1], (logged == slates).sum(1)
+    shared = sum((logged == slates[:, slot, None]).sum(1) for slot in range(slots))
+    spare = np.maximum(candidates - slots, 1)
+    partial = 1 + (candidates - 1) * (in_place - (slots - shared) / spare)
+    return np.where(candidates > slots, partial, (candidates - 1) * (in_place - 1) + 1)
+
+
+def _kinds(log: Log, propensity: np.ndarray, slates: np.ndarray | None) -> list[Weights]:
+    """From the one that assumes least."""
+    slots, candidates = propensity.shape[1], log.candidates
+    if log.offers_catalogue and np.ptp(propensity[:, 0]) == 0:  # a uniform log need not have shown every item
+        candidates = np.maximum(candidates, round((1 - _ROUNDING) / propensity[0, 0]))
+    uniform = 1 / (candidates[:, None] - np.arange(slots))
+    if any(np.allclose(propensity, form, rtol=_ROUNDING, atol=0) for form in (uniform, uniform[:, :1])):
+        propensity = uniform
+    elif slots > 1 and not log.is_conditional:
+        if log.is_exclusive:
+            raise Unsupported(
+                "The items of a slate compete for one click, which marginal propensities cannot account for. Log "
+                "each item's chance given the positions before it."
+            )
+        return [Weights((uniform[:, :1] if slates is None else log.slate == slates) / propensity)]
+    to_uniform = (uniform / propensity).prod(1, keepdims=True)
+    if slates is None:
+        return [Weights(to_uniform)]
+    whole = Weights(((log.slate == slates) / propensity).prod(1, keepdims=True))
+    if slots == 1:
+        return [whole]
+    return [whole, Weights(to_uniform * pseudo_inverse(log.slate, slates, candidates)[:, None], is_additive=True)]
+
+
+def _share_unshown(log: Log, slates: np.ndarray) -> float:
+    shown = np.bincount(log.item_id[log.shown].ravel(), minlength=len(log.ids)) > 0
+    return float(((slates == ABSENT) | ~shown[log.item_id[log.first_item[:, None] + slates]]).any(1).mean())
+
+
+def _checked(weights: Weights) -> Weights:
+    """Weights that average less than 1 betray choices that the logging policy never makes, at least for some users."""
+    values = weights.values
+    if weights.worth < _FEW_STEPS:
+        raise Unsupported(
+            f"The log agrees too seldom with the policy: it is worth {weights.worth:.0f} steps of the policy's own, "
+            f"and an estimate needs {_FEW_STEPS}. Use a longer log, or one that explores the policy's items."
+        )
+    mean, error = values.mean(0), values.std(0) / np.sqrt(len(values))
+    if (mean - 4 * error > 1 + 2 * _ROUNDING).any():
+        raise Unsupported(
+            f"The importance weights average {mean.max():.2f}, and true propensities give 1. Check their column, and "
+            "data.propensity."
+        )
+    lacking = np.where(1 - mean > 2 * error + 1e-6, 1 - mean, 0)
+    if ((lacking > _MOST_UNSHOWN) & (lacking > 3.5 * error)).any():
+        raise Unsupported(
+            f"The log shows only about {mean.min():.0%} of what the policy would show to its users, or else its "
+            "propensities are too large."
+        )
+    return weights._replace(unshown=max(weights.unshown, float(lacking.max())))

@@ -7,21 +7,10 @@ from gym import spaces
 
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.trees import Tree, stack, tree_map
+from ding_ext.core.trees import Tree, leaves, stack, tree_map
+from ding_ext.recommenders.observations import SHOWN, slate_parts
 
-SHOWN = "shown"  # an observation may give the documents of the last slate, where that was not the policy's own
-_FADING = 0.8  # what a step leaves of a click in the sum of recent ones
-
-
-def slate_parts(space: spaces.Space, needed_by: str) -> tuple[spaces.Space, spaces.Space, spaces.Dict]:
-    """The spaces of the user, of one document and of one slot's response."""
-    parts = space.spaces if isinstance(space, spaces.Dict) else {}
-    response = parts["response"][0] if isinstance(parts.get("response"), spaces.Tuple) else None
-    if not ({"user", "doc"} <= set(parts) and isinstance(response, spaces.Dict) and "click" in response.spaces):
-        raise ConfigError(
-            f"{needed_by} needs a slate env: Dict observations with user, doc, and a click in each slot's response."
-        )
-    return parts["user"], next(iter(parts["doc"].spaces.values())), response
+FADING = 0.8  # what a step leaves of a click in the sum of recent ones
 
 
 class SlateFeatures:
@@ -35,7 +24,7 @@ class SlateFeatures:
 
     def __init__(self, space: spaces.Space, rescale: bool, clicks: bool = False) -> None:
         user, document, response = slate_parts(space, needed_by="policy.type=slateq")
-        self._user, self._document = Encoder(user, rescale), Encoder(document, rescale=False)
+        self.user_encoder, self.document_encoder = Encoder(user, rescale), Encoder(document, rescale=False)
         self._keys = list(space["doc"].spaces)
         fields = response.spaces
         for name, field in fields.items():
@@ -43,16 +32,16 @@ class SlateFeatures:
                 raise ConfigError(
                     f"policy.type=slateq needs each field of a response to be one number, but {name} is {field}."
                 )
-        self._categories = {name: int(leaf.n) for name, leaf in fields.items() if getattr(leaf, "n", 0) > 2}
-        self._numbers = [name for name in fields if name not in self._categories]
-        self._pairs = np.triu_indices(len(self._numbers), 1)
-        self.user_size, self.document_size = self._user.size, self._document.size
+        self.category_fields = {name: int(leaf.n) for name, leaf in fields.items() if getattr(leaf, "n", 0) > 2}
+        self.number_fields = [name for name in fields if name not in self.category_fields]
+        self.pairs = np.triu_indices(len(self.number_fields), 1)
+        self.user_size, self.document_size = self.user_encoder.size, self.document_encoder.size
         self._clicks = clicks
-        self.summary_size = 1 + len(self._numbers) + len(self._pairs[0]) + 2 * sum(self._categories.values())
+        self.summary_size = 1 + len(self.number_fields) + len(self.pairs[0]) + 2 * sum(self.category_fields.values())
         self.summary_size += 2 * self.document_size if clicks else 0
 
     def user(self, obs: Tree) -> np.ndarray:
-        return self._user(obs["user"])
+        return self.user_encoder(obs["user"])
 
     def documents(self, obs: Tree) -> np.ndarray:
         """[B, candidates, document_size]."""
@@ -66,9 +55,9 @@ class SlateFeatures:
     def summary(self, obs: Tree, memory: np.ndarray | None) -> np.ndarray:
         """[B, summary_size]: the one in `memory`, with this observation's responses added."""
         slots = stack(obs["response"])  # leaves are [slots, B]
-        numbers = np.stack([slots[name] for name in self._numbers], -1, dtype=np.float32)
-        terms = [numbers, numbers[..., self._pairs[0]] * numbers[..., self._pairs[1]]]
-        for name, count in self._categories.items():
+        numbers = np.stack([slots[name] for name in self.number_fields], -1, dtype=np.float32)
+        terms = [numbers, numbers[..., self.pairs[0]] * numbers[..., self.pairs[1]]]
+        for name, count in self.category_fields.items():
             shown = slots[name][..., None] == np.arange(count)
             terms += [shown, shown * slots["click"][..., None]]
         added = np.concatenate(terms, -1, dtype=np.float32).sum(0)
@@ -80,13 +69,41 @@ class SlateFeatures:
         responses, every, recent, shown = np.split(memory, added.shape[1] + np.arange(3) * self.document_size, 1)
         shown = self._side_by_side(obs[SHOWN]) if SHOWN in obs else shown.reshape(len(added), len(numbers), -1)
         clicked = np.einsum("kb,bkw->bw", slots["click"].astype(np.float32), shown)
-        return np.concatenate([responses + added, every + clicked, _FADING * recent + clicked], 1)
+        return np.concatenate([responses + added, every + clicked, FADING * recent + clicked], 1)
 
     def memory(self, summary: np.ndarray, shown: np.ndarray) -> np.ndarray:
         """shown: [B, slots, document_size]."""
         return np.concatenate([summary, shown.reshape(len(shown), -1)], 1) if self._clicks else summary
 
+    def first_summary(self, slots: int) -> np.ndarray:
+        """[1, summary_size]: at the start of an episode, whose responses are zeros."""
+        response = dict.fromkeys([*self.number_fields, *self.category_fields], np.zeros(1))
+        return self.summary({"response": (response,) * slots}, None)
+
+    def encode(self, documents: Tree) -> np.ndarray:
+        """Leaves of [B, n, ...] to [B, n, document_size]."""
+        rows = self.document_encoder(tree_map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), documents))
+        return rows.reshape(*next(leaves(documents)).shape[:2], self.document_size)
+
+    def columns_in(self, earlier: "SlateFeatures") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each number of the user, the summary and a document stood, when there were fewer categories.
+
+        A new category points to the last, which stood for unseen ones.
+        """
+        user, summary, document = map(_columns, self._widths(), earlier._widths())
+        return user, summary, document
+
+    def _widths(self) -> tuple[list[int], list[int], list[int]]:
+        """Of the blocks of the user, of the summary and of a document."""
+        user, document = ([each.width for each in e.segments] for e in (self.user_encoder, self.document_encoder))
+        categories = [count for count in self.category_fields.values() for _ in ("shown", "clicked")]
+        summary = [1 + len(self.number_fields) + len(self.pairs[0]), *categories]
+        return user, summary + 2 * document if self._clicks else summary, document
+
     def _side_by_side(self, documents: Sequence[Tree]) -> np.ndarray:
-        joined = tree_map(lambda *leaves: np.stack(leaves, 1), *documents)
-        rows = self._document(tree_map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), joined))
-        return rows.reshape(-1, len(documents), self.document_size)
+        return self.encode(tree_map(lambda *each: np.stack(each, 1), *documents))
+
+
+def _columns(widths: list[int], earlier: list[int]) -> np.ndarray:
+    blocks = zip(widths, earlier, np.cumsum([0, *earlier]), strict=False)
+    return np.array([start + min(place, was - 1) for now, was, start in blocks for place in range(now)], np.int64)

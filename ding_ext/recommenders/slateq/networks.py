@@ -25,4 +25,6 @@ def scores(network: Network, state: Tensor, documents: Tensor) -> tuple[Tensor, 
     if isinstance(network.module, TwoTowers):
         documents = network.module.extend(documents)
     output, width = network(state), documents.shape[2]
+    if len(documents) < len(state):  # one catalogue for all
+        return output[:, :width] @ documents[0].T + output[:, width, None], output[:, -1]
     return (documents * output[:, None, :width]).sum(2) + output[:, width, None], output[:, -1]

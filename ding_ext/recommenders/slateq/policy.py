@@ -1,21 +1,19 @@
 """SlateQ (Ie et al. 2019): a slate's value is its items' values, weighted by a learned choice model."""
 
 import copy
-import warnings
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ding_ext.core.errors import Notice
+from ding_ext.core.errors import RunError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.randomness import spawn
-from ding_ext.core.settings import Count, Positive
-from ding_ext.core.spaces import SlateSpace, action_mask, has_action_mask
-from ding_ext.core.trees import Tree
+from ding_ext.core.spaces import ACTION_MASK, SlateSpace, action_mask, has_action_mask
+from ding_ext.core.trees import Tree, tree_map
 from ding_ext.exploration import Needs
 from ding_ext.policies.base import Extras, Policy, Weights
 from ding_ext.policies.losses import cross_entropy, pick, squared_error, td_target
@@ -23,31 +21,23 @@ from ding_ext.policies.networks import MLP, Architecture, Network
 from ding_ext.policies.parts.inputs import check_batch, finite, to_tensor
 from ding_ext.policies.parts.networks import Batch, Networks
 from ding_ext.policies.parts.normalization import ObservationNormalizer
-from ding_ext.policies.parts.replay import OffPolicySettings, ReplaySource
+from ding_ext.policies.parts.replay import ReplaySource
 from ding_ext.policies.parts.rewards import RewardTransform
 from ding_ext.policies.parts.strategy import for_testing, new_strategy, wrong_actions
+from ding_ext.recommenders.logs.log import Log
+from ding_ext.recommenders.serving.recommender import NOT_FROM_A_LOG, Recommender
 from ding_ext.recommenders.slateq.features import SlateFeatures
+from ding_ext.recommenders.slateq.graphs import GreedySlates, SlateRanker
+from ding_ext.recommenders.slateq.logged import Histories, LoggedSlates
 from ding_ext.recommenders.slateq.networks import TwoTowers, scores
-from ding_ext.recommenders.slateq.selection import SELECTIONS, document_scores, slate_value, without_absent
+from ding_ext.recommenders.slateq.selection import SELECTIONS, TIE_BREAK, document_scores, slate_value, without_absent
+from ding_ext.recommenders.slateq.settings import SlateQSettings
+from ding_ext.recommenders.slateq.widening import widen
 from ding_ext.replay import check_memory
 
 Array = np.ndarray
-_EPISODES_BEFORE_WARNING = 100
-
-
-class SlateQSettings(OffPolicySettings):
-    target: Literal["q_learning", "sarsa"] = "q_learning"  # bootstraps from the best slate, or from the next one shown
-    slate_selection: Literal["exact", "greedy", "top_k"] = "exact"  # how the best slate is found
-    history: bool = True  # add a summary of the episode's responses to the user's features
-    click_history: bool = False  # add the clicked documents to that summary, for effects that no response shows
-    reward_scale: Positive = 1.0  # multiplies every reward, inside the learner only
-    standardize_rewards: bool = False  # first divide them by their root mean square, which a long horizon leaves steady
-    document_hidden_size_list: tuple[Count, ...] = ()  # layers that read each document. With none, scores are linear
-    standardize_documents: bool = False  # centre the documents' features, and scale the large ones down
-
-    def model_post_init(self, context: Any) -> None:
-        if self.click_history and not self.history:
-            raise ValueError("click_history adds to history, so history=False needs click_history=False")
+_EPISODES_BEFORE_REFUSAL = 100
+_SCALED_STEPS = 10_000  # of a log, from which the inputs' scales are taken
 
 
 class SlateQPolicy(Policy):
@@ -59,11 +49,12 @@ class SlateQPolicy(Policy):
 
     settings_class, needs_updates = SlateQSettings, True
     saved = ("networks", "source", "rewards", "exploration", "env_steps", "_pending")
+    recommender: Recommender | None = None
 
     def __init__(self, task: Task, settings: SlateQSettings, seed: int) -> None:
         if not isinstance(task.action_space, SlateSpace):
             raise wrong_actions("slateq", "slates as actions", task.action_space)
-        self.task, self.settings, self.env_steps = task, settings, 0
+        self.task, self.settings, self.env_steps, self._seed = task, settings, 0, seed
         self.exploration = new_strategy("slateq", Needs.VALUES, task.action_space, task, settings, seed)
         self.networks = networks = Networks(settings, seed)
         features = SlateFeatures(task.observation_space, settings.model.rescale_inputs, settings.click_history)
@@ -87,7 +78,7 @@ class SlateQPolicy(Policy):
         sizes += ("rewards",) if settings.standardize_rewards else ()
         self.rewards = RewardTransform(task.num_envs, settings.discount_factor, 0.0, settings.reward_scale, sizes)
         options = dict(rng=spawn(seed, "replay"), rewards=self.rewards)
-        self.source = ReplaySource(settings, task.num_envs, self.exploration, layout, **options)
+        self.source: Any = ReplaySource(settings, task.num_envs, self.exploration, layout, **options)
         # Beside the vector, both give its bias, and the first the value of no click.
         self._q, self._choice = (
             self._new_scorer("q", state_size, 2, seed),
@@ -104,7 +95,7 @@ class SlateQPolicy(Policy):
         networks.weights |= self.rewards.statistics
         networks.check_use("slateq", {})
         self._pending: dict[str, Array] | None = None  # the last step, until the slate after it is known
-        self._cut_episodes: int | None = 0 if settings.discount_factor == 1 else None  # None: no cause for a warning
+        self._cut_episodes: int | None = 0 if settings.discount_factor == 1 else None  # None: values are bounded
 
     @property
     def updates(self) -> int:  # type: ignore[override]
@@ -114,10 +105,49 @@ class SlateQPolicy(Policy):
         summary, offered = self._features.summary(obs, state), action_mask(obs)
         user, documents = self._state(obs, summary), self._features.documents(obs)
         weight, gain, _ = self._assess(self._q, user, documents, offered)
+        gain = gain - TIE_BREAK * np.arange(gain.shape[1])
         values = document_scores(weight, gain, self._select(weight, gain, self._slate_size))
         slates, probabilities = self.exploration.get_action(values, offered)
         memory = self._features.memory(summary, _of_slates(documents, slates))
         return slates, {"state": memory, "user": user, "documents": documents, "probabilities": probabilities}
+
+    def recommend(self, user: Mapping[str, Any], k: int, candidates: Iterable[Any] | None = None) -> list[str]:
+        """The first slate of a session: `k` ids, best first. `candidates` are ids or rows of item columns."""
+        if self.recommender is None:
+            raise ValueError(NOT_FROM_A_LOG)
+        return self.recommender.recommend(user, k, candidates)
+
+    def ranker(self) -> SlateRanker:
+        networks, scalers = (self._choice.module, self._q.module), (self._scaler, self._document_scaler)
+        return SlateRanker(networks, scalers, self._features, self.settings, self._slate_size)
+
+    def greedy_module(self) -> GreedySlates:
+        return GreedySlates(self)
+
+    def plausible(self, obs: Tree) -> Tree:
+        """Of made-up observations, for the check of an export. Wild responses would saturate the odds of a click."""
+        if (offered := obs.get(ACTION_MASK)) is not None:
+            offered[:, : self._slate_size] = 1
+        return obs | {"response": tree_map(lambda x: x.clip(-1, 1) if x.dtype.kind == "f" else x, obs["response"])}
+
+    def histories(self, log: Log) -> Histories:
+        return Histories(log, self._features)
+
+    def learn_from(self, log: Log) -> None:
+        """The log takes the place of replay. Scales that came with an earlier run's weights stay as they are."""
+        options = self.settings, self.rewards, self.task, spawn(self._seed, "log")
+        self.source = source = LoggedSlates(log, self._features, *options)
+        if self._scaler.count == 0:
+            steps = source.draw(_SCALED_STEPS)
+            self._scaler.add(source.states(steps))
+            if self._document_scaler is not None:
+                self._document_scaler.add(source.documents(log.shown[steps]).reshape(-1, self._features.document_size))
+            self.rewards.calibrate(log.reward, np.bincount(log.session, log.reward))
+
+    def widened(self, weights: Mapping[str, Array], earlier: Task) -> Weights:
+        """The weights of a policy that knew fewer categories. A new one starts as the unseen one was."""
+        was = SlateFeatures(earlier.observation_space, self.settings.model.rescale_inputs, self.settings.click_history)
+        return widen(weights, self._features, was, self.settings)
 
     def observe(self, step: Transitions, extras: Extras) -> None:
         summary = extras["state"][:, : self._features.summary_size]
@@ -157,9 +187,10 @@ class SlateQPolicy(Policy):
     def metrics(self) -> dict[str, float]:
         return self.networks.losses | {"exploration": float(self.exploration.get_control_param())}
 
-    def for_evaluation(self, seed: int) -> Self:
-        view = copy.copy(self)
-        view.exploration = for_testing(self.exploration.params, self.task.action_space, seed)
+    def for_evaluation(self, seed: int, noise: bool = True) -> Self:
+        view, params = copy.copy(self), self.exploration.params
+        params = params if noise else params.without_evaluation_noise()
+        view.exploration = for_testing(params, self.task.action_space, seed)
         return view
 
     def get_weights(self) -> Weights:
@@ -167,6 +198,7 @@ class SlateQPolicy(Policy):
 
     def set_weights(self, weights: Mapping[str, Array]) -> None:
         self.networks.set_weights(weights)
+        self.recommender = self.recommender and Recommender(self.recommender.record, self.ranker())
 
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         offered = batch["next_offered"].cpu().numpy() != 0 if "next_offered" in batch else None
@@ -252,14 +284,11 @@ class SlateQPolicy(Policy):
         self._cut_episodes += int(step.done.sum())
         if (step.discount < 1).any():
             self._cut_episodes = None
-        elif self._cut_episodes >= _EPISODES_BEFORE_WARNING:
-            warnings.warn(
-                f"All {self._cut_episodes} episodes so far were cut by a time limit, and policy.discount_factor is 1. "
-                "If this task never ends, its values grow without bound. Set a discount below 1, or policy.type=auto.",
-                Notice,
-                stacklevel=2,
+        elif self._cut_episodes >= _EPISODES_BEFORE_REFUSAL:
+            raise RunError(
+                f"All {self._cut_episodes} episodes so far were cut by a time limit, and policy.discount_factor is 1, "
+                "so values would grow without bound. Set a discount below 1."
             )
-            self._cut_episodes = None
 
 
 def _of_slates(documents: Array, slates: Array) -> Array:

@@ -7,6 +7,7 @@ Everything here is relative to "no click". `weight` [B, n] is a document's odds 
 import numpy as np
 
 Array = np.ndarray
+TIE_BREAK = 1e-10  # off the gain of each later document, so that every runtime takes the first of equal ones
 
 
 def slate_value(weight: Array, gain: Array, slate: Array) -> Array:
