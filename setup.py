@@ -27,6 +27,7 @@ setup(
         "platformdirs>=3",
         "pydantic>=2.11",
         "pyyaml>=6",
+        "scikit-learn>=1.4",
         "scipy>=1.15",
         "tensorboardX>=2.6",
         "tqdm>=4.66",

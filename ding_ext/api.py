@@ -95,6 +95,8 @@ def train(
             folder = RunFolder.fresh(settings.exp_name, settings.seed) if output_dir is None else RunFolder(output_dir)
             stack.enter_context(locked(folder.path))
             folder.check_unused()
+        if experiment.data:
+            experiment.data.save(folder)
         write_text(folder.config, config_text)
         sign(folder)
         folder.result.unlink(missing_ok=True)
@@ -172,9 +174,13 @@ def compare(
 
 
 def export(
-    run_dir: str | Path, path: str | Path, *, trust: bool = False, overwrite: bool = False
+    run_dir: str | Path, path: str | Path, *, k: int | None = None, trust: bool = False, overwrite: bool = False
 ) -> dict[str, list[str]]:
-    """Writes a run's greedy policy as ONNX, once the file has given its actions. Returns its inputs and outputs."""
+    """Writes a run's greedy policy as ONNX, once the file has given its actions. Returns its inputs and outputs.
+
+    A run from a log of slates gives the ids of `k` items, by default as many as the log's slates had.
+    """
+    from ding_ext.recommenders.serving.export import export_recommender, has_catalogue
     from ding_ext.training.export import export_policy
 
     if (path := Path(path).expanduser()).suffix.lower() != ".onnx":
@@ -182,7 +188,10 @@ def export(
     check_replaceable(path, overwrite)
     open_config(RunFolder.existing(locate(run_dir)[0]), trust)
     with torch_threads(1):
-        content, names = export_policy(stored.load_policy(run_dir, None, trust))
+        policy = stored.load_policy(run_dir, None, trust)
+        if k is not None and not has_catalogue(policy):
+            raise ConfigError("-k is for a recommender that learned from a log.")
+        content, names = export_recommender(policy, k) if has_catalogue(policy) else export_policy(policy)
     with output(path, overwrite) as file:
         file.write(content)
     return names

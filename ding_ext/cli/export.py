@@ -8,6 +8,7 @@ from ding_ext.cli.common import add_overwrite, add_trust, heavy_imports
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="RUN_DIR", help="a run folder, or one of its checkpoints")
     parser.add_argument("-o", "--output", default="policy.onnx", metavar="FILE", help="default: %(default)s")
+    parser.add_argument("-k", type=int, metavar="N", help="items that a recommender gives; default: its slate size")
     add_trust(parser)
     add_overwrite(parser)
 
@@ -16,6 +17,8 @@ def run(arguments: Namespace) -> int:
     with heavy_imports():
         from ding_ext import api
 
-    names = api.export(arguments.run_dir, arguments.output, trust=arguments.trust, overwrite=arguments.overwrite)
+    names = api.export(
+        arguments.run_dir, arguments.output, k=arguments.k, trust=arguments.trust, overwrite=arguments.overwrite
+    )
     print(f"Checked and wrote {arguments.output}: {', '.join(names['inputs'])} to {', '.join(names['outputs'])}.")
     return 0

@@ -36,6 +36,13 @@ def other_metrics(metrics: Metrics) -> str:
 
 def describe_evaluation(metrics: Metrics) -> str:
     count, others = metrics["episodes"], other_metrics(metrics)
+    if metrics.get("reason"):
+        return f"No estimate. {metrics['reason']}"
+    if "logged_step_reward" in metrics:
+        return (
+            f"Estimated reward a step {of(metrics, 'eval_step_reward')}, from {count:,} held-out sessions. The gain "
+            f"over the logging policy's {number(metrics['logged_step_reward'])} is {of(metrics, 'gain')}."
+        )
     if metrics.get("estimated"):
         return f"Estimated from {count:,} held-out sessions: {others or 'nothing'}."
     if metrics["eval_return_mean"] is None:

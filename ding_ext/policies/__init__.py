@@ -15,6 +15,7 @@ POLICIES = {
     "batched_sac": "ding_ext.policies.sac:SACPolicy",
     "batched_td3": "ding_ext.policies.td3:TD3Policy",
     "slateq": "ding_ext.recommenders.slateq:SlateQPolicy",
+    "two_tower": "ding_ext.recommenders.two_tower:TwoTowerPolicy",
 }
 
 __all__ = [

@@ -12,11 +12,11 @@ from ding_ext.auto.probe import probe
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import SlateSpace
 from ding_ext.policies import policy_class
-from ding_ext.recommenders.logs.configs import has_data, offline_experiment
 from ding_ext.resolve.arrays import array_experiment, run_and_envs
 from ding_ext.resolve.env_names import as_name
 from ding_ext.resolve.envs import task_of
 from ding_ext.resolve.experiment import LOOKING_SHARE, Experiment
+from ding_ext.resolve.logs import has_data, log_experiment
 from ding_ext.resolve.overriding import apply_overrides, as_changes, expand_env_names, take_policy_changes
 from ding_ext.resolve.pipelines import di_engine_experiment, has_hindsight
 from ding_ext.runs.folder import RunFolder
@@ -42,7 +42,7 @@ def resolve(
     beside = [] if isinstance(source, Mapping) else [Path(source).expanduser().resolve().parent]
     find_modules(tree, changes, [*beside, Path.cwd()], trusted)
     expand_env_names(tree, changes)
-    return offline_experiment(tree, changes, _experiment) if has_data(tree, changes) else _experiment(tree, changes)
+    return log_experiment(tree, changes, _experiment, folder) if has_data(tree, changes) else _experiment(tree, changes)
 
 
 def resolve_run(folder: RunFolder, overrides: Overrides, trust: bool) -> Experiment:

@@ -50,6 +50,8 @@ class Experiment:
     def make_policy_with(self, weights: StoredWeights, remedy: str) -> Policy:
         policy = self.make_policy()
         weights.give_to(policy, self.config, remedy)
+        if self.data:
+            self.data.equip(policy)
         return policy
 
     def with_weights(self, weights: Weights) -> Policy:
@@ -67,11 +69,10 @@ class Experiment:
         if source is None or not fresh:
             policy = self.make_policy()
         else:
-            policy = self.make_policy_with(
-                read_weights(source), f"init_from={source} needs the same spaces and network."
-            )
+            weights = self.data.adapt(read_weights(source), self.make_policy()) if self.data else read_weights(source)
+            policy = self.make_policy_with(weights, f"init_from={source} needs the same spaces and network.")
         if self.data:
-            return Loop(self.data.playback(self.envs, self.task, self.settings.seed), policy, self.settings.seed)
+            return self.data.trainer(policy, self.task, self.settings.seed)
         goal, relabels = self.task.goal, self.config["policy"].get("her") is not None
         if goal is not None and relabels and not self.envs.is_vectorised:
             probed = self.probed or probe(self.envs, self.task, self._seconds_to_look)
@@ -81,8 +82,8 @@ class Experiment:
         return Loop(envs.batch(self.task), policy, self.settings.seed, self.envs.overlap)
 
     def make_evaluator(self, baseline: Policy | None = None, episodes: int | None = None) -> Evaluator:
-        if self.data and (estimates := self.data.evaluator(self.envs, self.settings.seed)):
-            return estimates
+        if self.data and not self.data.has_simulator:
+            return self.data.evaluator(self.settings.seed, self.settings.max_seconds)
         return self.episode_evaluator(episodes or self.settings.env.n_evaluator_episode, baseline)
 
     def episode_evaluator(self, episodes: int, baseline: Policy | None = None) -> EpisodeEvaluator:

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ding_ext.datasets.keys import keys_of
+from ding_ext.datasets.names import fold
 from ding_ext.runs.files import FORMAT, check_format
 from ding_ext.settings import text
 from ding_ext.settings.loading import read_tree
 
 Tree = dict[str, Any]
+_LOG_SPACES, _LOG_PARTS = "ding_ext.logs:LogSpaces", ("user", "item", "response")
 _NEVER_OF_SLATEQ = {
     "normalize_observations", "relative_goals", "curiosity", "recurrent", "encoder", "encoder_kwargs", "grid_codes"
 }  # fmt: skip
@@ -31,14 +34,35 @@ def upgrade_config(tree: Tree, path: Path | str = "The config") -> Tree:
         del env["max_eval_steps"]
     if env.get("type") == "gymnasium":
         env["info_mask"] = bool(env.get("info_mask"))
-    if env.get("type") == "ding_ext.logs:LogSpaces":
-        env["type"] = "ding_ext.recommenders.logs:LogSpaces"
+    if env.get("type") == _LOG_SPACES:  # an env in name only, whose settings held the log's categories
+        env["type"] = "log"
+        for key in *_LOG_PARTS, "flatten_obs", "rescale_actions":
+            env.pop(key, None)
+    if isinstance(tree.get("data"), dict):
+        tree["data"]["holdout_by"] = "session"
     if policy.get("type") == "slateq":
         for section in policy, policy.get("model", {}):
             for key in _NEVER_OF_SLATEQ:
                 section.pop(key, None)
     tree["format"] = FORMAT
     return tree
+
+
+def log_record(config_file: Path) -> Tree | None:
+    """What log.pt holds now. Format 2 kept the features in config.yaml, and neither catalogue nor fingerprints."""
+    tree = read_tree(config_file)
+    if "format" in tree or not isinstance(tree.get("data"), dict):
+        return None
+
+    def feature(column: str, categories: list[str] | None) -> Tree:
+        is_coded = categories == [str(code) for code in range(len(categories or ()))]
+        return {"column": column, "keys": categories and keys_of(categories), "has_spare": not is_coded}
+
+    env, features = tree["env"], None
+    if env["type"] == _LOG_SPACES:
+        features = {part: [feature(**each) for each in env[part]] for part in _LOG_PARTS}
+    id_column = fold(tree["data"]["columns"]["item"] or "item")
+    return {"features": features, "id_column": id_column, "ids": "[]", "items": [[], []], "learned": None}
 
 
 def upgrade_checkpoint(checkpoint: Tree, config_file: Path) -> Tree:
@@ -72,6 +96,8 @@ def _with_parts(old: Tree, weights: Mapping[str, np.ndarray], policy: Any) -> Tr
     state["rewards"] = {"open_returns": old["open_returns"]} if "open_returns" in old else {}
     if "rollout" in old:
         state["source"] = {"steps": [_rollout_step(step) for step in old["rollout"]]}
+    if "replay" in old and not hasattr(policy.source, "replay"):  # a log is now drawn from directly
+        return state | {"source": {"rounds": old["rounds"]}, "pending": None}
     if "replay" in old:
         state["source"] = {name: old[name] for name in ("replay", "rounds", "first_outcome", "signals") if name in old}
         state["source"]["warm"] = old["env_steps"] >= policy.settings.random_collect_size

@@ -27,6 +27,7 @@ class Evaluator(ABC):
     """The defaults suit one that has a fixed sample, such as a log, and so nothing to ask again."""
 
     work = 0  # all so far, in the units of `work_of`
+    closing_share: float | None = None  # of max_seconds, if it knows what the end of a run will take
 
     @abstractmethod
     def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:

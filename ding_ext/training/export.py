@@ -15,41 +15,44 @@ from ding_ext.core.protocols import Task
 from ding_ext.core.serving import as_env_action
 from ding_ext.core.spaces import ACTION_MASK, LARGEST_REAL_BOUND, ListSpace, mask_values, space_map
 from ding_ext.core.trees import Tree, leaves, take, tree_map
-from ding_ext.policies import Learner, Policy
+from ding_ext.policies import Learner
 from ding_ext.training.greedy import GreedyPolicy
 
 _CHECKS = (64, 3), (1, 1), (64, 0), (64, 17)  # rows, and the length of any list
 _TIES = 0.01  # the share of actions that may differ, where rounding settles a tie between choices another way
 
 
-def export_policy(policy: Policy) -> tuple[bytes, dict[str, list[str]]]:
+def export_policy(policy: Any) -> tuple[bytes, dict[str, list[str]]]:
     """The file's content, and the names of its inputs and outputs."""
-    if not isinstance(policy, Learner):
+    own_module = getattr(policy, "greedy_module", None)
+    if not own_module and not isinstance(policy, Learner):
         raise ConfigError(f"{type(policy).__name__} cannot be exported: it is not a Learner with networks of ours.")
-    if type(policy).greedy_action is Learner.greedy_action:
+    if not own_module and type(policy).greedy_action is Learner.greedy_action:
         name = policy.name or type(policy).__name__
         raise ConfigError(f"{name} cannot be exported: it has no greedy_action, which would choose in torch alone.")
-    import_extra("onnx", "onnx")
-    runtime = import_extra("onnxruntime", "onnx")
     policy, rng = policy.for_evaluation(0, noise=False), np.random.default_rng(0)
     example = _observations(policy, rng, *_CHECKS[0])
     memory = policy.compute_actions(example)[1].get("state")
-    module = GreedyPolicy(policy, has_memory=memory is not None)
-    model = _trace(module, module.feed(example, memory))
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    try:
-        session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise ConfigError(f"This policy cannot be exported: onnxruntime refuses it. {describe(error)}") from error
+    module = own_module() if own_module else GreedyPolicy(policy, has_memory=memory is not None)
+    model = trace(module, module.feed(example, memory))
+    session = open_session(model)
     _check(policy, module, session, memory, rng)
     return model, {"inputs": [node.name for node in session.get_inputs()], "outputs": list(module.outputs)}
 
 
-def _trace(module: GreedyPolicy, feed: dict[str, np.ndarray]) -> bytes:
-    """Traced in the few dtypes that torch exports well. Casts at both ends give the file the spaces' own."""
-    import onnx
+def open_session(model: bytes) -> Any:
+    runtime = import_extra("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise ConfigError(f"This policy cannot be exported: onnxruntime refuses it. {describe(error)}") from error
 
+
+def trace(module: Any, feed: dict[str, np.ndarray]) -> bytes:
+    """Traced in the few dtypes that torch exports well. Casts at both ends give the file the spaces' own."""
+    onnx = import_extra("onnx", "onnx")
     wide = [array if array.dtype == np.float64 else array.astype(_common(array.dtype)) for array in feed.values()]
     example, file = tuple(map(torch.from_numpy, wide)), io.BytesIO()
     axes = {name: {0: "batch"} for name in (*feed, *module.outputs)}
@@ -105,7 +108,8 @@ def _observations(policy: Learner, rng: np.random.Generator, rows: int, length: 
         values = np.where(high - low < LARGEST_REAL_BOUND, rng.uniform(low, high, shape), rng.standard_normal(shape))
         return (values if leaf.dtype.kind == "f" else values.round()).clip(leaf.low, leaf.high).astype(leaf.dtype)
 
-    return _with_legal_masks(space_map(draw, policy.task.observation_space), policy.task)
+    obs = space_map(draw, policy.task.observation_space)
+    return policy.plausible(obs) if hasattr(policy, "plausible") else _with_legal_masks(obs, policy.task)
 
 
 def _with_legal_masks(obs: Tree, task: Task) -> Tree:

@@ -37,12 +37,19 @@ def work_of(env_steps: int, decisions: int, updates: int = 0) -> int:
 
 
 class Budget:
-    def __init__(self, settings: RunSettings, history: Mapping[str, Any], setup_seconds: float) -> None:
+    def __init__(
+        self,
+        settings: RunSettings,
+        history: Mapping[str, Any],
+        setup_seconds: float,
+        closing_share: float | None = None,
+    ) -> None:
         """Setting up counts against `max_seconds`, but for no more than half: most of a long one is imports."""
         self._settings, self.total = settings, settings.max_seconds or math.inf
         charged = 0.0 if history or settings.max_seconds is None else min(setup_seconds, self.total / 2)
         self._started = time.perf_counter() - history.get("train_seconds", 0.0) - charged
         self.eval_seconds: float = history.get("eval_seconds", 0.0)
+        self._known_closing_share = closing_share
         self.eval_work: int = history.get("eval_work", 0)
         self.latest_seconds: float | None = None  # of the latest evaluation
         self._updates, self._updated_at = 0, self.seconds() - self.eval_seconds
@@ -86,6 +93,8 @@ class Budget:
         return Allowance(self._started + now + share * (end - now), poll=poll)
 
     def _closing_share(self) -> float:
+        if self._known_closing_share is not None:
+            return self._known_closing_share
         growing, most = _CLOSING_SHARES
         if self.latest_seconds is None:
             return most

@@ -56,7 +56,7 @@ class Supervisor:
         self._settings, self._trainer, self._folder = run.settings, run.trainer, run.folder
         self._log, self._task = MetricsLog(run.folder, history.get("metrics", ())), dump_task(run.trainer.policy.task)
         self._best: dict[str, Any] | None = history.get("best")  # the checkpoint of the best evaluation so far
-        self._budget = Budget(run.settings, history, run.setup_seconds)
+        self._budget = Budget(run.settings, history, run.setup_seconds, run.evaluator.closing_share)
         total = round(run.settings.max_seconds or run.settings.max_env_step)
         self._progress = Progress(max(total, 1), "steps" if run.settings.max_seconds is None else "s", show_progress)
         self._resumable = self._called_off = self._solved = False
@@ -200,7 +200,8 @@ class Supervisor:
             "last_return_mean": of_last.get("eval_return_mean"),
             "best_env_steps": (self._best or last)["env_steps"],
         }
-        return metrics | chosen | ({"baseline": self._settings.baseline} if "gain" in metrics else {})
+        is_compared = "gain" in metrics and not metrics.get("estimated")  # an estimate's is over the logging policy
+        return metrics | chosen | ({"baseline": self._settings.baseline} if is_compared else {})
 
     def _call(self, callback: Callback) -> bool:
         """It gets a greedy view of the policy, so that acting with it cannot disturb the run."""

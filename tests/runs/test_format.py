@@ -68,6 +68,8 @@ def test_a_stored_run_loads_whole_and_goes_on(stored):
             continue  # the envs were not saved, so their open episodes end here
         if path[0] == "rng" and "pending" in before["trainer"]["policy"]:
             continue  # SlateQ saved a generator that it never drew from
+        if stored.name == "log" and {"replay", "pending", "open_returns"} & set(path):
+            continue  # batches are drawn from the log itself, so no copy of its rows is kept
         if "images" in stored.name and path[-1] in ("obs", "next_obs"):
             value = value[:, 64:]  # format 1 held each picture twice, in the first columns
         if path[-1] == "reward" and "pending" in before["trainer"]["policy"]:  # SlateQ kept them scaled

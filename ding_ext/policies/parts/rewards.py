@@ -75,5 +75,10 @@ class RewardTransform(Stateful):
         if "reward_size" in self.statistics:
             self._rewards.add(step.reward[:, None])
 
+    def calibrate(self, rewards: np.ndarray, returns: np.ndarray) -> None:
+        """Takes the sizes from a dataset's rewards and its episodes' returns."""
+        self._rewards.add(rewards[:, None])
+        self._returns.add(returns)
+
     def end_episodes(self) -> None:
         self._open_returns = np.zeros_like(self._open_returns)
