@@ -43,7 +43,10 @@ def di_engine_experiment(tree: dict[str, Any], overridden: dict[str, bool]) -> E
     if "eval_every" in overridden:
         get(tree, "policy.eval.evaluator", {}).pop("eval_freq", None)
     if settings.env.limits or settings.env.choose_from or settings.env.ignore_obs not in ((), ("*",)):
-        raise ConfigError("env.limits, env.choose_from and env.ignore_obs need one of our learners.")
+        raise ConfigError(
+            "env.limits, env.choose_from and names in env.ignore_obs need one of our learners. For DI-engine's, "
+            "env.ignore_obs='[\"*\"]' leaves out all but arrays."
+        )
     task = task_of(envs, settings.env)
     config = plain(tree) | plain(settings) | {"policy": plain(tree["policy"])}
     config["env_manager"] |= tree.get("env_manager", {})

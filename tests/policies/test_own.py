@@ -53,7 +53,7 @@ def test_what_is_the_users_follows_the_seed_and_resumes_bit_for_bit(overrides):
 
 
 def test_other_arguments_for_the_encoder_are_refused_on_loading():
-    ding_ext.train("bitflip", TINY | NORMED | {"max_env_step": 8}, "r")
+    ding_ext.train("bitflip", TINY | NORMED, "r")
     with pytest.raises(ConfigError, match="trained with policy.model.encoder_kwargs={}"):
         ding_ext.load_policy("r", {"policy.model.encoder_kwargs.dropout": 0.9})
 
@@ -117,7 +117,7 @@ def learner_with(part):
 def test_no_network_of_a_learner_is_left_out_of_its_weights():
     with pytest.raises(ConfigError, match="Two sets of weights are named 'q'"):
         learner_with(lambda self: self.new_network("q", 1))
-    with pytest.raises(ConfigError, match="Own.part is a module that would not be saved"):
+    with pytest.raises(ConfigError, match="batched_dqn.part is a module that would not be saved"):
         learner_with(lambda self: torch.nn.Linear(1, 1))
     learner_with(lambda self: torch.nn.Linear(1, 1).requires_grad_(False))
     learner_with(lambda self: self.new_network("v", 1).module)
@@ -147,7 +147,8 @@ def test_a_callback_that_raises_costs_nothing_of_the_run(tiny_run):
 
 
 def test_init_from_takes_weights_that_fit_and_is_not_needed_by_a_resume(tiny_run):
-    ding_ext.train("bitflip", TINY | {"init_from": "run", "seed": 5, "max_env_step": 8}, "r")
+    at_once = {"init_from": "run", "seed": 5, "eval_every": 8}
+    ding_ext.train("bitflip", TINY | at_once, "r", callbacks=[lambda row, policy: True])
     assert same_weights(weights("r"), weights(tiny_run, "best.pt"))
     for change, message in (
         ({"env.n_bits": 7}, "for q.0.weight it needs"),

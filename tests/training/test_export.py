@@ -8,6 +8,7 @@ from gymnasium import spaces
 import ding_ext
 from ding_ext import ConfigError, RunError
 from ding_ext.cli import main
+from ding_ext.core.conversion import fit
 from ding_ext.core.trees import stack
 from tests.envs.scripted import Scripted, trained
 from tests.toys import TINY, finish, start, toy_config
@@ -70,7 +71,7 @@ def test_masks_nesting_and_normalisation_are_in_the_file(env, policy, inputs):
     greedy = ding_ext.load_policy("r").for_evaluation(0, noise=False)
     made = ding_ext.make_env("gymnasium", **env, info_mask=True)
     made.seed(1)
-    obs = stack([made.reset() for _ in range(20)])
+    obs = fit(greedy.task.observation_space, stack([made.reset() for _ in range(20)]), batch=(20,))  # in its dtypes
     feed = (
         obs
         if isinstance(obs, dict)
