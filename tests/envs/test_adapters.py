@@ -103,7 +103,7 @@ SPACES = st.recursive(
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
 @given(SPACES, SPACES)
 def test_actions_are_in_the_envs_space_and_observations_in_ours(manager, observations, actions):
-    config = config_of(lambda: Strict(observations, actions), {"type": "batched_ppo"})
+    config = config_of(lambda: Strict(observations, actions), {"type": "batched_ppo", "normalize_observations": True})
     overrides = {"env_manager.type": manager, "env.collector_env_num": 2}
     policy = resolve(config, overrides).make_policy()
     with started(config, overrides) as envs:
