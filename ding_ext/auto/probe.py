@@ -117,7 +117,8 @@ def _side_by_side(*sides: tuple[list[Transitions], ...]) -> tuple[Transitions, .
 def _joined(steps: list[Transitions], kept: np.ndarray | None = None) -> Transitions:
     rows = np.concatenate([step.live for step in steps]) if kept is None else kept
     fields = tree_map(lambda *leaves: np.concatenate(leaves)[rows], *(step[:6] for step in steps))
-    return Transitions(*[*fields, {}])
+    obs, action, reward, next_obs, discount, done = fields
+    return Transitions(obs, action, reward, next_obs, discount, done, {})
 
 
 def _episode_length(steps: list[Transitions]) -> float:

@@ -56,8 +56,9 @@ def restore_trainer(trainer: Trainer, last: dict[str, Any]) -> None:
 def rescore_best(best: dict[str, Any], experiment: Experiment, evaluator: Evaluator) -> None:
     """Measures the best weights again if evaluations have changed, so that later ones compete with a like score."""
     changes = differences(text.parse(best["config"], "best.pt"), experiment.config)
-    if "eval_return_mean" in best and changes.keys() & keys_with(Fact.CHANGES_SCORES):
-        for name in [name for name in best if name.startswith("eval_") and name != "eval_seconds"]:
+    scores = [name for name in best if name.startswith("eval_") and name != "eval_seconds"]
+    if scores and changes.keys() & keys_with(Fact.CHANGES_SCORES):
+        for name in scores:
             del best[name]
         seed = derive_seed(experiment.settings.seed, "evaluation")
         best |= evaluator.measure(experiment.with_weights(best["weights"]), seed)

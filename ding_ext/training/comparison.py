@@ -81,12 +81,12 @@ def draw(results: Sequence[Metrics], path: Path, overwrite: bool) -> None:
         options = dict(positions=[row], whis=(5, 95), widths=0.5, showfliers=False, medianprops={"color": "C0"})
         spread.boxplot(result["returns"], orientation="horizontal", **options)
         if row and result["difference_low"] is not None:
-            gains.plot([result["difference_low"], result["difference_high"]], [row, row], "C0", lw=6, alpha=0.4)
+            gains.plot([result["difference_low"], result["difference_high"]], [row, row], "C0|-")
             gains.plot(result["difference"], row, "C0o")
     gains.axvline(0, color="0.3", linestyle=":")
     spread.set_yticks(range(len(results)), [result["name"][-40:] for result in results], parse_math=False)
-    spread.set(xlabel="return of an episode: 5%, quartiles, 95%", ylim=(len(results) - 0.5, -0.5))
-    gains.set_xlabel("mean difference from the first, with its 95% interval")
+    spread.set(xlabel="returns: 5%, quartiles, 95%", ylim=(len(results) - 0.5, -0.5))
+    gains.set_xlabel("difference from the first, 95% interval")
     with output(path, overwrite) as file, quiet():  # about glyphs that the font lacks
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
 

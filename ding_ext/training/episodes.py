@@ -25,9 +25,12 @@ Metrics = dict[str, Any]
 class Stage:
     """Envs on which policies play rounds of one episode each. Taking the first ones to end would favour the short."""
 
-    def __init__(self, envs: VectorEnv, goal: Goal | None = None) -> None:
-        """With a `goal`, an episode that reports no success has one if it ends at its goal."""
-        self.envs, self._goal = envs, goal
+    def __init__(self, envs: VectorEnv, goal: Goal | None = None, in_order: bool = False) -> None:
+        """With a `goal`, an episode that reports no success has one if it ends at its goal.
+
+        `in_order`, a round plays the episode that the last one's end began, since another reset would skip it.
+        """
+        self.envs, self._goal, self._in_order, self._begun = envs, goal, in_order, False
         self.work = 0  # all so far, in the units of `work_of`
         self.longest = 0  # of the episodes that have ended
 
@@ -42,7 +45,10 @@ class Stage:
         if isinstance(policy, RulePolicy):
             policy.playing = playing
         with PrivateGlobals(derive_seed(seed, "globals") % 2**31):
-            checked_reset(envs, derive_seed(seed, "envs"))
+            if self._begun:
+                envs.reseed(derive_seed(seed, "envs"))
+            else:
+                checked_reset(envs, derive_seed(seed, "envs"))
             began = time.perf_counter()
             for elapsed in range(1, max_steps + 1):
                 poll()
@@ -66,6 +72,7 @@ class Stage:
                             playing[count:] = False
                 if not playing.any():
                     break
+        self._begun = self._in_order and not playing.any()
         unfinished: Episodes = {"cut": playing, "late": playing & (elapsed < max_steps)}
         return {name: values[:count] for name, values in (episodes | unfinished).items()}
 

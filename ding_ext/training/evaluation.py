@@ -147,7 +147,7 @@ class EpisodeEvaluator(Evaluator):
 
         After the first `trusted` policies, one that is far slower to end an episode is not waited for.
         """
-        stages = [Stage(self._make_envs(), self._goal) if self._in_order else self._stage for _ in policies]
+        stages = [Stage(self._make_envs(), self._goal, True) if self._in_order else self._stage for _ in policies]
         rounds: list[list[Episodes]] = []
         done, work_before, began, next_check = 0, self.work, time.perf_counter(), 1
         try:

@@ -139,7 +139,8 @@ def test_a_stock_run_obeys_callbacks_and_a_budget_in_seconds():
     config = toy_config({"type": "tests.toys:ToyEnv", "constant": True}, {"type": "dqn"}, 10**6, eval_every=40)
     result = ding_ext.train(config, callbacks=[enough])
     assert (result.status, len(metrics(result.run_dir)), Path("seen").read_text()) == ("finished", 1, "5.0")
-    assert ding_ext.train(config, {"max_seconds": 1e-3}).env_steps < 40
+    with pytest.raises(ding_ext.RunError, match="Nothing was learned.*Raise max_seconds"):
+        ding_ext.train(config, {"max_seconds": 1e-3})
 
 
 @pytest.mark.slow

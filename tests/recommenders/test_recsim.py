@@ -23,6 +23,7 @@ from ding_ext.recommenders.recsim.scenarios import SCENARIOS
 from ding_ext.recommenders.recsim.settings import RecSimSettings
 from ding_ext.recommenders.recsim.slates import EpisodeFigures
 from ding_ext.recommenders.slateq.features import SlateFeatures
+from ding_ext.settings.run import EnvSection
 from ding_ext.training.evaluation import EpisodeEvaluator
 
 each_scenario = pytest.mark.parametrize("scenario", SCENARIOS)
@@ -108,7 +109,8 @@ def test_returns_lengths_and_click_rates_match_googles(scenario):
     def figures(name, count, episodes, seed):
         factory = EnvFactory(our_envs()[name], {"scenario": scenario, "slate_size": 3})
         task = factory.task(count)
-        return EpisodeEvaluator(factory.batch(task), episodes, 1000).measure(RandomPolicy(*task[:2]), seed)
+        settings = EnvSection(type=name, n_evaluator_episode=episodes)
+        return EpisodeEvaluator(lambda: factory.batch(task), settings).measure(RandomPolicy(*task[:2]), seed)
 
     # Where does Google's mean over 60 episodes fall among ours over as many?
     theirs, ours = figures("RecSim-v1", 20, 60, 0), [figures("recsim", 60, 60, seed) for seed in range(20)]

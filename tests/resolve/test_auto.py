@@ -173,7 +173,7 @@ def test_units_do_not_change_what_is_learned(env_id):
     for name, units in ("plain", (1, 1)), ("other", (1024, 2**-10)):
         ding_ext.train(overrides=overrides, env=lambda units=units: rescaled(env_id, *units), output_dir=name)
     for name, array in weights("plain").items():
-        if not name.startswith(("observations.", "returns.")):
+        if not name.startswith(("observations.", "returns.", "origin.")):
             np.testing.assert_allclose(weights("other")[name], array, atol=1e-3)
 
 

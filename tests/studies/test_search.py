@@ -148,7 +148,9 @@ def test_a_search_goes_by_success_where_the_config_does(in_process, monkeypatch)
 
 
 def test_a_search_by_a_success_that_is_never_reported_warns_at_once_and_picks_no_winner(in_process):
-    config = toy_config({"type": "toy", "judged_by": "success"}, {"type": "batched_dqn"}, 4)
+    config = toy_config(
+        {"type": "toy", "judged_by": "success"}, {"type": "batched_dqn", "collect": {"n_sample": 16}}, 32
+    )
     with pytest.warns(Notice, match="every trial scores 0"), pytest.raises(ConfigError, match="cannot be ranked"):
         search(resolve(config), {"policy.nstep": "2,3"}, Path("s"), Effort(1, 1, 1))
     assert not Path("s/final").exists()

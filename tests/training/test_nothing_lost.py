@@ -6,7 +6,6 @@ import pytest
 import ding_ext
 from ding_ext import ConfigError, RunError
 from ding_ext.cli import main
-from ding_ext.core.errors import Notice
 from ding_ext.runs.checkpoints import load_checkpoint
 from ding_ext.runs.folder import RunFolder
 from tests.toys import TINY, arguments, toy_config
@@ -44,7 +43,7 @@ def test_the_best_score_is_measured_again_when_evaluations_change():
     assert load_checkpoint(Path("r/ckpt/best.pt"))["eval_return_mean"] == 5
     resume("r", max_env_step=16, **{"env.max_eval_steps": 2})
     best = load_checkpoint(Path("r/ckpt/best.pt"))
-    assert (best["env_steps"], best["eval_return_mean"], best["eval_reward_per_step"]) == (16, None, 1)
+    assert (best["env_steps"], best.get("eval_return_mean"), best["eval_reward_per_step"]) == (16, None, 1)
 
 
 def test_last_weights_that_are_clearly_worse_give_way_to_the_best():

@@ -28,7 +28,7 @@ def resume(folder, **overrides):
     ("config", "overrides"),
     [
         ("bitflip", TINY | WRAPPING | {"policy.nstep": 3}),
-        ("bitflip", TINY | {"policy.exploration": SHARING, "policy.random_collect_size": 256}),
+        ("bitflip", TINY | {"policy.exploration": SHARING, "policy.random_collect_size": 160}),
         ("bitflip", TINY | {"policy.exploration": "parameter_noise", "policy.learn.target_update_freq": 7}),
         ("bitflip", TINY | {"policy.type": "batched_ppo"}),
         ("recsim_slateq", RECSIM),
