@@ -91,7 +91,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         "normalize_values": True,
         "model": {"layer_norm": False},
         "learn": {
-            "batch_size": 64 * int(_between(4, seen.steps / 48_000, 16)),  # as large as leaves 3,000 updates
+            "batch_size": 64 * int(_between(8, seen.steps / 48_000, 16)),  # more if 3,000 updates remain
             "learning_rate": 1e-2,
             "learning_rate_factor": None,
             "anneal": True,
