@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ding_ext.core.statistics import mean_interval
 from ding_ext.core.trees import clear_rows
 from ding_ext.policies import Policy
 from ding_ext.policies.rule import RulePolicy
-from ding_ext.training.pacing import work_of
+from ding_ext.training.pacing import Allowance, work_of
 from ding_ext.training.stepping import checked_reset, checked_step
 
 # A value for each episode, and NaN where it gave none: `return`, `episode_length` and the env's own metrics.
@@ -34,11 +34,10 @@ class Stage:
         self.work = 0  # all so far, in the units of `work_of`
         self.longest = 0  # of the episodes that have ended
 
-    def play(
-        self, policy: Policy, seed: int, count: int, max_steps: int, deadline: float, poll: Callable[[], None]
-    ) -> Episodes:
+    def play(self, policy: Policy, seed: int, count: int, max_steps: int, allowance: Allowance) -> Episodes:
         """The same seed gives any policy the same random numbers. To meet the deadline, it may play fewer."""
-        envs, memory = self.envs, None
+        envs, memory, deadline = self.envs, None, allowance.deadline
+        cutoff = max(deadline, allowance.cutoff) if self.longest else deadline
         policy = policy.for_evaluation(derive_seed(seed, "policy"))
         playing, steps_taken = np.arange(envs.task.num_envs) < count, 0
         episodes = {name: np.zeros(len(playing)) for name in ("return", "episode_length", *envs.task.track)}
@@ -51,7 +50,7 @@ class Stage:
                 checked_reset(envs, derive_seed(seed, "envs"))
             began = time.perf_counter()
             for elapsed in range(1, max_steps + 1):
-                poll()
+                allowance.poll()
                 envs.rest(~playing)
                 actions, extras = policy.compute_actions(envs.obs, memory)
                 step = checked_step(envs, actions)
@@ -61,7 +60,7 @@ class Stage:
                 self._tally(episodes, step, playing, elapsed)
                 if deadline < math.inf and playing.any():
                     now = time.perf_counter()
-                    if now > deadline:
+                    if now > cutoff:
                         break
                     # Once the pace is known. The last ones go, finished or not, so that the choice knows no outcome.
                     if envs.can_rest and now - began > 0.1 * (deadline - began):

@@ -203,7 +203,7 @@ class EpisodeEvaluator(Evaluator):
                 steps = min(steps, _FIRST_PATIENCE if played[0]["cut"].all() else max(10 * stage.longest, 10_000))
             now, work = time.perf_counter(), stage.work
             deadline = now + (allowance.deadline - now) / (len(policies) - index)
-            played.append(stage.play(policy, seed, size, steps, deadline, allowance.poll))
+            played.append(stage.play(policy, seed, size, steps, allowance._replace(deadline=deadline)))
             size, self.work = len(played[-1]["cut"]), self.work + stage.work - work
             self._stage.longest = max(self._stage.longest, stage.longest)
         return [{name: values[:size] for name, values in episodes.items()} for episodes in played]

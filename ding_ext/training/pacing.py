@@ -17,6 +17,7 @@ _CLOSING_SHARES = 0.12, 0.18  # of the time: for a final evaluation that may gro
 _CLOSING_WORK = 0.15  # of the work of training
 _LONGEST_EVALUATION = 0.1  # of the time
 _GRACE = 1.12  # times the budget, by when all is over even if the closing evaluations took longer than foreseen
+_CUTOFF = 1.19  # times the budget, for a last episode without which there would be no return
 _LONGEST_WAIT = 0.2  # of the time, without an update
 
 
@@ -26,6 +27,7 @@ class Allowance(NamedTuple):
     deadline: float = math.inf  # by time.perf_counter
     work: float = math.inf
     poll: Callable[[], None] = lambda: None
+    cutoff: float = 0.0  # until when an episode may pass the deadline, where episodes are known to end
 
 
 ONE_EVALUATION = Allowance()
@@ -90,7 +92,8 @@ class Budget:
         # A run that has stopped early does not spend the rest of its budget on evaluations.
         end = min(self.total, now + max(_CLOSING_SHARES[0] * now, needed))
         end = max(end, min(now + needed, _GRACE * self.total), now + 0.02 * self.total)
-        return Allowance(self._started + now + share * (end - now), poll=poll)
+        cutoff = self._started + _CUTOFF * self.total if share == 1 else 0.0
+        return Allowance(self._started + now + share * (end - now), poll=poll, cutoff=cutoff)
 
     def _closing_share(self) -> float:
         if self._known_closing_share is not None:

@@ -170,10 +170,10 @@ def rescaled(env_id, observations=1.0, rewards=1.0):
 @pytest.mark.slow
 def test_units_do_not_change_what_is_learned(env_id):
     overrides = {"max_env_step": 1056, "env.n_evaluator_episode": 1, "policy.learn.update_per_collect": 2}
-    for name, units in ("plain", (1, 1)), ("other", (1024, 2**-10)):
+    for name, units in ("plain", (1, 1)), ("other", (2**-6, 2**-10)):
         ding_ext.train(overrides=overrides, env=lambda units=units: rescaled(env_id, *units), output_dir=name)
     for name, array in weights("plain").items():
-        if not name.startswith(("observations.", "returns.", "origin.")):
+        if not name.startswith(("observations.", "returns.")):
             np.testing.assert_allclose(weights("other")[name], array, atol=1e-3)
 
 

@@ -10,7 +10,7 @@ from ding_ext.core.encoding import Numbers
 from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree, at_path
 
-_RECENT_BATCHES = 8
+_RECENT_BATCHES = 20
 _LARGE = 1e3
 _LARGEST_SCORE = 10.0  # standard deviations
 
