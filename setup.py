@@ -49,7 +49,7 @@ setup(
         "onnx": ["onnx>=1.17,<1.19", "onnxruntime>=1.20"],  # later ones need an ml_dtypes that TensorFlow refuses
         "robotics": ["gymnasium-robotics>=1.4", MUJOCO],
         "search": ["optuna>=4"],
-        "logs": ["pandas>=2.2", "pyarrow>=15,<24"],  # later ones need NumPy 2
+        "logs": ["h5py>=3.10", "pandas>=2.2", "pyarrow>=15,<24"],  # a later pyarrow needs NumPy 2
         "ray": ["ray>=2.61,<2.62"],
         "dev": [
             *("hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"),
