@@ -18,10 +18,10 @@ import numpy as np
 import ding_ext
 from benchmarks.tools import measure, print_table
 from ding_ext.core.trees import tree_map
-from ding_ext.recommenders.logs.collecting import write_log
 from ding_ext.recommenders.logs.commands import estimate
 from ding_ext.recommenders.logs.reading import LogReader
 from ding_ext.recommenders.logs.settings import DataSettings
+from ding_ext.resolve.log_commands import collect
 from ding_ext.resolve.stored import load_run
 from ding_ext.training.process import torch_threads
 
@@ -60,8 +60,7 @@ class Workshop:
     def log(self, scenario: str, seed: int, sessions: int = SESSIONS, suffix: str = "parquet") -> str:
         """Of the random policy."""
         if not (path := self.folder / f"{scenario}_{sessions}_{seed}.{suffix}").exists():
-            experiment, policy = load_run(self.run(scenario, "random"), None)
-            write_log(path, policy, experiment.evaluation_envs(500), sessions, seed, 10_000)
+            collect(self.run(scenario, "random"), path, {"seed": seed}, episodes=sessions)
         return str(path)
 
 

@@ -154,14 +154,7 @@ def compare(
         raise ConfigError("A comparison needs two or more rules, run folders or `random`.")
     if plot is not None:
         comparison.check_plot(plot := Path(plot).expanduser(), overwrite)
-    runs = [RunFolder.existing(locate(str(each))[0]) for each in candidates if stored.is_run(each)]
-    if runs:
-        changes = ({} if env is None else {"env": env}) | {"policy.cuda": False, **(overrides or {})}
-        experiment = resolve_run(runs[0], changes, trust)
-    elif env is None:
-        raise ConfigError("None of these is a run folder, so name the env with --env.")
-    else:
-        experiment = resolve({"env": env, "policy": {"type": "random"}}, overrides)
+    experiment = stored.experiment_for(candidates, env, overrides, trust)
     policies = [stored.as_policy(each, experiment.task, trust, "compare") for each in candidates]
     seed, vectorised = derive_seed(experiment.settings.seed, "comparison"), experiment.envs.is_vectorised
     least, work = (1024, 10 * _WORK_OF_A_COMPARISON) if vectorised else (32, _WORK_OF_A_COMPARISON)

@@ -12,6 +12,7 @@ from ding_ext.auto.probe import goal_problem
 from ding_ext.auto.recipes import Tree
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import SlateSpace
+from ding_ext.offline.recipe import CLONING, IQL
 from ding_ext.policies.parts.critics import is_bounded_box
 from ding_ext.policies.ppo import PPOPolicy
 from ding_ext.recommenders.slateq.recipe import recipe as slateq_recipe
@@ -29,8 +30,12 @@ class Choice(NamedTuple):
     reasons: list[str]  # sentences
 
 
-def choose(seen: Evidence, learner: str, overrides: Mapping[str, Any]) -> Choice:
-    """`learner` is one of LEARNERS. `overrides` are the user's own settings of the policy."""
+def choose(seen: Evidence, learner: str, overrides: Mapping[str, Any], earlier: Mapping[str, Any] = {}) -> Choice:
+    """`learner` is one of LEARNERS. `overrides` are the user's own settings of the policy, and `earlier` those of the
+    run whose weights it starts from.
+    """
+    if learner == AUTO and earlier.get("type") in (IQL, CLONING):
+        return Choice(recipes.after_a_log(seen, earlier), ["It goes on from a log, close to what it did before."])
     memory = bool(overrides.get("policy.model.recurrent"))
     learner, reason = _pick(seen, memory, overrides) if learner == AUTO else (learner, "")
     reasons = [reason] if reason else []

@@ -1,6 +1,7 @@
 """Each learner's settings, as parts of a config. Every rule has its reason beside it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from ding_ext.auto.evidence import Evidence, action_size
@@ -110,6 +111,17 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         policy = merge(policy, {"discount_factor": discount(seen), "learn": calm, "collect": {"gae_lambda": 0.9}})
     env = {"collector_env_num": envs, "n_evaluator_episode": 256 if seen.vectorised else 32}
     return merge(ppo(seen), {"max_env_step": 2_000_000 if seen.vectorised else 500_000, "env": env, "policy": policy})
+
+
+def after_a_log(seen: Evidence, earlier: Mapping[str, Any]) -> Tree:
+    """IQL, with the `earlier` policy's networks. Its rounds are broad, as the log that steadied its values is gone."""
+    recipe = _replaying(seen, batch_size=256)
+    n_sample = recipe["env"]["collector_env_num"] * int(_between(1, seen.steps / 1_000, 64))
+    learn = {"learning_rate": 2e-3, "target_theta": 0.1, "update_per_collect": max(n_sample // 16, 1)}
+    policy = {key: earlier[key] for key in ("normalize_observations", "model", "learn")}
+    policy |= {"type": "iql", "collect": {"n_sample": n_sample}, "other": recipe["policy"]["other"]}
+    policy["discount_factor"] = earlier["discount_factor"] if earlier["type"] == "iql" else discount(seen)
+    return recipe | {"max_env_step": 200_000, "policy": merge(policy, {"learn": learn})}
 
 
 def _replaying(seen: Evidence, batch_size: int) -> Tree:

@@ -1,15 +1,15 @@
-"""Write a log of a trained run's slates."""
+"""Write a log of what a run, a rule or `random` does."""
 
-import functools
 from argparse import ArgumentParser, Namespace
 
 from ding_ext.cli.common import add_overrides, add_overwrite, add_trust, heavy_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run_dir", metavar="RUN_DIR", help="a run folder, or one of its checkpoints")
+    parser.add_argument("source", metavar="POLICY", help="a run folder, a checkpoint, module:function or random")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="a .csv or .parquet file")
-    parser.add_argument("--episodes", type=int, metavar="N", help="default: the run's env.n_evaluator_episode")
+    parser.add_argument("--env", metavar="NAME", help="default: the run's own")
+    parser.add_argument("--episodes", type=int, metavar="N", help="default: env.n_evaluator_episode")
     add_trust(parser)
     add_overwrite(parser)
     add_overrides(parser)
@@ -17,12 +17,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with heavy_imports():
-        from ding_ext.recommenders.logs.commands import collect
-        from ding_ext.resolve.stored import load_run
+        from ding_ext.resolve.log_commands import collect
         from ding_ext.settings.overrides import parse_overrides
 
-    load = functools.partial(load_run, arguments.run_dir, trust=arguments.trust)
-    overrides = parse_overrides(arguments.overrides)
-    sessions, rows, seed = collect(load, arguments.output, arguments.episodes, overrides, arguments.overwrite)
-    print(f"Wrote {rows:,} rows of {sessions:,} sessions to {arguments.output}, with seed={seed}.")
+    options = {name: getattr(arguments, name) for name in ("env", "episodes", "trust", "overwrite")}
+    log = collect(arguments.source, arguments.output, parse_overrides(arguments.overrides), **options)
+    episodes = f"{log.episodes:,} {'sessions' if log.of_slates else 'episodes'}"
+    print(f"Wrote {log.rows:,} rows of {episodes} to {arguments.output}, with seed={log.seed}.")
     return 0

@@ -1,6 +1,5 @@
 """Estimate a trained run's value from a log."""
 
-import functools
 import json
 import textwrap
 from argparse import ArgumentParser, Namespace
@@ -18,7 +17,7 @@ _LINES = {
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="RUN_DIR", help="a run folder, or one of its checkpoints")
-    parser.add_argument("--data", required=True, metavar="FILE", help="a log, as CSV or Parquet")
+    parser.add_argument("--data", required=True, metavar="FILE", help="a log, as CSV or Parquet, or a Minari folder")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_trust(parser)
     add_overrides(parser)
@@ -26,12 +25,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with heavy_imports():
-        from ding_ext.recommenders.logs.commands import estimate
-        from ding_ext.resolve.stored import load_run
+        from ding_ext.resolve.log_commands import estimate
         from ding_ext.settings.overrides import parse_overrides
 
-    load = functools.partial(load_run, arguments.run_dir, trust=arguments.trust)
-    found = estimate(load, arguments.data, parse_overrides(arguments.overrides))
+    found = estimate(arguments.run_dir, arguments.data, parse_overrides(arguments.overrides), arguments.trust)
     if arguments.json:
         fields = {name: each._asdict() for name, each in found.items()}
         print(json.dumps({name: {k: v for k, v in own.items() if k != "reason" or v} for name, own in fields.items()}))
@@ -43,10 +40,10 @@ def run(arguments: Namespace) -> int:
 def _print_table(found: Mapping[str, Any]) -> None:
     print(f"{'Estimate':22}{'Value':>10}   95% interval")
     reasons: dict[str, str] = {}  # each with the first estimate that it bars
-    for name, label in _LINES.items():
+    for name, label in ((name, label) for name, label in _LINES.items() if name in found):
         value, low, high, reason = found[name]
         if value is not None:
-            print(f"{label:22}{value:>10.4g}   {low:.4g} to {high:.4g}")
+            print(f"{label:22}{value:>10.4g}" + ("" if low is None else f"   {low:.4g} to {high:.4g}"))
         elif label == name:
             print(f"{label:22}{'none':>10}")
             reasons.setdefault(reason, name)

@@ -10,7 +10,7 @@ from ding_ext.core.errors import ConfigError
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_source(parser)
-    parser.add_argument("--data", metavar="FILE", help="learn offline from a log of slates, as CSV or Parquet")
+    parser.add_argument("--data", metavar="FILE", help="learn from a log of episodes or clicks: CSV, Parquet or Minari")
     parser.add_argument("-s", "--seed", type=int, help="short for seed=SEED")
     parser.add_argument("-o", "--output-dir", metavar="DIR", help="the run folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in DIR")

@@ -36,6 +36,8 @@ def other_metrics(metrics: Metrics) -> str:
 
 def describe_evaluation(metrics: Metrics) -> str:
     count, others = metrics["episodes"], other_metrics(metrics)
+    if "logged_return_mean" in metrics:
+        return _describe_control_log(metrics)
     if metrics.get("reason"):
         return f"No estimate. {metrics['reason']}"
     if "logged_step_reward" in metrics:
@@ -53,6 +55,26 @@ def describe_evaluation(metrics: Metrics) -> str:
         )
     sample = f"the mean of {count:,} fresh episodes, with its 95% interval" if count > 1 else "on one episode"
     return f"Return {of(metrics, 'eval_return_mean')}, {sample}. Also: {others}."
+
+
+def _describe_control_log(metrics: Metrics) -> str:
+    lines = []
+    if metrics["logged_return_mean"] is not None:
+        lines.append(f"The log's own return is {of(metrics, 'logged_return_mean')}.")
+    if metrics.get("reason"):
+        lines.append(f"No estimate of the gain. {metrics['reason']}")
+    else:
+        lines.append(
+            f"Estimated from {metrics['episodes']:,} held-out episodes, with 95% intervals: the policy's return is "
+            f"{of(metrics, 'eval_return_mean')}, and its gain over the log {of(metrics, 'gain')}."
+        )
+        if metrics["gain_low"] <= 0:
+            lines.append("It was NOT shown to beat the log.")
+    if (changed := metrics.get("eval_actions_changed")) is not None:
+        lines.append(f"It chooses another action than the log's in {changed:.1%} of the steps.")
+    else:
+        lines.append(f"Its actions lie {metrics['eval_action_distance']:.2f} standard deviations from the log's.")
+    return "\n".join(lines)
 
 
 def describe_limits(result: Metrics) -> list[str]:

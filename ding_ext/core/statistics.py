@@ -14,6 +14,15 @@ class Interval(NamedTuple):
     high: float | None = None
 
 
+class Estimate(NamedTuple):
+    """From a log, which may not support one."""
+
+    value: float | None = None
+    low: float | None = None  # with `high`, a 95% interval
+    high: float | None = None
+    reason: str | None = None  # why there is no value
+
+
 def mean_interval(values: np.ndarray, level: float = 0.95, paired: bool = False) -> Interval:
     """values: [N], independent. No interval can allow for an outcome too rare to be among them.
 

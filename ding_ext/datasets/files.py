@@ -1,5 +1,6 @@
 """From a CSV or Parquet file to Arrow's columns."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -21,6 +22,7 @@ from ding_ext.core.errors import ConfigError
 MAX_ROWS, MAX_CELLS = 30_000_000, 500_000_000
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_FORMATS = ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".xz", ".7z", ".tar"
+_PARQUET = ".parquet", ".pq"
 _SEPARATORS = ",;\t|"
 _SAMPLED_LINES = 1000
 
@@ -34,13 +36,30 @@ class Header(NamedTuple):
 
 def read_file(path: Path, encoding: str) -> tuple[pa.Table, int]:
     """The columns, and the number of their first row as a spreadsheet shows it."""
-    try:
-        if path.suffix.lower() in (".parquet", ".pq"):
+    with _reading(path):
+        if path.suffix.lower() in _PARQUET:
             return _read_parquet(path), 1
-        if path.suffix.lower() in _OTHER_FORMATS:
-            raise ConfigError(f"Cannot read {path}: save it as CSV, which may be in a .gz or .zip, or as Parquet.")
         header = _find_header(path, encoding)
         return _read_csv(path, encoding, header), header.line + 1
+
+
+def read_names(path: Path, encoding: str) -> list[str]:
+    """Of the columns, without reading the rows."""
+    with _reading(path):
+        if path.suffix.lower() in _PARQUET:
+            return list(pa.parquet.ParquetDataset(path).schema.names)
+        header = _find_header(path, encoding)
+        if len(header.names) == 1:  # a title, most likely
+            _check_rows(path, encoding, header)
+        return header.names
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ConfigError(f"Cannot read {path}: save it as CSV, which may be in a .gz or .zip, or as Parquet.")
+    try:
+        yield
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {os.strerror(error.errno) if error.errno else error}.") from None
     except (pa.ArrowException, UnicodeError, LookupError, zipfile.BadZipFile) as error:

@@ -5,6 +5,8 @@ from typing import Literal
 from ding_ext.core.imports import import_extra
 from ding_ext.core.settings import Names, Settings
 
+NO_SIMULATOR = "log"  # the env.type of a run that has none
+
 
 class TableSettings(Settings):
     path: str  # a CSV or Parquet file

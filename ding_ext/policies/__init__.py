@@ -14,6 +14,8 @@ POLICIES = {
     "batched_ppo": "ding_ext.policies.ppo:PPOPolicy",
     "batched_sac": "ding_ext.policies.sac:SACPolicy",
     "batched_td3": "ding_ext.policies.td3:TD3Policy",
+    "cloning": "ding_ext.policies.cloning:CloningPolicy",
+    "iql": "ding_ext.policies.iql:IQLPolicy",
     "slateq": "ding_ext.recommenders.slateq:SlateQPolicy",
     "two_tower": "ding_ext.recommenders.two_tower:TwoTowerPolicy",
 }

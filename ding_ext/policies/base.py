@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.serving import as_batch, as_env_action
 from ding_ext.core.settings import Fact, Settings
@@ -85,6 +86,10 @@ class Policy(ABC):
         With replay, `batch` has the fields of Transitions: `obs`, `action`, `reward`, `next_obs` and `discount`.
         """
         return {}
+
+    def take_demonstrations(self, steps: Mapping[str, Any]) -> None:
+        """Before a run on a simulator: logged steps, with the fields that `learn_on_batch` takes."""
+        raise ConfigError(f"{type(self).__name__} cannot use demonstrations. Use policy.type=auto.")
 
     def end_episodes(self) -> None:
         """Tells the policy that the envs were restarted in mid-episode."""

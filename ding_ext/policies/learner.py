@@ -20,6 +20,7 @@ from ding_ext.policies.base import Extras, Policy, Weights
 from ding_ext.policies.curiosity import CATALOG, Curiosity
 from ding_ext.policies.losses import td_target
 from ding_ext.policies.networks import Network
+from ding_ext.policies.parts.demonstrations import Demonstrations
 from ding_ext.policies.parts.inputs import Inputs, check_batch, finite
 from ding_ext.policies.parts.networks import Batch, Networks
 from ding_ext.policies.parts.rewards import RewardTransform
@@ -126,6 +127,12 @@ class Learner(Policy):
             rows["bonus"] = self.curiosity.bonus(rows["obs"], rows["next_obs"], step.done)
         return rows
 
+    def calibrate(self, steps: Mapping[str, Any]) -> None:
+        """Takes the statistics that steps would bring from a whole log, as `learn_on_batch` takes it."""
+        self.inputs.observe(self.inputs.encode(steps["obs"]))
+        if "reward" in steps:
+            self.rewards.calibrate(steps["reward"], steps["return"])
+
     def run_updates(self, batches: Iterable[Rows]) -> dict[str, float]:
         """One round of updates. Its mean losses are returned, and become the metrics."""
         return self.networks.train(self.gradient_step, map(self.inputs.batch, batches), self.env_steps)
@@ -211,6 +218,7 @@ class TransitionLearner(Learner):
         super().__init__(task, settings, seed)
         options = dict(rng=spawn(seed, "replay"), rewards=self.rewards)
         self.source = TransitionSource(task, settings, self.exploration, self.inputs, self.own_layout(), **options)
+        self._demonstrations: Demonstrations | None = None
 
     def own_layout(self) -> dict[str, Any]:
         """The shape and the dtype of each of `own_columns`."""
@@ -233,7 +241,12 @@ class TransitionLearner(Learner):
 
     def update(self) -> None:
         if batches := self.source.batches(self.env_steps):
-            self.run_updates(batches)
+            self.run_updates(map(self._demonstrations.mix_into, batches) if self._demonstrations else batches)
+
+    def take_demonstrations(self, steps: Mapping[str, Any]) -> None:
+        if "reward" not in steps or self.settings.max_nonzeros:
+            raise ConfigError("With replay, demonstrations need a reward column, and policy.max_nonzeros=None.")
+        self._demonstrations = Demonstrations(steps, self.encode_batch, lambda: self.env_steps, self.rng)
 
     def encode_batch(self, batch: Mapping[str, Any]) -> Rows:
         rows = {name: self.inputs.encoder(batch[name]) for name in ("obs", "next_obs")}

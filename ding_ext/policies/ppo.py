@@ -12,7 +12,7 @@ from ding_ext.core.actions import Choices
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Search
 from ding_ext.core.spaces import leaf_spaces, mask_values
-from ding_ext.core.trees import Tree
+from ding_ext.core.trees import Tree, take
 from ding_ext.exploration import CategoricalParameters, ContinuousEntropyParameters, ExplorationParameters, Needs
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner, Rows
@@ -27,6 +27,7 @@ from ding_ext.policies.parts.rollouts import Rollout, Rollouts, gae
 from ding_ext.policies.settings import CollectSettings, LearnerSettings, LearnSettings
 
 _CUT_SMOOTHING = 0.2
+_CLONING_UPDATES, _CLONING_BATCH, _OWN_ACTIONS = 300, 256, 24
 
 
 class PPOLearnSettings(LearnSettings):
@@ -114,6 +115,18 @@ class PPOPolicy(Learner):
             self.run_updates(batch for epoch in epochs for batch in epoch)
             if learned:
                 self.inputs.observe(rollout["obs"][rollout["live"]])
+
+    def take_demonstrations(self, steps: Mapping[str, Any]) -> None:
+        """It starts as their clone. Some of the actions are its own, so that it keeps exploring."""
+        self.inputs.observe(obs := self.inputs.encode(steps["obs"]))
+        shown, own = self._distribution.rows(steps["action"]), self.compute_actions(steps["obs"])[1]["action"]
+        masks = {} if (mask := mask_values(steps["obs"])) is None else {"mask": mask}
+        for rows in self.rng.integers(len(obs), size=(_CLONING_UPDATES, _CLONING_BATCH)):
+            action = np.concatenate([own[rows[:_OWN_ACTIONS]], shown[rows[_OWN_ACTIONS:]]])
+            batch = self.inputs.batch(take({"obs": obs, **masks}, rows) | {"action": action})
+            output, value = self._model.forward(batch)
+            log_prob = self._distribution.score(output, batch["action"], batch.get("mask"))[0]
+            self._model.minimize(-log_prob, value.square().sum(1))
 
     def observe_inputs(self, rows: Any) -> None:
         """Only at first. Later the statistics stand still for a whole rollout, as the weights do."""

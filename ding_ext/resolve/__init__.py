@@ -11,17 +11,21 @@ from ding_ext.auto.evidence import Evidence
 from ding_ext.auto.probe import probe
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import SlateSpace
+from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import policy_class
 from ding_ext.resolve.arrays import array_experiment, run_and_envs
+from ding_ext.resolve.control_logs import control_experiment
+from ding_ext.resolve.data import has_data, take_settings
 from ding_ext.resolve.env_names import as_name
 from ding_ext.resolve.envs import task_of
 from ding_ext.resolve.experiment import LOOKING_SHARE, Experiment
-from ding_ext.resolve.logs import has_data, log_experiment
+from ding_ext.resolve.logs import slates_experiment
 from ding_ext.resolve.overriding import apply_overrides, as_changes, expand_env_names, take_policy_changes
 from ding_ext.resolve.pipelines import di_engine_experiment, has_hindsight
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.migrate import upgrade_config
 from ding_ext.runs.trust import open_config
+from ding_ext.runs.weights import read_weights
 from ding_ext.settings.loading import Source, load_config
 from ding_ext.settings.modules import find_modules
 from ding_ext.settings.overrides import get, merge
@@ -42,7 +46,11 @@ def resolve(
     beside = [] if isinstance(source, Mapping) else [Path(source).expanduser().resolve().parent]
     find_modules(tree, changes, [*beside, Path.cwd()], trusted)
     expand_env_names(tree, changes)
-    return log_experiment(tree, changes, _experiment, folder) if has_data(tree, changes) else _experiment(tree, changes)
+    if not has_data(tree, changes):
+        return _experiment(tree, changes)
+    if isinstance(data := take_settings(tree, changes), ControlDataSettings):
+        return control_experiment(data, tree, changes, _experiment, folder)
+    return slates_experiment(data, tree, changes, _experiment, folder)
 
 
 def resolve_run(folder: RunFolder, overrides: Overrides, trust: bool) -> Experiment:
@@ -69,7 +77,7 @@ def _experiment(tree: dict[str, Any], changes: dict[str, Any], envs: Any = None)
         return _derived_experiment(tree, learner, of_policy, overridden, envs)
     if policy_class(tree["policy"]["type"]) is not None:
         return array_experiment(tree, overridden, envs)
-    for key in "init_from", "env_manager.overlap":
+    for key in "init_from", "demonstrations", "env_manager.overlap":
         if get(tree, key):
             raise ConfigError(f"{key} works with our learners and your own, not in DI-engine's pipelines.")
     return di_engine_experiment(tree, overridden)
@@ -84,7 +92,8 @@ def _derived_experiment(
     probed = None if is_slate else probe(envs, task, LOOKING_SHARE * (settings.max_seconds or math.inf))
     steps = settings.max_env_step if "max_env_step" in tree else None
     seen = Evidence(task, probed, envs.is_vectorised, steps, settings.max_seconds)
-    choice = choose(seen, learner, of_policy)
+    earlier = read_weights(settings.init_from).config["policy"] if settings.init_from else {}
+    choice = choose(seen, learner, of_policy, earlier)
     tree = merge(with_budget(choice.recipe, seen, tree["env"], envs.survey.reward_threshold), tree | {"policy": {}})
     overridden |= apply_overrides(tree, of_policy, pace=False)
     experiment = array_experiment(tree, overridden, envs)

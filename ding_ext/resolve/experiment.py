@@ -13,8 +13,11 @@ from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.envs.factory import EnvFactory
 from ding_ext.envs.sequences import follows_a_sequence
+from ding_ext.offline.dataset import ControlDataset, read_log
+from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import Policy, RandomPolicy, policy_class
 from ding_ext.policies.base import Weights
+from ding_ext.policies.cloning import CloningPolicy
 from ding_ext.recommenders.logs.dataset import Dataset
 from ding_ext.runs.weights import StoredWeights, read_weights
 from ding_ext.settings.run import RunSettings
@@ -33,7 +36,7 @@ class Experiment:
     task: Task
     make_policy: Callable[[], Policy]
     headline: str = ""  # what was picked for the user, if anything
-    data: Dataset | None = None  # a log that takes the env's place in training
+    data: Dataset | ControlDataset | None = None  # a log that takes the env's place in training
     probed: Probe | None = None  # what `auto` saw, which need not be looked at again
 
     @property
@@ -73,6 +76,11 @@ class Experiment:
             policy = self.make_policy_with(weights, f"init_from={source} needs the same spaces and network.")
         if self.data:
             return self.data.trainer(policy, self.task, self.settings.seed)
+        if isinstance(policy, CloningPolicy):
+            raise ConfigError("policy.type=cloning learns from a log. Name one with --data.")
+        if path := self.settings.demonstrations:
+            log = read_log(ControlDataSettings(path=path))
+            policy.take_demonstrations(log.steps(self.task, with_outcome=log.reward is not None))
         goal, relabels = self.task.goal, self.config["policy"].get("her") is not None
         if goal is not None and relabels and not self.envs.is_vectorised:
             probed = self.probed or probe(self.envs, self.task, self._seconds_to_look)

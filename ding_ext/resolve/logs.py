@@ -2,9 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +10,16 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.settings import Settings
 from ding_ext.core.spaces import SlateSpace
+from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.envs.players import Survey
-from ding_ext.recommenders.logs.dataset import NO_SIMULATOR, Dataset, stored_record
+from ding_ext.recommenders.logs.dataset import Dataset, stored_record
 from ding_ext.recommenders.logs.holdout import default_split
 from ding_ext.recommenders.logs.schema import Schema
 from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.recommenders.recsim.settings import Candidates, Slots
 from ding_ext.recommenders.slateq.recipe import STEPS
 from ding_ext.recommenders.two_tower.recipe import recipe as two_tower_recipe
+from ding_ext.resolve.data import Build, NoSimulator, Tree, check_needs_no_episodes, given
 from ding_ext.resolve.experiment import Experiment
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.weights import locate
@@ -27,11 +27,8 @@ from ding_ext.settings.loading import plain, read_tree
 from ding_ext.settings.overrides import assign, get
 from ding_ext.settings.run import loop_keys
 
-Tree = dict[str, Any]
-Build = Callable[..., Experiment]  # from a tree and its changes that have no `data`, and any stand-in for the envs
 TWO_TOWER = "two_tower"
 _SIZES = "num_candidates", "slate_size"
-_NEED_EPISODES: Tree = {"baseline": "random", "env.stop_value": None, "env.track": [], "env.limits": {}}
 _PASSES, _LEAST_STEPS = 2, 100_000  # of SlateQ over a log
 _FEW_NUMBERS, _MOST_NUMBERS = 20_000, 200_000  # in a step's candidates without embeddings: for `auto`, and at all
 _LISTED_CANDIDATES = 100  # in the spaces of a policy that takes any number
@@ -45,41 +42,16 @@ class Slates(Settings):
     ragged: bool = False  # some steps offer fewer, and an action mask says which are there
 
 
-@dataclasses.dataclass(frozen=True)
-class NoSimulator:
-    """Stands where an EnvFactory does. It has the log's spaces, and refuses to play."""
-
-    cfg: Tree
-    survey: Survey
-    is_vectorised, subprocess, overlap = True, False, False
-
-    def task(self, num_envs: int) -> Task:
-        return self.survey.task._replace(num_envs=num_envs)
-
-    def batch(self, *_: Any, **__: Any) -> NoReturn:
-        raise ConfigError("This run learned from a log, and has no simulator. Name one, such as env.type=recsim.")
-
-    players = batch
-
-
-def has_data(tree: Tree, changes: Tree) -> bool:
-    return "data" in tree or any(map(_is_data, changes))
-
-
-def log_experiment(tree: Tree, changes: Tree, build: Build, folder: RunFolder | None) -> Experiment:
+def slates_experiment(
+    settings: DataSettings, tree: Tree, changes: Tree, build: Build, folder: RunFolder | None
+) -> Experiment:
     """`folder` is the run's own, if it has one. Its config leaves nothing open, so its log is not read here."""
-    return _Request(tree, changes, build).experiment(folder)
+    return _Request(Dataset(settings), tree, changes, build).experiment(folder)
 
 
 class _Request:
-    def __init__(self, tree: Tree, changes: Tree, build: Build) -> None:
-        self._data, self._tree, self._changes, self._build = (
-            Dataset(_take_settings(tree, changes)),
-            tree,
-            changes,
-            build,
-        )
-        tree.setdefault("exp_name", Path(self._data.settings.path).name.partition(".")[0] or "log")
+    def __init__(self, data: Dataset, tree: Tree, changes: Tree, build: Build) -> None:
+        self._data, self._tree, self._changes, self._build = data, tree, changes, build
         self._learner = self._given("policy.type") or "auto"
         if get(tree, "policy.type") is None and self._learner in ("auto", "slateq"):
             assign(tree, "policy.type", "auto")
@@ -87,8 +59,6 @@ class _Request:
     def experiment(self, folder: RunFolder | None) -> Experiment:
         data = self._data
         data.has_simulator = self._given("env.type") not in (None, NO_SIMULATOR)
-        if self._given("env_manager.overlap"):
-            raise ConfigError("env_manager.overlap needs envs to step, and a run on a log steps none.")
         envs, source = None, self._given("init_from") if folder is None else None
         schema = self._from_simulator() if data.has_simulator else None
         data.stored = stored_record(folder, schema) if folder else None
@@ -105,7 +75,7 @@ class _Request:
         return dataclasses.replace(experiment, config=config, data=data, headline=headline)
 
     def _given(self, key: str) -> Any:
-        return self._changes.get(key, get(self._tree, key))
+        return given(key, self._tree, self._changes)
 
     def _suggest(self, values: Tree) -> None:
         self._changes |= {key: value for key, value in values.items() if self._given(key) is None}
@@ -127,9 +97,7 @@ class _Request:
     def _from_log(self, source: str | None) -> NoSimulator:
         data = self._data
         assign(self._tree, "env.type", NO_SIMULATOR)
-        for key, unset in _NEED_EPISODES.items():
-            if self._given(key) not in (None, unset):
-                raise ConfigError(f"{key} needs episodes to play, and this run has only a log. Name an env with --env.")
+        check_needs_no_episodes(self._tree, self._changes)
         if data.stored is not None:
             data.schema = data.stored.schema
         else:
@@ -188,20 +156,3 @@ class _Request:
         if self._learner == TWO_TOWER:
             return f"{line} two_tower learns each step's reward, from {experiment.settings.max_env_step:,} draws."
         return f"{line} {experiment.headline}".strip()
-
-
-def _take_settings(tree: Tree, changes: Tree) -> DataSettings:
-    """Takes `data` out of both. It may be just a path."""
-
-    def section(value: Any) -> Tree:
-        return value if isinstance(value, dict) else {"path": value}
-
-    own = {"data": section(tree.pop("data", {}))}
-    for key in list(filter(_is_data, changes)):
-        assign(own, "data.path" if key == "data" else key, changes.pop(key))
-    settings = DataSettings.parse(own["data"], "data")
-    return settings.model_copy(update={"path": str(Path(settings.path).expanduser().absolute())})
-
-
-def _is_data(key: str) -> bool:
-    return key.partition(".")[0] == "data"

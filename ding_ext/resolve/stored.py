@@ -1,6 +1,6 @@
 """Policies from elsewhere: a stored run's, a user's rule, or the random one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,10 @@ from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.spaces import leaf_spaces
+from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.policies import Policy, RandomPolicy, policy_class
 from ding_ext.policies.rule import RulePolicy
-from ding_ext.resolve import Experiment, Overrides, resolve_run
+from ding_ext.resolve import Experiment, Overrides, resolve, resolve_run
 from ding_ext.resolve.arrays import resolve_policy
 from ding_ext.resolve.overriding import apply_overrides, as_changes
 from ding_ext.runs.folder import RunFolder
@@ -32,16 +33,21 @@ def load_run(run: str | Path, overrides: Overrides = None, trust: bool = False) 
     return experiment, policy.for_evaluation(derive_seed(experiment.settings.seed, "loaded policy"))
 
 
-def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = False) -> Policy:
-    """From the checkpoint's own spaces. The env is built only if it has none, or an override may change them."""
+def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = False, on: Task | None = None) -> Policy:
+    """From the checkpoint's own spaces. The env is built only if it has none, or an override may change them.
+
+    A control log shows only a part of the spaces, so a run from one takes those of the env that it is to play `on`.
+    """
     folder, weights = RunFolder.existing(locate(run)[0]), read_weights(run)
     changes = as_changes({"policy.cuda": False, **(overrides or {})})
-    if weights.task is None or "data" in weights.config or not all(key.startswith("policy.") for key in changes):
+    is_from_slates = "propensity" in weights.config.get("data", {})
+    if weights.task is None or is_from_slates or not all(key.startswith("policy.") for key in changes):
         return load_run(run, overrides, trust)[1]
     tree, trusted = open_config(folder, trust, section="policy")
     find_modules(tree, changes, [*([folder.path] if trust else []), Path.cwd()], trusted)
     apply_overrides(tree, changes, pace=False)
-    task, seed = parse_task(weights.task), weights.config["seed"]
+    is_from_a_log, seed = weights.config["env"]["type"] == NO_SIMULATOR, weights.config["seed"]
+    task = on._replace(limits={}) if on and is_from_a_log else parse_task(weights.task)
     if policy_class(tree["policy"]["type"]) is None:
         from ding_ext.di_engine.policy import DIEnginePolicy
 
@@ -52,6 +58,16 @@ def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = Fals
         policy = make_policy()
     weights.give_to(policy, tree, _REMEDY)
     return policy.for_evaluation(derive_seed(seed, "loaded policy"))
+
+
+def experiment_for(candidates: Sequence[Candidate], env: Any, overrides: Overrides, trust: bool) -> Experiment:
+    """One whose env they can play on: `env`, or else that of the first run among them."""
+    if runs := [RunFolder.existing(locate(str(each))[0]) for each in candidates if is_run(each)]:
+        changes = ({} if env is None else {"env": env}) | {"policy.cuda": False, **(overrides or {})}
+        return resolve_run(runs[0], changes, trust)
+    if env is None:
+        raise ConfigError(f"{name_of_candidate(candidates[0])} is no run folder, so name the env with --env.")
+    return resolve({"env": env, "policy": {"type": "random"}}, overrides)
 
 
 def is_run(candidate: Candidate) -> bool:
@@ -67,7 +83,7 @@ def as_policy(candidate: Candidate, task: Task, trust: bool, setting: str) -> Po
     if candidate == "random":
         return RandomPolicy.of(task, 0)
     if not callable(candidate) and is_run(candidate):
-        policy = load_policy(candidate, None, trust)
+        policy = load_policy(candidate, None, trust, on=task)
         if _shapes(policy.task) != _shapes(task) or policy.task.action_space != task.action_space:
             raise ConfigError(
                 f"{setting}={candidate} was trained on other spaces: {policy.task.observation_space} and "

@@ -24,7 +24,7 @@ _BUILT_IN = {
     r"policy\..*activation(\.path)?": r"torch\.nn:[A-Z]\w+",
     r".*import_names": r"ding_ext(\.\w+)*",
 }
-_ONLY_TEXT = r"exp_name|init_from|module_path|data(\..*)?|env\.(user|item|response)\..*"
+_ONLY_TEXT = r"exp_name|init_from|demonstrations|module_path|data(\..*)?|env\.(user|item|response)\..*"
 _WITHOUT_A_COLON = r".*import_names|policy\..*(_path|ckpt\w*)"  # modules, and the pickles that DI-engine would load
 
 

@@ -106,6 +106,7 @@ class RunSettings(Settings):
     callbacks: Resumable[Names] = ()  # each module:callable gets (row, policy) after an evaluation, and may end the run
     baseline: Incidental[str] = "random"  # what the final policy is compared with: module:function, or a run folder
     init_from: str | None = None  # a run folder or a checkpoint whose weights start this run
+    demonstrations: str | None = None  # a control log whose steps help a run on a simulator
     module_path: Incidental[tuple[str, ...]] = ()  # folders that hold your own modules; found by itself
     env: EnvSection
     env_manager: ManagerSection = ManagerSection()
@@ -117,7 +118,7 @@ class RunSettings(Settings):
         path = Path(name).expanduser() if isinstance(name, str) and name != "random" else None
         return str(path.absolute()) if path and path.exists() else name
 
-    @field_validator("init_from")
+    @field_validator("init_from", "demonstrations")
     @classmethod
     def _from_any_folder(cls, path: str | None) -> str | None:
         return path and str(Path(path).expanduser().absolute())

@@ -10,8 +10,9 @@ import pytest
 import ding_ext
 from ding_ext.cli import main
 from ding_ext.core.errors import ConfigError, Notice
+from ding_ext.datasets.writing import write_table
 from ding_ext.recommenders.logs import estimators
-from ding_ext.recommenders.logs.collecting import write_log
+from ding_ext.recommenders.logs.collecting import play_slates
 from ding_ext.recommenders.logs.schema import Schema
 from ding_ext.resolve import resolve
 from ding_ext.resolve.stored import load_run
@@ -45,7 +46,7 @@ def test_a_collected_log_reads_back_as_what_the_env_gave(scenario, suffix):
     envs = ding_ext.make_env("recsim", scenario=scenario, num_candidates=12, max_episode_steps=5).make_twin(3)
     steps, step = [], envs.step
     envs.step = lambda actions: steps.append(step(actions)) or steps[-1]
-    assert write_log(Path(f"log.{suffix}"), Always(11, 2), envs, 3, 0, 100) == 3 * 5 * 12
+    assert write_table(f"log.{suffix}", f".{suffix}", play_slates(Always(11, 2), envs, 3, 0, 100)) == 3 * 5 * 12
     log = read(f"log.{suffix}", Schema.of_space(envs.task.observation_space))
     assert log.propensity is None  # this policy does not say
     for elapsed, given in enumerate(steps):

@@ -1,13 +1,9 @@
-"""Playing a policy, and writing what happened as a log."""
+"""Playing a policy, and recording what happened as a log of slates."""
 
-import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Transitions, VectorEnv
@@ -17,30 +13,13 @@ from ding_ext.core.trees import Tree, clear_rows, tree_map
 from ding_ext.policies import Policy
 from ding_ext.recommenders.logs.choices import Choice, Chooser
 from ding_ext.recommenders.logs.schema import CLICK, Schema
-from ding_ext.runs.outputs import output
 from ding_ext.settings.run import MAX_EPISODES
 from ding_ext.training.stepping import checked_reset, checked_step
 
-_WRITERS = {".csv": pa.csv.CSVWriter, ".parquet": pa.parquet.ParquetWriter}
 _ON_SHOWN_ROWS = "position", "click", "reward", "propensity", "response_"
 
 
-def write_log(
-    path: Path, policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int, overwrite: bool = False
-) -> int:
-    """Returns the number of rows. The file appears only once it is whole."""
-    if path.suffix.lower() not in _WRITERS:
-        raise ConfigError(f"{path} must be a .csv or .parquet file.")
-    rows, writer = 0, None
-    with output(path, overwrite) as file, contextlib.ExitStack() as stack:
-        for table in _rounds(policy, envs, episodes, seed, max_steps):
-            writer = writer or stack.enter_context(_WRITERS[path.suffix.lower()](file, table.schema))
-            writer.write_table(table)
-            rows += len(table)
-    return rows
-
-
-def _rounds(policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int) -> Iterator[pa.Table]:
+def play_slates(policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int) -> Iterator[pa.Table]:
     """One whole session of each env at a time, as taking the first sessions to end would favour the short ones."""
     schema, count = Schema.of_space(envs.task.observation_space), envs.task.num_envs
     first_session, seed = seed * MAX_EPISODES, derive_seed(seed, "log")  # so that logs of two seeds can be joined

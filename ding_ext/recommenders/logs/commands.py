@@ -1,17 +1,15 @@
-"""What `collect` and `estimate` do with a loaded run. An `experiment` is the run's resolved config."""
+"""What `estimate` does with a run that picks slates. An `experiment` is the run's resolved config."""
 
-import contextlib
-import secrets
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.datasets import require_extra
+from ding_ext.core.statistics import Estimate
 from ding_ext.policies import Policy, RandomPolicy
 from ding_ext.recommenders.logs.dataset import open_log, read_log
-from ding_ext.recommenders.logs.estimators import Estimate, Estimator, refused
+from ding_ext.recommenders.logs.estimators import Estimator, refused
 from ding_ext.recommenders.logs.evaluation import ranks_catalogue, slates_shown, unseen
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.record import Record
@@ -19,35 +17,9 @@ from ding_ext.recommenders.logs.schema import Schema, slates_of
 from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import assign
-from ding_ext.settings.run import MAX_EPISODES
 from ding_ext.training.process import torch_threads
 
 Load = Callable[[dict[str, Any]], tuple[Any, Policy]]  # a run's experiment and policy, under some overrides
-_ROWS_AT_A_TIME = 5_000  # envs times candidates. Their whole sessions are held in memory
-_SEEDS = 10**8  # so that a session's id has no more digits than a spreadsheet keeps
-
-
-class Collected(NamedTuple):
-    sessions: int
-    rows: int
-    seed: int
-
-
-def collect(load: Load, path: str, episodes: int | None, overrides: dict[str, Any], overwrite: bool) -> Collected:
-    """Without a `seed` among the overrides, it draws one, so that no two logs are the same."""
-    require_extra()
-    from ding_ext.recommenders.logs.collecting import write_log
-
-    experiment, policy = load(overrides)
-    settings = experiment.settings
-    episodes = settings.env.n_evaluator_episode if episodes is None else episodes
-    if not 1 <= episodes <= MAX_EPISODES:
-        raise ConfigError(f"--episodes {episodes}: should be from 1 to {MAX_EPISODES:,}.")
-    at_a_time = min(episodes, max(_ROWS_AT_A_TIME // slates_of(experiment.task).num_candidates, 1))
-    seed = settings.seed if "seed" in overrides else secrets.randbelow(_SEEDS)
-    with torch_threads(settings.threads), contextlib.closing(experiment.evaluation_envs(at_a_time)) as envs:
-        rows = write_log(Path(path).expanduser(), policy, envs, episodes, seed, settings.env.max_eval_steps, overwrite)
-    return Collected(episodes, rows, seed)
 
 
 def estimate(load: Load, path: str, overrides: dict[str, Any]) -> dict[str, Estimate]:

@@ -9,6 +9,7 @@ from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import has_action_mask
 from ding_ext.datasets import require_extra
+from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.policies import Policy
 from ding_ext.recommenders.logs.evaluation import HeldOutEvaluator, unseen
 from ding_ext.recommenders.logs.holdout import held_out
@@ -16,14 +17,14 @@ from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.record import Record
 from ding_ext.recommenders.logs.schema import Schema
 from ding_ext.recommenders.logs.settings import DataSettings
-from ding_ext.recommenders.logs.training import LogTrainer
+from ding_ext.recommenders.logs.training import trainer_on
 from ding_ext.recommenders.serving.recommender import Recommender
 from ding_ext.runs.checkpoints import save_checkpoint
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.weights import StoredWeights
 from ding_ext.settings.overrides import get
+from ding_ext.training.drawing import LogTrainer
 
-NO_SIMULATOR = "log"  # the env.type of a run that has none
 _EVALUATION_SHARE = 0.2  # of max_seconds, at most
 
 
@@ -89,7 +90,7 @@ class Dataset:
         if self.stored is None or self.stored.learned is None:
             before = self.earlier and self.earlier.learned
             self.stored = Record.of(self.log, log.fingerprints.joined(before) if before else log.fingerprints)
-        return LogTrainer(log, policy, task, seed)
+        return trainer_on(log, policy, task, seed)
 
     def evaluator(self, seed: int, max_seconds: float | None) -> HeldOutEvaluator:
         log, record = self.log, self.stored or Record.of(self.log, None)

@@ -7,13 +7,13 @@ steps, and its interval treats a user, or else a session, as one draw.
 import functools
 import math
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from ding_ext.core.randomness import derive_seed, spawn
-from ding_ext.core.statistics import mean_margins
+from ding_ext.core.statistics import Estimate, mean_margins
 from ding_ext.recommenders.logs.answers import Poll, at_random
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.weights import Unsupported, Weights, importance_weights
@@ -28,13 +28,6 @@ _NO_RETURN = "A policy changes the course of a session, and no interval from the
 _FEW_DRAWS, _FEW_REWARDS = 10, 5
 _WIDTH, _UPDATES_PER_PASS, _PASSES, _LARGEST_BATCH, _MOST_UPDATES = 16, 10, 2, 1024, 400
 _ROWS_AT_A_TIME = 50_000
-
-
-class Estimate(NamedTuple):
-    value: float | None
-    low: float | None = None  # with `high`, a 95% interval
-    high: float | None = None
-    reason: str | None = None  # why there is no value
 
 
 def refused(reason: str) -> dict[str, Estimate]:

@@ -1,0 +1,87 @@
+"""Judging a policy on the episodes of a log that it did not learn from."""
+
+import numpy as np
+from gym import spaces
+
+from ding_ext.core.encoding import Encoder
+from ding_ext.core.statistics import Estimate, mean_interval
+from ding_ext.core.trees import Tree, take
+from ding_ext.offline import estimation
+from ding_ext.offline.log import ControlLog
+from ding_ext.offline.support import objection
+from ding_ext.policies import Policy
+from ding_ext.training.episodes import Metrics
+from ding_ext.training.evaluation import Evaluator
+from ding_ext.training.pacing import ONE_EVALUATION, Allowance
+
+ESTIMATES = "return", "logged", "gain"
+_FEWEST_EPISODES, _MOST_STEPS = 20, 100_000
+_STEPS_TO_WATCH = 4_096  # in the course of a run
+
+
+def refused(reason: str) -> dict[str, Estimate]:
+    return dict.fromkeys(ESTIMATES, Estimate(reason=reason))
+
+
+def estimates(log: ControlLog, fresh: np.ndarray, policy: Policy, seed: int) -> dict[str, Estimate]:
+    """`fresh` [episodes] marks those that the policy did not learn from. `logged` is their own return."""
+    if log.reward is None:
+        return refused("The log has no rewards.")
+    if (count := int(fresh.sum())) < _FEWEST_EPISODES:
+        reason = f"It needs {_FEWEST_EPISODES} episodes that the policy did not learn from, and has {count}."
+        return refused(reason) | ({"logged": Estimate(*mean_interval(log.returns))} if count else {})
+    affordable = (fresh * log.lengths).cumsum() <= _MOST_STEPS
+    part = log.of_episodes(fresh & (affordable | (fresh.cumsum() <= _FEWEST_EPISODES)))
+    logged, steps = {"logged": Estimate(*mean_interval(part.returns))}, part.steps(policy.task)
+    actions, extras = policy.compute_actions(steps["obs"])
+    if "state" in extras:
+        return refused("The policy has a memory, and the estimate knows only each step's observation.") | logged
+    if reason := objection(log, policy, policy.task, seed):
+        return refused(reason) | logged
+    after = steps["next_obs"], policy.compute_actions(steps["next_obs"])[0]
+    pairs = (_side_by_side(policy, *pair) for pair in ((steps["obs"], steps["action"]), (steps["obs"], actions), after))
+    return logged | estimation.estimate(part, estimation.Pairs(*pairs), seed)
+
+
+def _side_by_side(policy: Policy, obs: Tree, actions: np.ndarray) -> np.ndarray:
+    """A choice is a number as well as a category, since most are amounts."""
+    task, amounts = policy.task, actions.reshape(len(actions), -1)
+    parts = [Encoder(task.observation_space, rescale=False)(obs), amounts]
+    if isinstance(space := task.action_space, spaces.Discrete) and space.n > 2:
+        parts.append(amounts == space.start + np.arange(space.n))
+    return np.concatenate(parts, 1, dtype=np.float64)
+
+
+class HeldOutEvaluator(Evaluator):
+    closing_share = 0.1
+
+    def __init__(self, log: ControlLog, fresh: np.ndarray) -> None:
+        self._log, self._fresh = log, fresh
+        self._watched = log.of_episodes(fresh) if fresh.any() else log
+
+    def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
+        """How far the policy strays: the share of other choices, or the distance in deviations of logged amounts."""
+        steps = self._watched.steps(policy.task)
+        steps = take(steps, np.s_[:: len(steps["action"]) // _STEPS_TO_WATCH + 1])
+        ours, logged = policy.for_evaluation(seed).compute_actions(steps["obs"])[0], steps["action"]
+        self.work += len(logged)
+        metrics: Metrics = {"eval_return_mean": None, "episodes": int(self._fresh.sum()), "estimated": True}
+        if not isinstance(policy.task.action_space, spaces.Box):
+            return metrics | {"eval_actions_changed": float((ours != logged).mean())}
+        distance = (ours - logged) / np.where(np.ptp(logged, axis=0) > 0, logged.std(0), np.inf)
+        return metrics | {"eval_action_distance": float(np.sqrt(np.square(distance).mean()))}
+
+    def prefers(self, earlier: Policy, last: Policy, seed: int, allowance: Allowance) -> bool:
+        """Never: episodes that had picked the weights would flatter them."""
+        return False
+
+    def conclude(self, policy: Policy, seed: int, allowance: Allowance) -> Metrics:
+        metrics = self.measure(policy, seed)
+        found = estimates(self._log, self._fresh, policy.for_evaluation(seed), seed)
+        for name, key in ("return", "eval_return"), ("logged", "logged_return"), ("gain", "gain"):
+            value, low, high, _ = found[name]
+            metrics |= {key if name == "gain" else f"{key}_mean": value, f"{key}_low": low, f"{key}_high": high}
+        return metrics | ({"reason": reason} if (reason := found["gain"].reason) else {})
+
+    def report(self, policy: Policy, seed: int) -> Metrics:
+        return self.conclude(policy, seed, ONE_EVALUATION)

@@ -1,0 +1,73 @@
+"""A Minari dataset's folder as a ControlLog. The library itself needs NumPy 2, so h5py reads its file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ding_ext.core.errors import ConfigError
+from ding_ext.core.imports import import_extra
+from ding_ext.datasets.files import MAX_CELLS
+from ding_ext.datasets.names import fold, natural
+from ding_ext.offline.log import ControlLog, listed
+
+_FILE = "main_data.hdf5"
+
+
+def minari_file(path: Path) -> Path | None:
+    """`path` may be the dataset's folder, its `data` folder, or the file."""
+    if path.suffix.lower() in (".hdf5", ".h5"):
+        return path
+    return next((file for file in (path / "data" / _FILE, path / _FILE) if file.is_file()), None)
+
+
+def read_minari(path: Path) -> ControlLog:
+    h5py, episodes, cells = import_extra("h5py", "logs"), [], 0
+    try:
+        with h5py.File(path, "r") as file:
+            for name in sorted(file, key=natural):
+                parts = {"obs": _leaves(file[name]["observations"], "obs")}
+                parts["action"] = _leaves(file[name]["actions"], "action")
+                if (cells := cells + sum(leaf.size for part in parts.values() for leaf in part.values())) > MAX_CELLS:
+                    raise ConfigError(f"{path} is too large: the limit is {MAX_CELLS:,} numbers.")
+                episodes.append(_episode(file[name], parts, f"{path}, {name}"))
+            names = [_names(parts["obs"]), _names(parts["action"])] if episodes else []
+            columns = [np.concatenate(each) for each in zip(*episodes, strict=True)]
+    except (OSError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ConfigError(f"Cannot read {path} as a Minari dataset of numbers: {error}.") from None
+    if not episodes:
+        raise ConfigError(f"{path} has no episodes.")
+    roles = f"It is a Minari dataset: obs = {listed(names[0])}; action = {listed(names[1])}."
+    return ControlLog(*columns, *names, roles)  # type: ignore[arg-type]
+
+
+def _episode(group: Any, parts: dict[str, dict[str, Any]], where: str) -> tuple[np.ndarray, ...]:
+    obs, action = (
+        np.concatenate([np.reshape(leaf, (len(leaf), -1)) for leaf in part.values()], 1, dtype=np.float32)
+        for part in parts.values()
+    )
+    reward, terminated = np.ravel(group["rewards"]).astype(np.float32), np.ravel(group["terminations"]).astype(bool)
+    if not len(obs) - 1 == len(action) == len(reward) == len(terminated) > 0:
+        raise ConfigError(f"{where}: it has {len(obs)} observations for {len(action)} actions, and needs one more.")
+    if not all(np.isfinite(array).all() for array in (obs, action, reward)):
+        raise ConfigError(f"{where}: it holds a NaN or an infinity.")
+    if terminated[:-1].any():
+        raise ConfigError(f"{where}: it terminates at step {terminated.argmax()}, but has later steps.")
+    return np.array([len(action)]), obs[:-1], obs[1:], action, reward, terminated
+
+
+def _leaves(node: Any, name: str) -> dict[str, Any]:
+    """A Dict or a Tuple is a group. Minari names the parts of a Tuple _index_0, _index_1 and so on."""
+    if not hasattr(node, "keys"):
+        return {fold(name): node}
+    keys = sorted(node, key=natural) if "_index_0" in node else sorted(node)
+    parts = [_leaves(node[key], f"{name}_{key.removeprefix('_index_')}") for key in keys]
+    return {name: leaf for part in parts for name, leaf in part.items()}
+
+
+def _names(leaves: dict[str, Any]) -> list[str]:
+    return [
+        name if leaf.ndim == 1 and name != "obs" else f"{name}_{index}"
+        for name, leaf in leaves.items()
+        for index in range(leaf.size // len(leaf))
+    ]

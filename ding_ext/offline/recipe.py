@@ -1,0 +1,45 @@
+"""The settings that `auto` derives from a control log."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ding_ext.offline.log import ControlLog
+from ding_ext.settings.overrides import merge
+
+Tree = dict[str, Any]
+CLONING, IQL = "cloning", "iql"
+_BATCH = 256
+_PASSES, _UPDATES = 40, (1_500, 100_000)  # more passes would learn the log's noise by heart
+_SHORT_EPISODE = 100  # steps
+
+
+def network_settings(numbers: int) -> Tree:
+    """For observations of so many numbers."""
+    width = int(np.clip(64 * math.ceil(numbers / 8), 64, 256))
+    model = {"encoder_hidden_size_list": [width, width], "layer_norm": True, "rescale_inputs": False}
+    learn = {"optimizer": "muon", "batch_size": _BATCH, "learning_rate": 4e-3, "anneal": True, "weight_decay": 0.03}
+    return {"normalize_observations": True, "model": model, "learn": learn | {"betas": [0.9, 0.99]}}
+
+
+def learner_for(log: ControlLog) -> str:
+    return IQL if log.reward is not None and log.has_outcome.any() else CLONING
+
+
+def recipe(log: ControlLog, learner: str) -> Tree:
+    """A part of a config. Its steps are logged ones, drawn at random."""
+    steps = _BATCH * int(np.clip(_PASSES * len(log.obs) / _BATCH, *_UPDATES))
+    policy = {"type": learner} | network_settings(log.obs.shape[1])
+    if learner == IQL:
+        # The error of a value falls with the root of the log's size, and so may the caution.
+        learn = {"caution": round(1 / math.sqrt(len(log.obs)), 5), "target_theta": 0.1}
+        policy = merge(policy, {"discount_factor": _discount(log), "learn": learn})
+    return {"max_env_step": steps, "eval_every": steps // 8, "policy": policy}
+
+
+def _discount(log: ControlLog) -> float:
+    """No discount where short episodes really end. Otherwise a step has half an episode ahead of it."""
+    if log.ends.mean() > 0.9 and log.lengths.max() <= _SHORT_EPISODE:
+        return 1.0
+    return round(1 - 1 / float(np.clip(log.lengths.max() / 2, 20, 100)), 4)

@@ -1,0 +1,66 @@
+"""Behaviour cloning: do what the log did."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gym import spaces
+from torch import Tensor
+
+from ding_ext.core.protocols import Task
+from ding_ext.core.trees import Tree
+from ding_ext.exploration import ExplorationParameters, Needs
+from ding_ext.policies.base import Extras
+from ding_ext.policies.learner import Learner, Rows
+from ding_ext.policies.parts.behaviour import (
+    LOGGED_ACTIONS,
+    as_floats,
+    behaviour_for,
+    can_be_logged,
+    gentle_exploration,
+)
+from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.settings import LearnerSettings
+
+
+class CloningSettings(LearnerSettings):
+    @classmethod
+    def default_exploration(cls, task: Task) -> ExplorationParameters:
+        return gentle_exploration(task)
+
+
+class CloningPolicy(Learner):
+    name = "cloning"
+    settings_class = CloningSettings
+    acts_on, accepts = LOGGED_ACTIONS, staticmethod(can_be_logged)
+    offers = Needs.VALUES | Needs.MEAN | Needs.MEAN_AND_STD
+
+    def __init__(self, task: Task, settings: CloningSettings, seed: int) -> None:
+        super().__init__(task, settings, seed)
+        self.behaviour = behaviour_for(task, self.networks, self.inputs)
+
+    def strategy_space(self) -> spaces.Space:
+        return as_floats(self.task.action_space)
+
+    def calibrate(self, steps: Mapping[str, Any]) -> None:
+        super().calibrate(steps)
+        self.behaviour.calibrate(steps["action"])
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        super().set_weights(self.behaviour.fitted(dict(weights), self.get_weights()))
+
+    @torch.no_grad()
+    def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
+        usual = self.behaviour.usual(self.inputs.read(self.inputs.encode(obs)))
+        return self.behaviour.act(usual, obs, self.exploration), {}
+
+    def encode_batch(self, batch: Mapping[str, Any]) -> Rows:
+        """batch: `obs` and `action`."""
+        return {"obs": self.inputs.encoder(batch["obs"]), "action": self.behaviour.rows(batch["action"])}
+
+    def gradient_step(self, batch: Batch) -> dict[str, float]:
+        return {"cloning_loss": self.behaviour.update(batch)}
+
+    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        return self.behaviour.greedy(self.behaviour.usual(obs), mask)

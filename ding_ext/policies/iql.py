@@ -1,0 +1,171 @@
+"""Implicit Q-learning (Kostrikov et al. 2022), whose values rest on logged actions alone.
+
+The policy maximises a value less `caution / sqrt(p)`, where p is how likely the log was to take that action. That is
+how the error of a mean grows as its sample shrinks, so the policy leaves the log's behaviour only on evidence.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from gym import spaces
+from pydantic import Field
+from torch import Tensor
+
+from ding_ext.core.protocols import Task, Transitions
+from ding_ext.core.settings import Positive, Search
+from ding_ext.core.state import Stateful
+from ding_ext.core.trees import Tree
+from ding_ext.exploration import ExplorationParameters, ExplorationSetting, Needs
+from ding_ext.policies.base import Extras
+from ding_ext.policies.learner import TransitionLearner
+from ding_ext.policies.losses import pick, squared_error
+from ding_ext.policies.networks import Network
+from ding_ext.policies.parts.behaviour import (
+    LOGGED_ACTIONS,
+    LoggedAmounts,
+    as_floats,
+    behaviour_for,
+    can_be_logged,
+    gentle_exploration,
+)
+from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.replay import OffPolicyLearnSettings
+from ding_ext.policies.parts.transitions import ReturnSettings
+
+_MISFIT = 0.1  # in deviations of the logged actions. A spread below this may be the model's error, and no variation
+_LEAST_LOG_PROB = -40.0
+
+
+class IQLLearnSettings(OffPolicyLearnSettings):
+    expectile: Annotated[float, Field(ge=0.5, lt=1), Search("0.5,0.7,0.9")] = 0.7  # 0.5 values the log, 1 its best
+    caution: Annotated[Positive, Search("log:3e-4..3e-2")] = 0.003  # higher keeps closer to the log's behaviour
+
+
+class IQLSettings(ReturnSettings):
+    exploration: ExplorationSetting | None = None  # type: ignore[assignment]  # on a simulator. None: a gentle one
+    learn: IQLLearnSettings = IQLLearnSettings()
+
+    @classmethod
+    def default_exploration(cls, task: Task) -> ExplorationParameters:
+        return gentle_exploration(task)
+
+
+class ValueUnits(Stateful):
+    """The critics learn `(value - mean) / deviation`, so that small differences show beside a large total."""
+
+    saved = ("mean", "deviation")
+
+    def __init__(self) -> None:
+        self.mean, self.deviation = np.zeros(()), np.zeros(())
+
+    def calibrate(self, reward: np.ndarray, discount: np.ndarray) -> None:
+        """Once. The two moments are those of the returns, if the steps were independent."""
+        if not self.deviation:
+            ending = max(1 - float(discount.mean()), 1e-4)
+            self.mean = np.array(reward.mean(dtype=np.float64) / ending)
+            spread = np.std(reward - (1 - discount) * self.mean) / np.sqrt(ending * (2 - ending))
+            self.deviation = np.array(max(spread, 0.01 * abs(self.mean)) or 1.0)
+
+
+def expectile_loss(value: Tensor, target: Tensor, expectile: float) -> Tensor:
+    """Both [B]. Its minimum lies above the targets' mean, and nears their maximum as `expectile` nears 1."""
+    return torch.where(target > value, expectile, 1 - expectile) * squared_error(value, target)
+
+
+def doubt(log_prob: Tensor) -> Tensor:
+    return (-log_prob.clamp(min=_LEAST_LOG_PROB) / 2).exp()
+
+
+class IQLPolicy(TransitionLearner):
+    name = "iql"
+    settings_class = IQLSettings
+    acts_on, accepts = LOGGED_ACTIONS, staticmethod(can_be_logged)
+    offers = Needs.VALUES | Needs.MEAN | Needs.MEAN_AND_STD
+    settings: IQLSettings
+
+    def __init__(self, task: Task, settings: IQLSettings, seed: int) -> None:
+        super().__init__(task, settings, seed)
+        self._behaviour = behaviour_for(task, self.networks, self.inputs)
+        self._units = self.networks.weights["units"] = ValueUnits()
+        size = self._behaviour.size
+        if isinstance(self._behaviour, LoggedAmounts):
+            self._critics = self.new_network("critics", 1, action_inputs=size, members=2, output_gain=0.01)
+            self._actor = self.new_network("actor", size, output_gain=0.01)
+            self._actor_optimizer = self.new_optimizer(self._actor)
+        else:
+            self._critics = self.new_network("critics", size, members=2, dueling=True, output_gain=0.01)
+        self._targets, self._critic_optimizer = self.new_target(self._critics), self.new_optimizer(self._critics)
+        self._value = self.new_network("value", 1, output_gain=0.01)
+        self._value_optimizer = self.new_optimizer(self._value)
+
+    def strategy_space(self) -> spaces.Space:
+        return as_floats(self.task.action_space)
+
+    def calibrate(self, steps: Mapping[str, Any]) -> None:
+        super().calibrate(steps)
+        self._behaviour.calibrate(steps["action"])
+        self._units.calibrate(self.rewards(steps["reward"]), self.settings.discount_factor * steps["discount"])
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        """Those of `cloning` will do. The other networks then start afresh, and at first change nothing."""
+        own, is_a_clone = self.get_weights(), "behaviour.0.weight" in weights and "units.mean" not in weights
+        weights = self._behaviour.fitted(dict(weights), own)
+        super().set_weights(own | weights if is_a_clone else weights)
+
+    def observe(self, step: Transitions, extras: Extras) -> None:
+        self._behaviour.widen(step.action)
+        super().observe(step, extras)
+
+    @torch.no_grad()
+    def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
+        features = self.inputs.encode(obs)
+        output = self._output(self.inputs.read(features))
+        return self._behaviour.act(output, obs, self.exploration), {"features": features}
+
+    def gradient_step(self, batch: Batch) -> dict[str, float]:
+        learn, behaviour, obs = self.settings.learn, self._behaviour, batch["obs"]
+        self._units.calibrate(batch["reward"].cpu().numpy(), batch["discount"].cpu().numpy())
+        mean, deviation = float(self._units.mean), float(self._units.deviation)
+        action = behaviour.taken(batch) if isinstance(behaviour, LoggedAmounts) else batch["action"]
+        with torch.no_grad():
+            logged_value = self._q(self._targets, obs, action).amin(0)
+            value_after = mean + deviation * self._value(batch["next_obs"]).squeeze(1)
+            target = (self.target(batch, value_after) - mean) / deviation
+        value_loss = expectile_loss(self._value(obs).squeeze(1), logged_value, learn.expectile)
+        losses = {
+            "value_loss": self._value_optimizer.minimize(value_loss),
+            "critic_loss": self._critic_optimizer.minimize(squared_error(self._q(self._critics, obs, action), target)),
+            "cloning_loss": behaviour.update(batch),
+        }
+        self.update_targets(self.updates)
+
+        if isinstance(behaviour, LoggedAmounts) and self.updates % 2 == 0:
+            chosen, log_prob = self._shifted(behaviour, obs)
+            worth = self._q(self._critics, obs, behaviour.clipped(chosen)).amin(0)
+            losses["actor_loss"] = self._actor_optimizer.minimize(learn.caution * doubt(log_prob) - worth)
+        return losses
+
+    def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        return self._behaviour.greedy(self._output(obs), mask)
+
+    def _output(self, obs: Tensor) -> Tensor:
+        if isinstance(self._behaviour, LoggedAmounts):
+            return self._shifted(self._behaviour, obs)[0]
+        return self._critics(obs).mean(0) - self.settings.learn.caution * doubt(self._behaviour.usual(obs))
+
+    def _shifted(self, behaviour: LoggedAmounts, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """The actor moves the log's usual action by so many of its deviations. Returns the action [B, size], and its
+        log-likelihood less that of the usual one [B].
+        """
+        with torch.no_grad():
+            usual, std = behaviour.mean_and_std(obs)
+        shift = self._actor(obs)
+        return usual + (std - _MISFIT).relu() * shift, -shift.square().sum(1) / 2
+
+    def _q(self, critics: Network, obs: Tensor, action: Tensor) -> Tensor:
+        """[2, B]."""
+        if isinstance(self._behaviour, LoggedAmounts):
+            return critics(obs, action).squeeze(2)
+        return pick(critics(obs), action)

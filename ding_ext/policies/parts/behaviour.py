@@ -1,0 +1,196 @@
+"""A model of the policy that wrote a log: what it did in each state, and how much that varied."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gym import spaces
+from torch import Tensor
+
+from ding_ext.core.actions import ActionScale
+from ding_ext.core.protocols import Task
+from ding_ext.core.spaces import action_mask
+from ding_ext.core.state import Stateful
+from ding_ext.core.trees import Tree
+from ding_ext.exploration import (
+    ConstantSchedule,
+    ContinuousEntropyParameters,
+    EGreedyParameters,
+    ExplorationParameters,
+    ExplorationPolicy,
+)
+from ding_ext.policies.base import Weights
+from ding_ext.policies.losses import cross_entropy, legal_only
+from ding_ext.policies.parts.inputs import Inputs, finite, to_tensor
+from ding_ext.policies.parts.networks import Batch, Networks
+
+LOGGED_ACTIONS = "Discrete or Box actions"
+_EXPLORATION_NOISE = 0.3  # on a simulator, in deviations of the logged actions
+_NEVER = 30.0  # below the mean logit
+_LOG_STD_RANGE = -5.0, 1.0
+
+
+def can_be_logged(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Discrete | spaces.Box)
+
+
+def gentle_exploration(task: Task) -> ExplorationParameters:
+    if isinstance(task.action_space, spaces.Box):
+        return ContinuousEntropyParameters()
+    return EGreedyParameters(epsilon_schedule=ConstantSchedule(initial_value=0.1))
+
+
+def as_floats(space: spaces.Space) -> spaces.Space:
+    """The space in which a strategy chooses. Whole amounts are rounded afterwards."""
+    if not isinstance(space, spaces.Box):
+        return space
+    return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
+
+
+class LoggedChoices(Stateful):
+    """For Discrete actions. An `output` is a score for each action."""
+
+    saved = ("span",)
+
+    def __init__(self, space: spaces.Discrete, networks: Networks, inputs: Inputs) -> None:
+        self._start, self.size = int(space.start), int(space.n)
+        self._network = networks.add("behaviour", networks.mlp("behaviour", self.size, **inputs.architecture()))
+        self._optimizer, self.span = networks.optimizer(self._network), np.array([space.start, space.start + space.n])
+        networks.weights["choices"] = self
+
+    def calibrate(self, actions: np.ndarray) -> None:
+        pass
+
+    def widen(self, actions: np.ndarray) -> None:
+        pass
+
+    def fitted(self, weights: Weights, own: Weights) -> Weights:
+        """Weights from a log that lacked the lowest or highest choices get outputs for those, as never taken."""
+        before, after = (weights.get("choices.span", self.span) - self.span) * [1, -1]
+        if min(before, after) < 0 or not before + after:
+            return weights
+        fitted = weights | {"choices.span": self.span}
+        for name, array in weights.items():
+            if array.ndim > 1 and name in own and own[name].shape[-1] == array.shape[-1] + before + after:
+                lead, outputs = np.split(array, [before + after - self.size], -1)  # a dueling head leads with a value
+                new = outputs.mean(-1, keepdims=True) - _NEVER * (name.startswith("behaviour.") and "bias" in name)
+                fitted[name] = np.concatenate([lead, *[new] * before, outputs, *[new] * after], -1)
+        return fitted
+
+    def rows(self, actions: np.ndarray) -> np.ndarray:
+        return np.ravel(actions).astype(np.int64) - self._start
+
+    def update(self, batch: Batch) -> float:
+        return self._optimizer.minimize(cross_entropy(self._network(batch["obs"]), batch["action"]))
+
+    def usual(self, obs: Tensor) -> Tensor:
+        """[B, actions]: the log-probabilities."""
+        return self._network(obs).log_softmax(1)
+
+    def act(self, output: Tensor, obs: Tree, strategy: ExplorationPolicy) -> np.ndarray:
+        return strategy.get_action(finite(output), action_mask(obs))[0]
+
+    def greedy(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        return legal_only(output, mask).argmax(1) + self._start
+
+
+class LoggedAmounts(Stateful):
+    """For a Box, as a Gaussian. An `output` is an action in the log's own units: deviations from its mean action.
+
+    So the weights mean the same under any bounds, and a run on a log can go on in a simulator that has wider ones.
+    """
+
+    saved = ("known", "mean", "deviation", "whole", "span")
+
+    def __init__(self, space: spaces.Box, networks: Networks, inputs: Inputs) -> None:
+        self._scale, self._device = ActionScale(space), networks.device
+        self.size = size = self._scale.size
+        self.known, self.mean, self.deviation = np.array(False), self._scale.centre, self._scale.radius
+        self.whole = np.full(size, space.dtype.kind != "f")
+        self.span = np.stack([self._scale.low, self._scale.high])  # of the actions so far, which it keeps within
+        self._network = networks.add("behaviour", networks.mlp("behaviour", 2 * size, **inputs.architecture()))
+        self._optimizer = networks.optimizer(self._network)
+        networks.weights["actions"] = self
+
+    def calibrate(self, actions: np.ndarray) -> None:
+        """From all of a log's actions. The first log sets the units."""
+        actions = actions.reshape(len(actions), -1).astype(np.float64)
+        if not self.known:
+            self.known, self.mean = np.array(True), np.float32(actions.mean(0))
+            self.deviation = np.float32(np.where(np.ptp(actions, axis=0) > 0, actions.std(0), self._scale.radius / 10))
+            self.whole, self.span = np.ones(self.size, bool), np.float32(actions[[0, 0]])
+        self.whole = self.whole & (actions == actions.round()).all(0)
+        self.widen(actions)
+
+    def widen(self, actions: np.ndarray) -> None:
+        seen = np.concatenate([self.span, actions.reshape(len(actions), -1)], dtype=np.float32)
+        self.span = np.stack([seen.min(0), seen.max(0)])
+
+    def fitted(self, weights: Weights, own: Weights) -> Weights:
+        return weights
+
+    def rows(self, actions: np.ndarray) -> np.ndarray:
+        return self._scale.to_unit(np.asarray(actions))
+
+    def taken(self, batch: Batch) -> Tensor:
+        """The batch's actions as outputs."""
+        scale = self._scale
+        shift, factor = self._tensors((scale.centre - self.mean) / self.deviation, scale.radius / self.deviation)
+        return torch.addcmul(shift, factor, batch["action"])
+
+    def clipped(self, output: Tensor) -> Tensor:
+        return output.clamp(*self._bounds())
+
+    def update(self, batch: Batch) -> float:
+        """Least squares for the mean, since a likelihood would neglect the states in which it fits worst."""
+        (mean, log_std), action = self._gaussian(batch["obs"]), self.taken(batch)
+        low, high = self._bounds()
+        # A mean beyond the bound that the action lies on is no error.
+        beyond = ((action >= high - 1e-4) & (mean > action)) | ((action <= low + 1e-4) & (mean < action))
+        squares = (mean - action).square() * ~beyond
+        spread = log_std + squares.detach() / (2 * (2 * log_std).exp())
+        return self._optimizer.minimize((squares + 0.003 * spread).sum(1))
+
+    def usual(self, obs: Tensor) -> Tensor:
+        """[B, size]: the mean."""
+        return self._gaussian(obs)[0]
+
+    def mean_and_std(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = self._gaussian(obs)
+        return self.clipped(mean), log_std.exp()
+
+    def act(self, output: Tensor, obs: Tree, strategy: ExplorationPolicy) -> np.ndarray:
+        space = self._scale.space
+        given: Any = (self.mean + self.deviation * finite(output)).clip(*self._range())
+        given = given.reshape(-1, *space.shape)
+        if strategy.takes_deviation:
+            given = given, np.broadcast_to(_EXPLORATION_NOISE * self.deviation.reshape(space.shape), given.shape)
+        actions = strategy.get_action(given)
+        rounded = actions.round().clip(space.low, space.high)
+        return np.where(self.whole.reshape(space.shape), rounded, actions).astype(space.dtype)
+
+    def greedy(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        scale = self._scale
+        mean, deviation, low, high, whole = self._tensors(self.mean, self.deviation, *self._range(), self.whole)
+        action = mean + deviation * output
+        action = torch.where(whole, action.round(), action).clamp(low, high).reshape(-1, *scale.space.shape)
+        return action if scale.space.dtype.kind == "f" else action.long()
+
+    def _gaussian(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        mean, raw = self._network(obs).chunk(2, 1)
+        low, high = _LOG_STD_RANGE
+        return mean, low + (high - low) * torch.sigmoid(raw + 1)
+
+    def _bounds(self) -> list[Tensor]:
+        return self._tensors(*((bound - self.mean) / self.deviation for bound in self._range()))
+
+    def _range(self) -> np.ndarray:
+        return self.span.clip(self._scale.low, self._scale.high)
+
+    def _tensors(self, *arrays: np.ndarray) -> list[Tensor]:
+        return [to_tensor(array, self._device) for array in arrays]
+
+
+def behaviour_for(task: Task, networks: Networks, inputs: Inputs) -> LoggedChoices | LoggedAmounts:
+    kind = LoggedAmounts if isinstance(task.action_space, spaces.Box) else LoggedChoices
+    return kind(task.action_space, networks, inputs)
