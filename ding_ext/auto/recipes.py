@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ding_ext.auto.evidence import Evidence, action_size
+from ding_ext.core.actions import is_quantity
 from ding_ext.core.encoding import Encoder, Numbers
+from ding_ext.core.spaces import leaf_spaces
 from ding_ext.settings.overrides import merge
 
 Tree = dict[str, Any]
@@ -98,6 +100,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
             "anneal": True,
             "betas": [0.9, 0.99],
             "entropy_weight": 0.05,  # or it settles on the first rule that it finds
+            "entropy_in_reward": not any(is_quantity(leaf) for _, leaf in leaf_spaces(seen.task.action_space)),
             "weight_averaging": None,
         },
         # The critic's guess is less noisy than later rewards, unless what matters is only in a memory.

@@ -77,7 +77,7 @@ def _roles(table: Table, settings: ControlDataSettings) -> dict[str, list[str]]:
                 f"{table.path} has no column {role}, but one named {name}. If {meaning}, set "
                 f"data.columns.{role}={name}. If not, set data.columns.ignore={name}."
             )
-    if unused := [name for name in (*free, *table.nested) if name != "truncated"]:
+    if unused := [name for name in (*free, *table.nested) if name not in ("truncated", "__index_level_0__")]:
         warnings.warn(f"Columns not used: {listed(unused)}.", Notice, stacklevel=1)
     return roles
 

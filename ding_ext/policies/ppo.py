@@ -34,6 +34,7 @@ class PPOLearnSettings(LearnSettings):
     epoch_per_collect: Annotated[Count, Search("2,4,10")] = 10  # passes over each rollout
     clip_ratio: Positive = 0.2  # how far from 1 a likelihood ratio still earns a gradient
     entropy_weight: Annotated[NonNegative, Search("0.0,0.003,0.01")] = 0.0  # of the bonus for entropy
+    entropy_in_reward: bool = False  # later choices earn that bonus too, so that ending early is not settled on at once
     adv_norm: bool = True  # standardise each rollout's advantages
 
 
@@ -193,7 +194,12 @@ class PPOPolicy(Learner):
         if self._multipliers is not None:
             reward = np.concatenate([reward, -rollout.pop("used")], -1)
         discount = self._discounts(rollout.pop("discount"), done, live)
-        advantage = gae(reward, value, after, discount[..., None], done[..., None], self.settings.collect.gae_lambda)
+        rest = value, after, discount[..., None], done[..., None], self.settings.collect.gae_lambda
+        advantage = gae(reward, *rest)
+        if self.settings.learn.entropy_in_reward:
+            weight = self.settings.learn.entropy_weight * self.networks.annealing * advantage[live][:, 0].std()
+            reward[..., 0] -= weight * rollout["log_prob"]
+            advantage = gae(reward, *rest)
         rollout["return"] = advantage + value
         if scale:
             scale.add(rollout["return"][live])

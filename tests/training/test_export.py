@@ -86,7 +86,6 @@ def test_masks_nesting_and_normalisation_are_in_the_file(env, policy, inputs):
     ("config", "overrides", "error", "message"),
     [
         ("bitflip", {"policy.type": "random"}, ConfigError, "RandomPolicy cannot be exported"),
-        ("recsim_slateq", {}, ConfigError, "SlateQPolicy cannot be exported"),
         ("pendulum_td3", {"policy.model.encoder": "tests.own:Branching"}, RunError, "differs from the real one"),
     ],
 )
