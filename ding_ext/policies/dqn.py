@@ -18,7 +18,7 @@ from ding_ext.policies.learner import TransitionLearner
 from ding_ext.policies.losses import legal_only, next_value, pick, squared_error
 from ding_ext.policies.networks import Network
 from ding_ext.policies.parts.inputs import finite
-from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.parts.transitions import ReturnSettings
 from ding_ext.policies.settings import ModelSettings
 
@@ -70,6 +70,7 @@ class DQNPolicy(TransitionLearner):
         actions, probabilities = self.exploration.get_action(values, action_mask(obs))
         return actions, {"features": features, "values": values, "probabilities": probabilities}
 
+    @recordable
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         with torch.no_grad():
             valuer = self._values(self._target, batch["next_obs"], self.rng)

@@ -16,9 +16,10 @@ from ding_ext.exploration import ContinuousEntropyParameters, ExplorationSetting
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import TransitionLearner
 from ding_ext.policies.losses import check_shapes
+from ding_ext.policies.networks import fresh, metric
 from ding_ext.policies.parts.critics import BOUNDED, TwinCritics, TwinCriticSettings, in_env_units, is_bounded_box
-from ding_ext.policies.parts.inputs import finite, to_tensor
-from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.inputs import finite
+from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.parts.replay import OffPolicyLearnSettings
 
 _LOG_STD_RANGE = -5.0, 1.0
@@ -85,8 +86,9 @@ class SACPolicy(TransitionLearner):
             output = output, (scale.to_env(np.tanh(mean + std)) - scale.to_env(np.tanh(mean - std))) / 2
         return self.exploration.get_action(output), {"features": features}
 
+    @recordable
     def gradient_step(self, batch: Batch) -> dict[str, float]:
-        learn, temperature = self.settings.learn, math.exp(self._temperature().item())
+        learn, temperature = self.settings.learn, self._temperature().detach().exp()
         with torch.no_grad():
             next_action, next_log_prob = self._sample(batch["next_obs"])
             value_after = self._critics.value_after(batch["next_obs"], next_action)
@@ -99,11 +101,11 @@ class SACPolicy(TransitionLearner):
             actor_loss = self._actor_optimizer.minimize(
                 temperature * log_prob + self._critics.actor_loss(batch, action)
             )
-            entropy = -log_prob.mean().item()
+            entropy = -log_prob.detach().mean()
             self._temperature_optimizer.minimize(
                 self._temperature() * (entropy - learn.target_entropy * int(self._scale.free.sum()))
             )
-            losses |= {"actor_loss": actor_loss, "entropy": entropy, "temperature": temperature}
+            losses |= {"actor_loss": actor_loss, "entropy": metric(entropy), "temperature": metric(temperature)}
         return losses
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
@@ -117,5 +119,5 @@ class SACPolicy(TransitionLearner):
 
     def _sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self._gaussian(self._actor(obs))
-        noise = to_tensor(self.rng.standard_normal(mean.shape, np.float32), obs.device)
+        noise = fresh(lambda: self.rng.standard_normal(mean.shape, np.float32), obs.device)
         return squashed_sample(mean, log_std, noise, self._free)

@@ -11,9 +11,9 @@ from ding_ext.core.trees import Tree
 from ding_ext.exploration import AdditiveNoiseParameters, ExplorationSetting, Needs
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import TransitionLearner
+from ding_ext.policies.networks import fresh
 from ding_ext.policies.parts.critics import BOUNDED, TwinCritics, TwinCriticSettings, in_env_units, is_bounded_box
-from ding_ext.policies.parts.inputs import to_tensor
-from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.parts.replay import OffPolicyLearnSettings
 
 
@@ -50,11 +50,12 @@ class TD3Policy(TransitionLearner):
         mean = self._scale.to_env(self.predict(self._average if self.testing else self._actor, features))
         return self.exploration.get_action(mean), {"features": features}
 
+    @recordable
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         learn = self.settings.learn
         with torch.no_grad():
-            noise = learn.noise_sigma * self.rng.standard_normal(batch["action"].shape, np.float32)
-            smoothing = to_tensor(noise, self.networks.device).clamp_(-learn.noise_clip, learn.noise_clip)
+            noise = fresh(lambda: self.rng.standard_normal(batch["action"].shape, np.float32), self.networks.device)
+            smoothing = (learn.noise_sigma * noise).clamp_(-learn.noise_clip, learn.noise_clip)
             next_action = (self._actor_target(batch["next_obs"]) + smoothing).clamp_(-1, 1)
             target = self.target(batch, self._critics.value_after(batch["next_obs"], next_action))
         losses = {"critic_loss": self._critics.update(batch, target)}

@@ -3,5 +3,6 @@
 from ding_ext.policies.networks.mlp import MLP, Architecture
 from ding_ext.policies.networks.network import Network, select_device
 from ding_ext.policies.networks.optimizers import OPTIMIZERS, Adam
+from ding_ext.policies.networks.recording import fresh, metric
 
-__all__ = ["MLP", "OPTIMIZERS", "Adam", "Architecture", "Network", "select_device"]
+__all__ = ["MLP", "OPTIMIZERS", "Adam", "Architecture", "Network", "fresh", "metric", "select_device"]

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ding_ext.policies.networks.recording import fresh
+
 
 def parameter(values: np.ndarray) -> nn.Parameter:
     return nn.Parameter(torch.tensor(values, dtype=torch.float32))
@@ -61,15 +63,32 @@ class NoisyLinear(Linear):
         y = super().forward(x)
         if noise is None:
             return y
-        before = _noise_factor((*y.shape[:-1], x.shape[-1]), noise).to(x.device)
-        after = _noise_factor(tuple(y.shape), noise).to(x.device)
+        before = fresh(lambda: _noise_factor((*y.shape[:-1], x.shape[-1]), noise), x.device)
+        after = fresh(lambda: _noise_factor(tuple(y.shape), noise), x.device)
         # x (sigma * outer(a, b)) = ((x * a) sigma) * b, so no row's weight matrix is ever formed.
         return y.addcmul(self.affine(x * before, self.weight_sigma, self.bias_sigma), after)
 
 
-def _noise_factor(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+def _noise_factor(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     normal = rng.standard_normal(shape, np.float32)
-    return torch.from_numpy(np.copysign(np.sqrt(abs(normal)), normal))
+    return np.copysign(np.sqrt(abs(normal)), normal)
+
+
+class LayerNorm(nn.Module):
+    """Without a gain and a bias to learn, which the members of an ensemble would have to share."""
+
+    gain: Tensor
+    bias: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self._shape = (width,)
+        # torch's kernel takes half the time when it is given both.
+        self.register_buffer("gain", torch.ones(width), persistent=False)
+        self.register_buffer("bias", torch.zeros(width), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.layer_norm(x, self._shape, self.gain, self.bias)
 
 
 class Dueling(nn.Module):

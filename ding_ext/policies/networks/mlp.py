@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.policies.networks.layers import Dueling, Linear, NoisyLinear, WideLinear
+from ding_ext.policies.networks.layers import Dueling, LayerNorm, Linear, NoisyLinear, WideLinear
 
 Activation = Literal["relu", "tanh"]
 MAX_PARAMETERS = 200_000_000
@@ -49,8 +49,7 @@ class MLP(nn.Sequential):
         for before, after in zip(widths, shape.hidden, strict=False):
             self._add_linear(before, after, shape.gain, rng)
             if shape.layer_norm:
-                # Without a gain and a bias, which the members of an ensemble would have to share.
-                self.append(nn.LayerNorm(after, elementwise_affine=False))
+                self.append(LayerNorm(after))
             self.append(nn.ReLU(inplace=True) if shape.activation == "relu" else nn.Tanh())
         self._add_linear(widths[-2], widths[-1], shape.gain * shape.output_gain, rng)
         if shape.dueling:
@@ -67,8 +66,8 @@ class MLP(nn.Sequential):
             x = next(layers)(x)
         if action is not None:
             x = torch.cat([x, action], 1)
-        for layer in layers:
-            x = layer(x, noise) if isinstance(layer, NoisyLinear) else layer(x)
+        for layer in layers:  # not by `__call__`, whose search for hooks takes as long as a small layer
+            x = layer.forward(x, noise) if isinstance(layer, NoisyLinear) else layer.forward(x)
         return x
 
     def _add_linear(self, inputs: int, outputs: int, gain: float, rng: np.random.Generator) -> None:

@@ -34,7 +34,7 @@ class Network(Stateful):
             parameter.data = view
         # Switching a module's mode walks all of it, which would take a tenth of a small update.
         self._has_modes = not isinstance(module, MLP) or isinstance(module[0], UserEncoder)
-        self._has_buffers = next(module.buffers(), None) is not None
+        self._has_buffers = self._has_modes and next(module.buffers(), None) is not None  # ours are constant
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         return self.module(*inputs, **options)

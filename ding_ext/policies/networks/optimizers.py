@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ding_ext.core.state import Stateful
 from ding_ext.policies.networks.layers import Linear
 from ding_ext.policies.networks.network import Network
+from ding_ext.policies.networks.recording import fresh, metric
 
 _MUON_STEP = 0.3  # the root mean square of a step over the learning rate: about Adam's, so one rate serves both
 
@@ -33,17 +34,16 @@ class Adam(Stateful):
     def minimize(self, loss: Tensor) -> float:
         """One step down the mean of `loss`, which it returns. A loss that is not finite changes nothing."""
         loss = loss.mean()
-        if not math.isfinite(value := loss.item()):
-            raise FloatingPointError(f"The loss is {'NaN' if math.isnan(value) else 'infinite'}")
+        value, flat = metric(loss, _check_finite), self.network.flat
         gradients = torch.autograd.grad(loss, self.network.parameters, materialize_grads=True)
         torch.cat([gradient.reshape(-1) for gradient in gradients], out=self._gradient)
-        if self._max_norm is not None and (norm := float(torch.linalg.vector_norm(self._gradient))) > self._max_norm:
-            self._gradient.mul_(self._max_norm / norm)
-        self._steps += 1
-        self._find_direction()
+        if self._max_norm is not None:
+            self._gradient.div_((torch.linalg.vector_norm(self._gradient) / self._max_norm).clamp_(min=1))
+        rate, kept, correction, epsilon = fresh(self._count_step, flat.device).unbind()
+        self._find_direction(correction, epsilon)
         if self._weight_decay:
-            self.network.flat.mul_(1 - self.learning_rate * self._weight_decay)
-        self.network.flat.sub_(self._direction, alpha=self.learning_rate)
+            flat.mul_(kept)
+        flat.addcmul_(self._direction, rate, value=-1)
         return value
 
     def state_dict(self) -> dict[str, Any]:
@@ -54,14 +54,25 @@ class Adam(Stateful):
         self._square.copy_(torch.tensor(state["square"]))
         self._steps = int(state["steps"])
 
-    def _find_direction(self) -> None:
+    def _count_step(self) -> tuple[float, ...]:
+        """The learning rate, the share of a weight that decay keeps, and the two terms of the denominator."""
+        self._steps += 1
+        # Both averages start at zero. Their corrections are folded into the denominator.
+        mean_share, square_share = (1 - beta**self._steps for beta in self._betas)
+        kept = 1 - self.learning_rate * self._weight_decay
+        return self.learning_rate, kept, mean_share / math.sqrt(square_share), 1e-8 * mean_share
+
+    def _find_direction(self, correction: Tensor, epsilon: Tensor) -> None:
         (beta1, beta2), gradient = self._betas, self._gradient
         self._mean.lerp_(gradient, 1 - beta1)
-        self._square.lerp_(gradient.square_(), 1 - beta2)
-        # Both averages start at zero. Their corrections are folded into the denominator.
-        mean_correction, root_correction = 1 - beta1**self._steps, math.sqrt(1 - beta2**self._steps)
-        denominator = torch.sqrt(self._square, out=self._direction).add_(1e-8 * root_correction)
-        torch.div(self._mean, denominator.mul_(mean_correction / root_correction), out=self._direction)
+        self._square.lerp_(gradient.mul_(gradient), 1 - beta2)
+        denominator = torch.sqrt(self._square, out=self._direction).mul_(correction).add_(epsilon)
+        torch.div(self._mean, denominator, out=self._direction)
+
+
+def _check_finite(loss: float) -> None:
+    if not math.isfinite(loss):
+        raise FloatingPointError(f"The loss is {'NaN' if math.isnan(loss) else 'infinite'}")
 
 
 class Muon(Adam):
@@ -77,8 +88,8 @@ class Muon(Adam):
         views = zip(network.parameters, network.split(self._mean), network.split(self._direction), strict=True)
         self._matrices = [(mean, direction) for parameter, mean, direction in views if parameter in hidden]
 
-    def _find_direction(self) -> None:
-        super()._find_direction()
+    def _find_direction(self, correction: Tensor, epsilon: Tensor) -> None:
+        super()._find_direction(correction, epsilon)
         for mean, direction in self._matrices:
             torch.mul(orthogonalize(mean), muon_scale(mean), out=direction)
 

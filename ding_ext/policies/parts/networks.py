@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -12,9 +12,35 @@ from ding_ext.core.randomness import spawn
 from ding_ext.core.state import Stateful
 from ding_ext.policies.base import Weights, check_weights
 from ding_ext.policies.networks import MLP, OPTIMIZERS, Adam, Architecture, Network, select_device
+from ding_ext.policies.networks.recording import Recorder
 from ding_ext.policies.settings import NetworkSettings
 
 Batch = Mapping[str, Tensor]  # on the device, with observations and rewards normalised
+Step = TypeVar("Step", bound=Callable[..., dict[str, float]])
+_RECORDABLE: set[Callable[..., Any]] = set()
+
+
+def recordable(gradient_step: Step) -> Step:
+    """Lets a class's `gradient_step` run from a recording. A subclass, which may change anything, is not recorded.
+
+    The step takes noise and changing numbers from `fresh`, and reports tensors by `metric`. It may branch on the
+    settings, and on whether `learn.actor_update_freq` divides the count of updates.
+    """
+    _RECORDABLE.add(gradient_step)
+    return gradient_step
+
+
+def _is_recordable(method: Any) -> bool:
+    function = getattr(method, "__func__", None)
+    return function in _RECORDABLE and function in vars(type(method.__self__)).values()
+
+
+def _obstacle_to_recording(settings: NetworkSettings) -> str | None:
+    if getattr(settings.model, "encoder", None) is not None:
+        return "the user's encoder, whose Python may do anything"
+    if settings.normalize_rewards and getattr(settings, "target_clip", None) is not None:
+        return "a target_clip that follows the scale of the rewards"
+    return None
 
 
 class Networks(Stateful):
@@ -30,6 +56,7 @@ class Networks(Stateful):
         self._scheduled: list[Adam] = []
         self.budget_left = 1.0
         self.updates, self.losses = 0, dict[str, float]()
+        self.recorder = Recorder(_obstacle_to_recording(settings))
 
     def generator(self, name: str) -> np.random.Generator:
         """For the first weights of a module."""
@@ -112,11 +139,13 @@ class Networks(Stateful):
         for optimizer in self._scheduled:
             optimizer.network.set_training(True)
             optimizer.learning_rate = learn.learning_rate * factor * self.annealing
+        recorded = _is_recordable(gradient_step)
         try:
             for batch in batches:
                 self.updates += 1
-                for name, value in gradient_step(batch).items():
-                    history.setdefault(name, []).append(value)
+                losses = self.recorder(gradient_step, batch, self._due()) if recorded else gradient_step(batch)
+                for name, value in losses.items():
+                    history.setdefault(name, []).append(float(value))
                 for average, network in self.averages:  # it spans at most the latest tenth of the updates
                     average.move_towards(network, max(learn.weight_averaging, min(10 / self.updates, 1)))
         except FloatingPointError as error:
@@ -129,6 +158,12 @@ class Networks(Stateful):
         losses = {name: sum(values) / len(values) for name, values in history.items()}
         self.losses |= losses
         return losses
+
+    def _due(self) -> tuple[bool, ...]:
+        """Whether this update is the actor's, and whether it copies the targets, counting all updates or those."""
+        actor = getattr(self._learn, "actor_update_freq", 1)
+        target = getattr(self._learn, "target_update_freq", None) or 1
+        return tuple(self.updates % period == 0 for period in (actor, target, actor * target))
 
     def get_weights(self) -> Weights:
         states = {name: holder.state_dict() for name, holder in self.weights.items()}

@@ -1,0 +1,136 @@
+"""From the calls that a function made to torch's operators, to the cheapest calls that give the same bits again."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+Kernel = Callable[[], object]
+
+_UNREPEATABLE = {
+    torch.Tag.data_dependent_output,
+    torch.Tag.dynamic_output_shape,
+    torch.Tag.inplace_view,
+    torch.Tag.nondeterministic_seeded,
+}
+_FUNCTIONS = torch, torch._C._nn, torch._C._linalg  # type: ignore[attr-defined]
+_FILLS = {"ones_like", "zeros_like", "full_like", "new_ones", "new_zeros", "new_full"}  # read only a tensor's shape
+# IEEE 754 fixes every bit of these results, and NumPy takes a third of torch's time to start on them.
+_NUMPY = dict[str, np.ufunc](add=np.add, sub=np.subtract, mul=np.multiply, div=np.divide, neg=np.negative)
+
+
+class Call(NamedTuple):
+    function: Callable[..., object]
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    reads: Sequence[Tensor] = ()
+    creates: Sequence[Tensor] = ()  # nothing, if it is called for its effect
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def can_repeat(operator: Any, result: Any) -> bool:
+    """Not if Python or a shape depends on values, or if a tensor comes from an array or from torch's generator."""
+    if _UNREPEATABLE.intersection(operator.tags) or operator is torch.ops.aten.lift_fresh.default:
+        return False
+    return not any(tensor.is_sparse for tensor in tensors_in(result))
+
+
+def repetition(operator: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Call | None:
+    """A call that writes to the same `result`. None for a view, which follows its base."""
+    name = operator.overloadpacket.__name__
+    if operator.is_view or name == "_unsafe_view":
+        return None
+    reads = [] if name in _FILLS else tensors_in([args, kwargs])
+    creates = [] if operator._schema.is_mutable else tensors_in(result)
+    ufunc = _NUMPY.get(name.rstrip("_"))
+    if ufunc and len(args) == ufunc.nin and not kwargs and all(x.dtype == torch.float32 for x in [*reads, result]):
+        operands = [each if isinstance(each, Tensor) else np.array(each, np.float32) for each in args]
+        return Call(ufunc, [*operands, result], {}, reads, creates)
+    if not creates:
+        return Call(getattr(Tensor if name.endswith("_") else torch, name, operator), args, kwargs, reads)
+    if name in ("clone", "_to_copy"):
+        return Call(Tensor.copy_, [result, args[0]], {}, reads, creates)
+    for function, keyword in _writers(operator):
+        with contextlib.suppress(TypeError, RuntimeError):  # it does not take these arguments
+            function(*args, **kwargs, **{keyword: result})
+            return Call(function, args, kwargs | {keyword: result}, reads, creates)
+    return Call(_compute_and_copy, [creates, operator._op, *args], kwargs, reads, creates)
+
+
+def link(calls: Sequence[Call], results: Any) -> list[Kernel]:
+    """Kernels that update `results`, and have the same effects as `calls`."""
+    calls = _without_constants(calls)
+    homes = _share_memory(calls, _addresses(tensors_in(results)))
+
+    def relocated(tensor: Tensor) -> Tensor:
+        home = homes.get(_address(tensor), tensor.untyped_storage())
+        return tensor.new_empty(0).set_(home, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+    kernels: list[Kernel] = []
+    for call in calls:
+        args, kwargs = tree_map_only(Tensor, relocated, (call.args, call.kwargs))
+        if isinstance(call.function, np.ufunc):
+            args = [np.asarray(each) for each in args]
+        kernels.append(partial(call.function, *args, **kwargs))
+    return kernels
+
+
+def _writers(operator: Any) -> Iterator[tuple[Callable[..., object], str]]:
+    """Functions that may write the operator's result to a given tensor, with the keyword for it. Quickest first."""
+    overloads = operator.overloadpacket
+    for namespace in _FUNCTIONS:
+        if hasattr(namespace, overloads.__name__):
+            yield getattr(namespace, overloads.__name__), "out"
+    if hasattr(overloads, "grad_input"):
+        yield overloads.grad_input._op, "grad_input"
+
+
+def _without_constants(calls: Sequence[Call]) -> list[Call]:
+    """Such as the first gradients of a backward pass, which the first run has left in place."""
+    changed = _addresses(tensor for call in calls if not call.creates for tensor in call.reads)
+    constants, kept = set[int](), []
+    for call in calls:
+        created = _addresses(call.creates)
+        if created and not created & changed and _addresses(call.reads) <= constants:
+            constants |= created
+        else:
+            kept.append(call)
+    return kept
+
+
+def _share_memory(calls: Sequence[Call], kept: set[int]) -> dict[int, torch.UntypedStorage]:
+    """A home for each new tensor, by its address. It takes over from one that is done with, so as to stay in cache."""
+    used = [_addresses([*call.reads, *call.creates]) for call in calls]
+    last_use = {address: index for index, addresses in enumerate(used) for address in addresses}
+    homes, vacant = dict[int, torch.UntypedStorage](), defaultdict[int, list[torch.UntypedStorage]](list)
+    for index, call in enumerate(calls):
+        for own in (tensor.untyped_storage() for tensor in call.creates if _address(tensor) not in kept):
+            homes[own.data_ptr()] = vacant[own.nbytes()].pop() if vacant[own.nbytes()] else own
+        for address in used[index]:
+            if address in homes and last_use[address] == index:
+                vacant[homes[address].nbytes()].append(homes[address])
+    return homes
+
+
+def _compute_and_copy(outputs: Sequence[Tensor], operator: Any, /, *args: Any, **kwargs: Any) -> None:
+    values = operator(*args, **kwargs)
+    values = [values] if isinstance(values, Tensor) else [value for value in values if value is not None]
+    for output, value in zip(outputs, values, strict=True):
+        output.copy_(value)
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _addresses(tensors: Iterable[Tensor]) -> set[int]:
+    return set(map(_address, tensors))
