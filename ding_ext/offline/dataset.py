@@ -1,28 +1,23 @@
 """A config's `data` section at work: the control log that a run learns from, read only when it is needed."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import spawn
-from ding_ext.core.trees import take
 from ding_ext.datasets import require_extra
 from ding_ext.offline.evaluation import HeldOutEvaluator
+from ding_ext.offline.learning import learning
 from ding_ext.offline.log import ControlLog
 from ding_ext.offline.settings import ControlDataSettings
-from ding_ext.policies import Learner, Policy
-from ding_ext.policies.cloning import CloningPolicy
+from ding_ext.policies import Policy
 from ding_ext.runs.checkpoints import load_checkpoint, save_checkpoint
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.weights import StoredWeights, locate
 from ding_ext.training.drawing import LogTrainer
-
-_UPDATES_AT_A_TIME = 16
 
 
 def read_log(settings: ControlDataSettings) -> ControlLog:
@@ -65,7 +60,7 @@ class ControlDataset:
         log = self.log.of_episodes(~self.held_out(seed))
         if self._is_new and policy.get_weights():
             self._learned = np.r_[self._learned, log.fingerprints[~log.among(self._learned)]]
-        return LogTrainer(policy, _learning(policy, log, task, seed), (log.obs, log.action, log.returns), seed)
+        return LogTrainer(policy, learning(policy, log, task, seed), (log.obs, log.action, log.returns), seed)
 
     def evaluator(self, seed: int, max_seconds: float | None) -> HeldOutEvaluator:
         return HeldOutEvaluator(self.log, self.held_out(seed) & ~self.log.among(self._learned))
@@ -78,28 +73,3 @@ class ControlDataset:
 
     def save(self, folder: RunFolder) -> None:
         save_checkpoint(folder.episodes, {"learned": self._learned})
-
-
-def _learning(policy: Any, log: ControlLog, task: Task, seed: int) -> Callable[[int], int]:
-    """A Learner gets batches of rows that were encoded once. Any other policy gets steps through `learn_on_batch`."""
-    needs_outcomes = bool(policy.needs_updates) and not isinstance(policy, CloningPolicy)
-    if needs_outcomes and (log.reward is None or not log.has_outcome.any()):
-        raise ConfigError("This learner needs rewards, and the step that followed each. Use policy.type=cloning.")
-    steps = log.steps(task, with_outcome=needs_outcomes)
-    count = len(steps["action"])
-
-    def give_a_batch(drawn: int) -> int:
-        policy.learn_on_batch(take(steps, spawn(seed, f"batch {drawn}").integers(count, size=task.num_envs)))
-        return task.num_envs
-
-    if not isinstance(policy, Learner):
-        return give_a_batch
-    policy.calibrate(steps)
-    rows, size = policy.encode_batch(steps), policy.settings.learn.batch_size
-
-    def update(drawn: int) -> int:
-        policy.env_steps = drawn + _UPDATES_AT_A_TIME * size
-        policy.run_updates(take(rows, each) for each in policy.rng.integers(count, size=(_UPDATES_AT_A_TIME, size)))
-        return _UPDATES_AT_A_TIME * size
-
-    return update

@@ -2,9 +2,10 @@
 
 This is fitted Q evaluation on fixed random features, which has a closed form (Duan and Wang 2020): least squares
 predicts the reward and the next step's features, and the start's features are rolled forward. The interval is a
-jackknife over episodes, so it covers the chance in the log. It also spans two sets of features, for the model's error.
+jackknife over episodes, so it covers the chance in the log. For the model's error, it spans several sets of features.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from ding_ext.offline.log import ControlLog
 
 _GROUPS = 10  # of episodes, each of which the jackknife leaves out in turn
 _T = 2.262  # Student's quantile at 97.5%, for 9 degrees of freedom
-_FEATURES = 128, 384
-_RIDGE = 1e-6  # of a feature's mean square
+_FEATURES, _STEPS_FOR_A_FEATURE = 256, 20
+_RIDGE = 1e-5  # of a feature's mean square
 _LONGER = 1.5  # times the longest logged episode: beyond that, nothing is known of when an episode would be cut
 
 
@@ -28,13 +29,13 @@ class Pairs(NamedTuple):
     after: np.ndarray  # the next observation, with the policy's action
 
 
-def estimate(log: ControlLog, pairs: Pairs, seed: int) -> dict[str, Estimate]:
-    """The policy's `return`, and its `gain` over the log's own."""
+def estimate(log: ControlLog, views: Sequence[Pairs], seed: int) -> dict[str, Estimate]:
+    """The policy's `return`, and its `gain` over the log's own. Each of the `views` gives a model."""
     group, survival = np.arange(len(log.lengths)) % _GROUPS, _survival(log)
     logged = _leaving_out(np.bincount(group, log.returns)) / _leaving_out(np.bincount(group))
-    pairs = Pairs(*((rows - pairs.logged.mean(0)) / _deviation(pairs.logged) for rows in pairs))
-    models = [_roll(log, pairs, group, survival, _Features(pairs, size, seed)) for size in _FEATURES]
-    returns, lengths = np.stack(models, 1)
+    rng, size = spawn(seed, "features"), min(_FEATURES, len(log.obs) // _STEPS_FOR_A_FEATURE)
+    views = [Pairs(*((rows - view.logged.mean(0)) / _deviation(view.logged) for rows in view)) for view in views]
+    returns, lengths = np.stack([_roll(log, view, group, survival, _Features(view, size, rng)) for view in views], 1)
     if not (np.isfinite(returns).all() and (lengths > 0).all() and (lengths < _LONGER * log.lengths.max()).all()):
         reason = "The policy would lead to states, or to episodes of a length, that the log says too little about."
         return dict.fromkeys(("return", "gain"), Estimate(reason=reason))
@@ -44,8 +45,8 @@ def estimate(log: ControlLog, pairs: Pairs, seed: int) -> dict[str, Estimate]:
 class _Features:
     """A constant, the inputs, and random ReLUs of a few inputs each, whose kinks pass through logged rows."""
 
-    def __init__(self, pairs: Pairs, size: int, seed: int) -> None:
-        rng, inputs = spawn(seed, f"{size} features"), pairs.logged.shape[1]
+    def __init__(self, pairs: Pairs, size: int, rng: np.random.Generator) -> None:
+        inputs = pairs.logged.shape[1]
         used = rng.random((inputs, size)) < np.maximum(rng.random(size), 2 / inputs)
         self._weights = rng.standard_normal((inputs, size)) * used / np.sqrt(np.maximum(used.sum(0), 1))
         anchors = pairs.logged[rng.integers(len(pairs.logged), size=size)]
@@ -99,9 +100,9 @@ def _leaving_out(sums: np.ndarray) -> np.ndarray:
 
 
 def _interval(values: np.ndarray) -> Estimate:
-    """values: [models, 1 + groups]. The last model is the richest."""
+    """values: [models, 1 + groups]."""
     whole, margin = values[:, 0], _T * np.sqrt(_GROUPS - 1) * values[:, 1:].std(1)
-    return Estimate(float(whole[-1]), float((whole - margin).min()), float((whole + margin).max()))
+    return Estimate(float(whole.mean()), float((whole - margin).min()), float((whole + margin).max()))
 
 
 def _deviation(rows: np.ndarray) -> np.ndarray:

@@ -4,18 +4,23 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.encoding import Encoder
+from ding_ext.core.protocols import Task
 from ding_ext.core.statistics import Estimate, mean_interval
 from ding_ext.core.trees import Tree, take
-from ding_ext.offline import estimation
+from ding_ext.offline.estimation import Pairs, estimate
+from ding_ext.offline.learning import learning
 from ding_ext.offline.log import ControlLog
+from ding_ext.offline.recipe import IQL, recipe
 from ding_ext.offline.support import objection
 from ding_ext.policies import Policy
+from ding_ext.policies.iql import IQLPolicy, IQLSettings
 from ding_ext.training.episodes import Metrics
 from ding_ext.training.evaluation import Evaluator
 from ding_ext.training.pacing import ONE_EVALUATION, Allowance
 
 ESTIMATES = "return", "logged", "gain"
 _FEWEST_EPISODES, _MOST_STEPS = 20, 100_000
+_DRAWS_FOR_A_MODEL = 300_000
 _STEPS_TO_WATCH = 4_096  # in the course of a run
 
 
@@ -23,29 +28,50 @@ def refused(reason: str) -> dict[str, Estimate]:
     return dict.fromkeys(ESTIMATES, Estimate(reason=reason))
 
 
-def estimates(log: ControlLog, fresh: np.ndarray, policy: Policy, seed: int) -> dict[str, Estimate]:
-    """`fresh` [episodes] marks those that the policy did not learn from. `logged` is their own return."""
+def estimates(
+    log: ControlLog, fresh: np.ndarray, policy: Policy, seed: int, model: IQLPolicy | None = None
+) -> dict[str, Estimate]:
+    """`fresh` [episodes] marks those that the policy did not learn from. `logged` is their own return.
+
+    `model` has learned from the log's other episodes. Without one, it takes some of them to learn one.
+    """
     if log.reward is None:
         return refused("The log has no rewards.")
-    if (count := int(fresh.sum())) < _FEWEST_EPISODES:
-        reason = f"It needs {_FEWEST_EPISODES} episodes that the policy did not learn from, and has {count}."
-        return refused(reason) | ({"logged": Estimate(*mean_interval(log.returns))} if count else {})
-    affordable = (fresh * log.lengths).cumsum() <= _MOST_STEPS
-    part = log.of_episodes(fresh & (affordable | (fresh.cumsum() <= _FEWEST_EPISODES)))
+    for_a_model = fresh & (fresh.cumsum() % 2 == 0) & (model is None and fresh.mean() > 0.5)
+    if (count := (fresh := fresh & ~for_a_model).sum()) < _FEWEST_EPISODES or not log.has_outcome.any():
+        reason = f"It needs {_FEWEST_EPISODES} held-out episodes with more than one step, and has {count}."
+        return refused(reason) | {"logged": Estimate(*mean_interval(log.returns))}
+    affordable = ((fresh * log.lengths).cumsum() <= _MOST_STEPS) | (fresh.cumsum() <= _FEWEST_EPISODES)
+    part = log.of_episodes(fresh & affordable)
     logged, steps = {"logged": Estimate(*mean_interval(part.returns))}, part.steps(policy.task)
     actions, extras = policy.compute_actions(steps["obs"])
     if "state" in extras:
         return refused("The policy has a memory, and the estimate knows only each step's observation.") | logged
-    if reason := objection(log, policy, policy.task, seed):
+    model = model or _learn_a_model(log.of_episodes(~fresh), policy.task, seed)
+    if reason := objection(model, steps, actions):
         return refused(reason) | logged
+
+    # Random features miss fine gains, and a critic's values flatter the actions that it favours. The interval spans both.
     after = steps["next_obs"], policy.compute_actions(steps["next_obs"])[0]
-    pairs = (_side_by_side(policy, *pair) for pair in ((steps["obs"], steps["action"]), (steps["obs"], actions), after))
-    return logged | estimation.estimate(part, estimation.Pairs(*pairs), seed)
+    pairs = (steps["obs"], steps["action"]), (steps["obs"], actions), after
+    plain = Pairs(*(_side_by_side(policy.task, *pair) for pair in pairs))
+    informed = Pairs(*(np.c_[rows, model.appraise(*pair)] for rows, pair in zip(plain, pairs, strict=True)))
+    return logged | estimate(part, [plain, informed], seed)
 
 
-def _side_by_side(policy: Policy, obs: Tree, actions: np.ndarray) -> np.ndarray:
+def _learn_a_model(log: ControlLog, task: Task, seed: int) -> IQLPolicy:
+    section = {key: value for key, value in recipe(log, IQL)["policy"].items() if key != "type"}
+    learn = learning(model := IQLPolicy(task, IQLSettings.parse(section), seed), log, task, seed)
+    drawn = 0
+    while drawn < _DRAWS_FOR_A_MODEL:
+        model.pace(1 - drawn / _DRAWS_FOR_A_MODEL, overdue=False)
+        drawn += learn(drawn)
+    return model
+
+
+def _side_by_side(task: Task, obs: Tree, actions: np.ndarray) -> np.ndarray:
     """A choice is a number as well as a category, since most are amounts."""
-    task, amounts = policy.task, actions.reshape(len(actions), -1)
+    amounts = actions.reshape(len(actions), -1)
     parts = [Encoder(task.observation_space, rescale=False)(obs), amounts]
     if isinstance(space := task.action_space, spaces.Discrete) and space.n > 2:
         parts.append(amounts == space.start + np.arange(space.n))
@@ -77,7 +103,8 @@ class HeldOutEvaluator(Evaluator):
 
     def conclude(self, policy: Policy, seed: int, allowance: Allowance) -> Metrics:
         metrics = self.measure(policy, seed)
-        found = estimates(self._log, self._fresh, policy.for_evaluation(seed), seed)
+        model = policy if isinstance(policy, IQLPolicy) else None
+        found = estimates(self._log, self._fresh, policy.for_evaluation(seed), seed, model)
         for name, key in ("return", "eval_return"), ("logged", "logged_return"), ("gain", "gain"):
             value, low, high, _ = found[name]
             metrics |= {key if name == "gain" else f"{key}_mean": value, f"{key}_low": low, f"{key}_high": high}

@@ -15,7 +15,7 @@ _PASSES, _UPDATES = 40, (1_500, 100_000)  # more passes would learn the log's no
 _SHORT_EPISODE = 100  # steps
 
 
-def network_settings(numbers: int) -> Tree:
+def _network_settings(numbers: int) -> Tree:
     """For observations of so many numbers."""
     width = int(np.clip(64 * math.ceil(numbers / 8), 64, 256))
     model = {"encoder_hidden_size_list": [width, width], "layer_norm": True, "rescale_inputs": False}
@@ -30,10 +30,10 @@ def learner_for(log: ControlLog) -> str:
 def recipe(log: ControlLog, learner: str) -> Tree:
     """A part of a config. Its steps are logged ones, drawn at random."""
     steps = _BATCH * int(np.clip(_PASSES * len(log.obs) / _BATCH, *_UPDATES))
-    policy = {"type": learner} | network_settings(log.obs.shape[1])
+    policy = {"type": learner} | _network_settings(log.obs.shape[1])
     if learner == IQL:
-        # The error of a value falls with the root of the log's size, and so may the caution.
-        learn = {"caution": round(1 / math.sqrt(len(log.obs)), 5), "target_theta": 0.1}
+        # A small log's values are mostly noise.
+        learn = {"caution": round(max(30 / len(log.obs), 3e-4), 5), "target_theta": 0.1}
         policy = merge(policy, {"discount_factor": _discount(log), "learn": learn})
     return {"max_env_step": steps, "eval_every": steps // 8, "policy": policy}
 

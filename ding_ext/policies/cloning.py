@@ -20,7 +20,7 @@ from ding_ext.policies.parts.behaviour import (
     can_be_logged,
     gentle_exploration,
 )
-from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.settings import LearnerSettings
 
 
@@ -59,6 +59,7 @@ class CloningPolicy(Learner):
         """batch: `obs` and `action`."""
         return {"obs": self.inputs.encoder(batch["obs"]), "action": self.behaviour.rows(batch["action"])}
 
+    @recordable
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         return {"cloning_loss": self.behaviour.update(batch)}
 

@@ -4,7 +4,7 @@ The policy maximises a value less `caution / sqrt(p)`, where p is how likely the
 how the error of a mean grows as its sample shrinks, so the policy leaves the log's behaviour only on evidence.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,14 +14,14 @@ from pydantic import Field
 from torch import Tensor
 
 from ding_ext.core.protocols import Task, Transitions
-from ding_ext.core.settings import Positive, Search
+from ding_ext.core.settings import Count, Positive, Search
 from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree
 from ding_ext.exploration import ExplorationParameters, ExplorationSetting, Needs
 from ding_ext.policies.base import Extras
-from ding_ext.policies.learner import TransitionLearner
+from ding_ext.policies.learner import Rows, TransitionLearner
 from ding_ext.policies.losses import pick, squared_error
-from ding_ext.policies.networks import Network
+from ding_ext.policies.networks import Network, fresh
 from ding_ext.policies.parts.behaviour import (
     LOGGED_ACTIONS,
     LoggedAmounts,
@@ -30,7 +30,7 @@ from ding_ext.policies.parts.behaviour import (
     can_be_logged,
     gentle_exploration,
 )
-from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.parts.replay import OffPolicyLearnSettings
 from ding_ext.policies.parts.transitions import ReturnSettings
 
@@ -39,8 +39,9 @@ _LEAST_LOG_PROB = -40.0
 
 
 class IQLLearnSettings(OffPolicyLearnSettings):
-    expectile: Annotated[float, Field(ge=0.5, lt=1), Search("0.5,0.7,0.9")] = 0.7  # 0.5 values the log, 1 its best
-    caution: Annotated[Positive, Search("log:3e-4..3e-2")] = 0.003  # higher keeps closer to the log's behaviour
+    actor_update_freq: Count = 2  # critic updates for each update of the actor, where actions are amounts
+    expectile: Annotated[float, Field(ge=0.5, lt=1), Search("0.5,0.7,0.9")] = 0.9  # 0.5 values the log, 1 its best
+    caution: Annotated[Positive, Search("log:1e-4..1e-2")] = 0.001  # higher keeps closer to the log's behaviour
 
 
 class IQLSettings(ReturnSettings):
@@ -87,10 +88,10 @@ class IQLPolicy(TransitionLearner):
 
     def __init__(self, task: Task, settings: IQLSettings, seed: int) -> None:
         super().__init__(task, settings, seed)
-        self._behaviour = behaviour_for(task, self.networks, self.inputs)
+        self.behaviour = behaviour_for(task, self.networks, self.inputs)
         self._units = self.networks.weights["units"] = ValueUnits()
-        size = self._behaviour.size
-        if isinstance(self._behaviour, LoggedAmounts):
+        size = self.behaviour.size
+        if isinstance(self.behaviour, LoggedAmounts):
             self._critics = self.new_network("critics", 1, action_inputs=size, members=2, output_gain=0.01)
             self._actor = self.new_network("actor", size, output_gain=0.01)
             self._actor_optimizer = self.new_optimizer(self._actor)
@@ -105,30 +106,38 @@ class IQLPolicy(TransitionLearner):
 
     def calibrate(self, steps: Mapping[str, Any]) -> None:
         super().calibrate(steps)
-        self._behaviour.calibrate(steps["action"])
+        self.behaviour.calibrate(steps["action"])
         self._units.calibrate(self.rewards(steps["reward"]), self.settings.discount_factor * steps["discount"])
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         """Those of `cloning` will do. The other networks then start afresh, and at first change nothing."""
         own, is_a_clone = self.get_weights(), "behaviour.0.weight" in weights and "units.mean" not in weights
-        weights = self._behaviour.fitted(dict(weights), own)
+        weights = self.behaviour.fitted(dict(weights), own)
         super().set_weights(own | weights if is_a_clone else weights)
 
     def observe(self, step: Transitions, extras: Extras) -> None:
-        self._behaviour.widen(step.action)
+        self.behaviour.widen(step.action)
         super().observe(step, extras)
 
     @torch.no_grad()
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         features = self.inputs.encode(obs)
         output = self._output(self.inputs.read(features))
-        return self._behaviour.act(output, obs, self.exploration), {"features": features}
+        return self.behaviour.act(output, obs, self.exploration), {"features": features}
 
+    def run_updates(self, batches: Iterable[Rows]) -> dict[str, float]:
+        if not self._units.deviation:  # as no log with rewards has come before
+            batches = list(batches)
+            self._units.calibrate(
+                *(np.concatenate([each[name] for each in batches]) for name in ("reward", "discount"))
+            )
+        return super().run_updates(batches)
+
+    @recordable
     def gradient_step(self, batch: Batch) -> dict[str, float]:
-        learn, behaviour, obs = self.settings.learn, self._behaviour, batch["obs"]
-        self._units.calibrate(batch["reward"].cpu().numpy(), batch["discount"].cpu().numpy())
-        mean, deviation = float(self._units.mean), float(self._units.deviation)
-        action = behaviour.taken(batch) if isinstance(behaviour, LoggedAmounts) else batch["action"]
+        learn, behaviour, obs = self.settings.learn, self.behaviour, batch["obs"]
+        mean, deviation = fresh(lambda: (self._units.mean, self._units.deviation), obs.device)
+        action = behaviour.taken(batch)
         with torch.no_grad():
             logged_value = self._q(self._targets, obs, action).amin(0)
             value_after = mean + deviation * self._value(batch["next_obs"]).squeeze(1)
@@ -141,19 +150,26 @@ class IQLPolicy(TransitionLearner):
         }
         self.update_targets(self.updates)
 
-        if isinstance(behaviour, LoggedAmounts) and self.updates % 2 == 0:
+        if isinstance(behaviour, LoggedAmounts) and self.updates % learn.actor_update_freq == 0:
             chosen, log_prob = self._shifted(behaviour, obs)
             worth = self._q(self._critics, obs, behaviour.clipped(chosen)).amin(0)
             losses["actor_loss"] = self._actor_optimizer.minimize(learn.caution * doubt(log_prob) - worth)
         return losses
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        return self._behaviour.greedy(self._output(obs), mask)
+        return self.behaviour.greedy(self._output(obs), mask)
+
+    @torch.no_grad()
+    def appraise(self, obs: Tree, actions: np.ndarray) -> np.ndarray:
+        """[B, 3]: each critic's value of the action, and the value of the observation, in the critics' units."""
+        batch = self.inputs.batch({"obs": self.inputs.encoder(obs), "action": self.behaviour.rows(actions)})
+        values = self._q(self._critics, batch["obs"], self.behaviour.taken(batch))
+        return torch.cat([values.T, self._value(batch["obs"])], 1).cpu().numpy()
 
     def _output(self, obs: Tensor) -> Tensor:
-        if isinstance(self._behaviour, LoggedAmounts):
-            return self._shifted(self._behaviour, obs)[0]
-        return self._critics(obs).mean(0) - self.settings.learn.caution * doubt(self._behaviour.usual(obs))
+        if isinstance(self.behaviour, LoggedAmounts):
+            return self._shifted(self.behaviour, obs)[0]
+        return self._critics(obs).mean(0) - self.settings.learn.caution * doubt(self.behaviour.usual(obs))
 
     def _shifted(self, behaviour: LoggedAmounts, obs: Tensor) -> tuple[Tensor, Tensor]:
         """The actor moves the log's usual action by so many of its deviations. Returns the action [B, size], and its
@@ -166,6 +182,6 @@ class IQLPolicy(TransitionLearner):
 
     def _q(self, critics: Network, obs: Tensor, action: Tensor) -> Tensor:
         """[2, B]."""
-        if isinstance(self._behaviour, LoggedAmounts):
+        if isinstance(self.behaviour, LoggedAmounts):
             return critics(obs, action).squeeze(2)
         return pick(critics(obs), action)

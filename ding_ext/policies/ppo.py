@@ -17,11 +17,12 @@ from ding_ext.exploration import CategoricalParameters, ContinuousEntropyParamet
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner, Rows
 from ding_ext.policies.losses import clipped_surrogate, squared_error
+from ding_ext.policies.networks import fresh, metric
 from ding_ext.policies.parts.actor_critics import Heads, Separate, SharedMemory
 from ding_ext.policies.parts.hybrid import distribution_for, pointer_place
 from ding_ext.policies.parts.inputs import finite, to_tensor
 from ding_ext.policies.parts.limits import Multipliers
-from ding_ext.policies.parts.networks import Batch
+from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.parts.normalization import ValueScale
 from ding_ext.policies.parts.rollouts import Rollout, Rollouts, gae
 from ding_ext.policies.settings import CollectSettings, LearnerSettings, LearnSettings
@@ -134,15 +135,16 @@ class PPOPolicy(Learner):
         if not self.updates:
             self.inputs.observe(rows)
 
+    @recordable
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         learn, (output, value) = self.settings.learn, self._model.forward(batch)
         log_prob, entropy = self._distribution.score(output, batch["action"], batch.get("mask"))
         surrogate = clipped_surrogate(log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
         value_loss = squared_error(value.T, batch["return"].T)
-        bonus = learn.entropy_weight * self.networks.annealing
-        self._model.minimize(surrogate - bonus * entropy if bonus else surrogate, value_loss)
+        bonus = fresh(lambda: learn.entropy_weight * self.networks.annealing, entropy.device)
+        self._model.minimize(surrogate - bonus * entropy if learn.entropy_weight else surrogate, value_loss)
         losses = {"policy_loss": surrogate, "entropy": entropy, "value_loss": value_loss}
-        return {name: loss.detach().mean().item() for name, loss in losses.items()}
+        return {name: metric(loss.detach().mean()) for name, loss in losses.items()}
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None, state: Tensor | None = None) -> Any:
         output, memory = self._model.step(self._average, obs, state)

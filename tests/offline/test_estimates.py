@@ -28,7 +28,7 @@ def test_a_termination_hides_when_its_episode_would_have_been_cut():
 @pytest.mark.parametrize(("lengths", "ends"), [([7] * 20, False), ([2, 6] * 10, True), ([3, 5] * 10, False)])
 def test_the_logs_own_policy_earns_the_logs_own_return(lengths, ends):
     log = chain(lengths, ends)
-    found = estimation.estimate(log, estimation.Pairs(log.obs, log.obs, log.obs), 0)
+    found = estimation.estimate(log, [estimation.Pairs(log.obs, log.obs, log.obs)], 0)
     assert (found["return"].value, found["gain"].value) == pytest.approx((np.mean(lengths), 0), abs=1e-6)
 
 

@@ -21,11 +21,13 @@ from ding_ext.exploration import (
 )
 from ding_ext.policies.base import Weights
 from ding_ext.policies.losses import cross_entropy, legal_only
+from ding_ext.policies.networks import fresh
 from ding_ext.policies.parts.inputs import Inputs, finite, to_tensor
 from ding_ext.policies.parts.networks import Batch, Networks
 
 LOGGED_ACTIONS = "Discrete or Box actions"
 _EXPLORATION_NOISE = 0.3  # on a simulator, in deviations of the logged actions
+_SPREAD_WEIGHT = 0.003  # small, so that the shared layers serve the mean
 _NEVER = 30.0  # below the mean logit
 _LOG_STD_RANGE = -5.0, 1.0
 
@@ -79,6 +81,9 @@ class LoggedChoices(Stateful):
 
     def rows(self, actions: np.ndarray) -> np.ndarray:
         return np.ravel(actions).astype(np.int64) - self._start
+
+    def taken(self, batch: Batch) -> Tensor:
+        return batch["action"]
 
     def update(self, batch: Batch) -> float:
         return self._optimizer.minimize(cross_entropy(self._network(batch["obs"]), batch["action"]))
@@ -134,8 +139,9 @@ class LoggedAmounts(Stateful):
 
     def taken(self, batch: Batch) -> Tensor:
         """The batch's actions as outputs."""
-        scale = self._scale
-        shift, factor = self._tensors((scale.centre - self.mean) / self.deviation, scale.radius / self.deviation)
+        shift, factor = fresh(
+            lambda: [self._scale.centre - self.mean, self._scale.radius] / self.deviation, self._device
+        )
         return torch.addcmul(shift, factor, batch["action"])
 
     def clipped(self, output: Tensor) -> Tensor:
@@ -147,9 +153,9 @@ class LoggedAmounts(Stateful):
         low, high = self._bounds()
         # A mean beyond the bound that the action lies on is no error.
         beyond = ((action >= high - 1e-4) & (mean > action)) | ((action <= low + 1e-4) & (mean < action))
-        squares = (mean - action).square() * ~beyond
+        squares = (mean - action).square().masked_fill(beyond, 0)
         spread = log_std + squares.detach() / (2 * (2 * log_std).exp())
-        return self._optimizer.minimize((squares + 0.003 * spread).sum(1))
+        return self._optimizer.minimize((squares + _SPREAD_WEIGHT * spread).sum(1))
 
     def usual(self, obs: Tensor) -> Tensor:
         """[B, size]: the mean."""
@@ -170,8 +176,8 @@ class LoggedAmounts(Stateful):
         return np.where(self.whole.reshape(space.shape), rounded, actions).astype(space.dtype)
 
     def greedy(self, output: Tensor, mask: Tensor | None) -> Tensor:
-        scale = self._scale
-        mean, deviation, low, high, whole = self._tensors(self.mean, self.deviation, *self._range(), self.whole)
+        scale, arrays = self._scale, (self.mean, self.deviation, *self._range(), self.whole)
+        mean, deviation, low, high, whole = (to_tensor(array, self._device) for array in arrays)
         action = mean + deviation * output
         action = torch.where(whole, action.round(), action).clamp(low, high).reshape(-1, *scale.space.shape)
         return action if scale.space.dtype.kind == "f" else action.long()
@@ -181,14 +187,11 @@ class LoggedAmounts(Stateful):
         low, high = _LOG_STD_RANGE
         return mean, low + (high - low) * torch.sigmoid(raw + 1)
 
-    def _bounds(self) -> list[Tensor]:
-        return self._tensors(*((bound - self.mean) / self.deviation for bound in self._range()))
+    def _bounds(self) -> tuple[Tensor, ...]:
+        return fresh(lambda: (self._range() - self.mean) / self.deviation, self._device).unbind()
 
     def _range(self) -> np.ndarray:
         return self.span.clip(self._scale.low, self._scale.high)
-
-    def _tensors(self, *arrays: np.ndarray) -> list[Tensor]:
-        return [to_tensor(array, self._device) for array in arrays]
 
 
 def behaviour_for(task: Task, networks: Networks, inputs: Inputs) -> LoggedChoices | LoggedAmounts:

@@ -55,6 +55,7 @@ class Softmax(Distribution):
     def __init__(self, space: spaces.Space, observations: spaces.Space | None = None) -> None:
         self.choices = choices = Choices.of(space, observations)
         self.outputs, self.strategy_space = choices.count * choices.width, spaces.Discrete(choices.width)
+        self._first = torch.from_numpy(choices.first)
         self._ragged = bool((choices.sizes < choices.width).any())
 
     def act(
@@ -71,12 +72,12 @@ class Softmax(Distribution):
 
     def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         log_p = self._logits(output, self._legal(output, mask)).log_softmax(-1)
-        indices = actions.reshape(len(actions), -1).long() - to_tensor(self.choices.first, output.device)
+        indices = actions.reshape(len(actions), -1).long() - self._first.to(output.device)
         return pick(log_p, indices).sum(1), -(log_p.exp() * log_p).sum((1, 2))
 
     def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
         indices = self._logits(output, self._legal(output, mask)).argmax(-1)
-        values, shape = indices + torch.from_numpy(self.choices.first), self.choices.space.shape
+        values, shape = indices + self._first, self.choices.space.shape
         return values if shape is None else values.reshape(-1, *shape)
 
     def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

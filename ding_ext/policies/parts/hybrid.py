@@ -1,6 +1,7 @@
 """A distribution over Dict and Tuple actions: first the choices, then the amounts that go with them."""
 
 import numpy as np
+import torch
 from gym import spaces
 from torch import Tensor
 
@@ -58,7 +59,8 @@ class Hybrid(Distribution):
             _check_mask_order(space, observations)
             self._softmax = Softmax(spaces.Tuple(list(self._choice_leaves.values())), observations)
             self._count, self._values = self._softmax.choices.count, self._softmax.outputs
-            self.strategy_space = self._softmax.strategy_space
+            self.strategy_space, choices = self._softmax.strategy_space, self._softmax.choices
+            self._options = torch.from_numpy(choices.first[:, None] + np.arange(choices.width))
         self.outputs = self._values * self.depth + self.depth - 1
 
     def act(
@@ -112,9 +114,7 @@ class Hybrid(Distribution):
         by_value, shared = output[:, : self._values * self.depth], output[:, self._values * self.depth :]
         if self._softmax is None:
             return shared
-        choices = self._softmax.choices
-        values = to_tensor(choices.first[:, None] + np.arange(choices.width), output.device)
-        taken = (chosen.long()[:, :, None] == values).flatten(1)
+        taken = (chosen.long()[:, :, None] == self._options.to(output.device)).flatten(1)
         return shared + (by_value.reshape(-1, self._values, self.depth)[..., 1:] * taken[..., None].float()).sum(1)
 
 

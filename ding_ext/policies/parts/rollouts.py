@@ -59,12 +59,12 @@ def gae(
 
 
 def shuffled_steps(rollout: Rollout, size: int, rng: np.random.Generator) -> Iterator[Rollout]:
-    """One pass over the steps, in batches of about `size`."""
+    """About one pass over the steps. The batches all have one size, so that one recording of an update serves."""
     steps = np.flatnonzero(rollout["live"])
     columns = {name: array.reshape(-1, *array.shape[2:]) for name, array in rollout.items()}
-    for rows in np.array_split(steps[rng.permutation(len(steps))], max(rollout["live"].size // size, 1)):
-        if len(rows):
-            yield {name: array.take(rows, axis=0) for name, array in columns.items() if name not in ("done", "live")}
+    count = max(rollout["live"].size // size, 1)
+    for rows in np.resize(steps[rng.permutation(len(steps))], (count, rollout["live"].size // count)):
+        yield {name: array.take(rows, axis=0) for name, array in columns.items() if name not in ("done", "live")}
 
 
 def shuffled_sequences(rollout: Rollout, size: int, rng: np.random.Generator) -> Iterator[Rollout]:
