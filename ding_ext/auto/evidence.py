@@ -87,11 +87,11 @@ class Evidence:
 
     def reseeded_share(self) -> float:
         """Of the reward's or of one observed number's variance, whichever is more: what other random numbers change."""
-        if self.probe is None or self.probe.reseeded is None:
-            return 0.0
-        first, second = map(self._outcomes, self.probe.reseeded)
-        variance = np.concatenate([first, second]).var(0)
-        return float(np.max(np.square(first - second).mean(0) / 2 / np.where(variance > 0, variance, np.inf)))
+        shares = [0.0]
+        for first, second in (map(self._outcomes, sides) for sides in self.probe.reseeded) if self.probe else ():
+            variance = np.concatenate([first, second]).var(0)
+            shares.append(np.max(np.square(first - second).mean(0) / 2 / np.where(variance > 0, variance, np.inf)))
+        return float(max(shares))
 
     def unexplained_share(self) -> float:
         """The same for what a kernel regression cannot predict. It finds chance that was drawn ahead, or is data."""

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from ding_ext.training.stepping import checked_reset, checked_step
 _ENVS, _STEPS = 2, 128
 _PAIRS, _PAIR_STEPS = 3, 6
 _STEPS_FOR_KEYS = 2_000
+Sides = tuple[Transitions, ...]
 
 
 class Probe(NamedTuple):
@@ -29,8 +30,8 @@ class Probe(NamedTuple):
     episode_length: float  # the mean of those that ended, else infinite
     step_seconds: float  # of one env's step
     # Pairs of short runs with the same actions: from one start with other random numbers, and from other starts.
-    reseeded: tuple[Transitions, Transitions] | None
-    restarted: tuple[Transitions, Transitions] | None
+    reseeded: Sequence[Sides] = ()
+    restarted: Sides | None = None
 
 
 def probe(factory: EnvFactory, task: Task, seconds: float = math.inf) -> Probe | None:
@@ -44,11 +45,15 @@ def probe(factory: EnvFactory, task: Task, seconds: float = math.inf) -> Probe |
             if time.perf_counter() > deadline:
                 break
         step_seconds = float(np.quantile(np.diff(clock), 0.25)) / _ENVS  # other work only ever adds time
-        batch, pairs = _joined(steps), [None, None]
-        if 3 * _PAIRS * _PAIR_STEPS * _ENVS * step_seconds < seconds / 2:
-            first, reseeded, restarted = zip(*(_three_runs(envs, seed) for seed in range(1, _PAIRS + 1)), strict=True)
-            pairs = [_side_by_side(first, other) for other in (reseeded, restarted)]  # type: ignore[misc]
-        return Probe(batch, _episode_length(steps), step_seconds, *pairs)
+        found, a_run = Probe(_joined(steps), _episode_length(steps), step_seconds), _PAIR_STEPS * _ENVS * step_seconds
+        if 3 * _PAIRS * a_run < seconds / 2:
+            first, reseeded, restarted = (_runs(envs, _PAIRS, *seeds) for seeds in ((0, None), (0, 100), (200, None)))
+            found = found._replace(reseeded=[_side_by_side(first, reseeded)], restarted=_side_by_side(first, restarted))
+        # Chance may act only on amounts far from the middle, as a sale does on a low price.
+        if isinstance(task.action_space, spaces.Box) and 9 * _PAIRS * a_run < seconds / 2:
+            boldly = _side_by_side(*(_runs(envs, 3 * _PAIRS, 0, later, gently=False) for later in (None, 100)))
+            found = found._replace(reseeded=[*found.reseeded, boldly])
+        return found
     return None
 
 
@@ -94,18 +99,19 @@ def _play(envs: VectorEnv, count: int, seed: int = 0, gently: bool = False) -> I
         yield checked_step(envs, actions)
 
 
-def _three_runs(envs: VectorEnv, seed: int) -> list[list[Transitions]]:
+def _runs(envs: VectorEnv, count: int, start: int, later: int | None, gently: bool = True) -> list[list[Transitions]]:
+    """Always with the same actions. `start` shifts the seeds of the resets, and `later` those of what follows."""
     runs = []
-    for start, later in (seed, None), (seed, seed + 100), (seed + 200, None):
-        checked_reset(envs, start)
+    for seed in range(1, count + 1):
+        checked_reset(envs, seed + start)
         if later is not None:
-            envs.reseed(later)
-        with PrivateGlobals(later or start):
-            runs.append(list(_play(envs, _PAIR_STEPS, seed, gently=True)))
+            envs.reseed(seed + later)
+        with PrivateGlobals(seed + (later or start)):
+            runs.append(list(_play(envs, _PAIR_STEPS, seed, gently)))
     return runs
 
 
-def _side_by_side(*sides: tuple[list[Transitions], ...]) -> tuple[Transitions, ...]:
+def _side_by_side(*sides: list[list[Transitions]]) -> Sides:
     """Only the steps before an episode has ended on either side, since a reset draws numbers of its own."""
     kept: list[np.ndarray] = []
     for runs in zip(*sides, strict=True):

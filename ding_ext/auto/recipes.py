@@ -95,6 +95,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         "model": {"layer_norm": False},
         "learn": {
             "batch_size": 64 * int(_between(8, seen.steps / 48_000, 16)),  # more if 3,000 updates remain
+            "epoch_per_collect": 4 if seen.vectorised else 8,  # a step in Python costs more than its share of a pass
             "learning_rate": 1e-2,
             "learning_rate_factor": None,
             "anneal": True,
@@ -132,6 +133,7 @@ def _replaying(seen: Evidence, batch_size: int) -> Tree:
     episodes_each = seen.steps / (16 * min(seen.episode_length, 1_000))
     envs = int(min(_between(8, episodes_each, 32), max(seen.steps / 100, 1)))
     n_sample = envs * int(_between(1, min(32, seen.steps / 50) // envs, 32))
+    settles = seen.has_chance or math.isfinite(seen.steps)  # a budget of the user's is spent whole, so its end is known
     warm_up = int(min(max(1_000, 800 * action_size(seen.task.action_space)), seen.steps / 6))
     return {
         "max_env_step": 500_000,
@@ -148,8 +150,8 @@ def _replaying(seen: Evidence, batch_size: int) -> Tree:
                 "optimizer": "muon",
                 "batch_size": 64 if seen.has_images else batch_size,  # a convolution costs many times as much
                 "learning_rate": 1e-3 if seen.has_images else 7e-3,
-                "learning_rate_factor": None if seen.has_chance else falling(1.0, 0.2, 200_000),
-                "anneal": seen.has_chance,
+                "learning_rate_factor": None if settles else falling(1.0, 0.2, 200_000),
+                "anneal": settles,
                 "betas": [0.9, 0.99],
                 "weight_decay": 0.03,
                 "weight_averaging": 0.01,

@@ -51,7 +51,7 @@ def estimates(
     if reason := objection(model, steps, actions):
         return refused(reason) | logged
 
-    # Random features miss fine gains, and a critic's values flatter the actions that it favours. The interval spans both.
+    # Random features miss fine gains, and a critic's values flatter the actions that it favours. So both are used.
     after = steps["next_obs"], policy.compute_actions(steps["next_obs"])[0]
     pairs = (steps["obs"], steps["action"]), (steps["obs"], actions), after
     plain = Pairs(*(_side_by_side(policy.task, *pair) for pair in pairs))
