@@ -6,7 +6,7 @@ setup(
     name="ding_ext",
     version="0.2.0",
     description="Fast array-based RL for sparse-reward, recommender and control tasks, on DI-engine",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.13",  # DI-engine needs NumPy 1, which ends at Python 3.12
     # config/ ships inside the package, so that `-c bitflip` works in any folder.
     packages=[*find_packages(include=["ding_ext*"]), "ding_ext.config"],
     package_dir={"ding_ext.config": "config"},
