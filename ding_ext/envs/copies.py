@@ -23,6 +23,10 @@ class Copies:
         self.built = 0
         self._in_use: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned process goes on with the count, and has none of these objects."""
+        return Copies, (), {"built": self.built}
+
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
         try:

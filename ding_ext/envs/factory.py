@@ -69,6 +69,10 @@ class EnvFactory:
     staggered: bool = False  # each copy skips as many episodes as there are copies before it
     copies: Copies = dataclasses.field(default_factory=Copies, compare=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For a spawned process: without the cached survey, whose goal holds a live env."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
     def make(self) -> BaseEnv:
         return self._built(self.cls, EasyDict({**default_settings(self.cls), **self.cfg}))
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from gym import spaces
 
 from ding_ext.core.conversion import stack_fitted
 from ding_ext.core.imports import quiet
-from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import Tree, take
 from ding_ext.envs.players import Player
@@ -28,8 +28,8 @@ class GroupStep(NamedTuple):
 class EnvGroup:
     """The envs run on private global generators, since many read or reseed those."""
 
-    def __init__(self, makers: Sequence[Callable[[], Player]], task: Task) -> None:
-        self._space, self._track = task.observation_space, task.track
+    def __init__(self, makers: Sequence[Callable[[], Player]], space: spaces.Space, track: Sequence[str]) -> None:
+        self._space, self._track = space, track
         self._players = [make() for make in makers]
 
     def reset(self, seeds: Sequence[int], globals_seed: int) -> Tree:

@@ -25,7 +25,8 @@ class ManagedEnvs(VectorEnv):
         self.task, place = task, WorkerGroup if processes else LocalGroup
         shares = np.array_split(np.arange(task.num_envs), min(max(processes, 1), task.num_envs))
         self._shares = [slice(share[0], share[-1] + 1) for share in shares]
-        self._groups = [place(functools.partial(EnvGroup, makers[rows], task)) for rows in self._shares]
+        observed = task.observation_space, task.track
+        self._groups = [place(functools.partial(EnvGroup, makers[rows], *observed)) for rows in self._shares]
 
     def reset(self, seed: int) -> None:
         rng = np.random.default_rng(seed)

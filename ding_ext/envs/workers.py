@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -36,12 +37,18 @@ class LocalGroup:
 
 class WorkerGroup:
     def __init__(self, build: Callable[[], EnvGroup]) -> None:
-        # Forked, so that an env's class need not be importable, and torch is not imported again.
-        context = multiprocessing.get_context("fork")
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(build, theirs, self._pipe), daemon=True)
-        self._process.start()
-        theirs.close()
+        """It starts as Python's processes do: forked on Linux, and elsewhere spawned, which pickles `build`."""
+        self._pipe, theirs = multiprocessing.Pipe()
+        self._process = multiprocessing.Process(target=_serve, args=(build, theirs, self._pipe), daemon=True)
+        try:
+            self._process.start()
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise ConfigError(
+                f"env_manager cannot send this env to a new process ({describe(error)}). "
+                "Define it at the top level of a module, or leave env_manager as it is by default."
+            ) from error
+        finally:
+            theirs.close()
 
     def ask(self, method: str, *arguments: Any) -> None:
         with contextlib.suppress(OSError):  # a dead worker shows in the answer
@@ -74,11 +81,13 @@ def _exit_with_parent() -> None:
 def _serve(build: Callable[[], EnvGroup], pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()  # so that the parent's death ends the pipe
     # A terminal signals the whole process group, and the trainer needs its workers until it has saved.
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+    for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()  # even if an env hangs
     if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)  # its pool of threads did not survive the fork, and would be waited for
+        torch.set_num_threads(1)  # its pool of threads does not survive a fork, and would be waited for
     group, method = None, ""
     with contextlib.suppress(EOFError, OSError):
         while method != "close":

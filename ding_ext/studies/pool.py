@@ -63,13 +63,14 @@ class LocalWorkers:
 def _spawn() -> tuple[Any, Any]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs,))
+    process = context.Process(target=_serve, args=(theirs, multiprocessing.get_start_method()))
     process.start()
     theirs.close()
     return ours, process
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection, start_method: str) -> None:
+    multiprocessing.set_start_method(start_method, force=True)  # a run's envs start as they would outside a sweep
     if hasattr(os, "setpgrp"):
         os.setpgrp()  # Ctrl-C goes to the sweep alone, which then stops each worker once
     threading.Thread(target=_stop_with_parent, daemon=True).start()
