@@ -1,7 +1,7 @@
 # Each target sets up what it needs. PYTHON must be 3.11 for `test` and `bench`, since RecSim's TensorFlow is.
 PYTHON ?= python3
 
-.PHONY: run test lint bench
+.PHONY: run test lint installs bench
 
 run: .venv/.base
 	.venv/bin/python entry/serial_main.py -c config/bitflip.py
@@ -14,6 +14,12 @@ lint: .venv/.all
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+	.venv/bin/mkdocs build --strict
+
+# The lowest and the highest Python. It needs micromamba.
+installs:
+	.ci/install 3.11 wheel
+	.ci/install 3.12 git
 
 # Stable-Baselines3 loads TensorFlow wherever that is installed, so the races get a venv without RecSim.
 bench: .venv/.all .venv-bench/.peers

@@ -52,7 +52,16 @@ setup(
         "logs": ["h5py>=3.10", "pandas>=2.2", "pyarrow>=15,<24"],  # a later pyarrow needs NumPy 2
         "ray": ["ray>=2.61,<2.62"],
         "dev": [
-            *("hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"),
+            *(
+                "hypothesis",
+                "import-linter",
+                "mkdocs>=1.6,<2",
+                "mypy",
+                "pytest",
+                "pytest-xdist",
+                "ruff",
+                "types-PyYAML",
+            ),
             *("box2d", "minigrid", "popgym"),  # envs that the tests and the benchmarks train on
         ],
     },

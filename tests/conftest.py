@@ -7,6 +7,8 @@ from hypothesis import settings
 
 import ding_ext
 from ding_ext.runs.metrics import MetricsLog
+from ding_ext.studies.pool import LocalWorkers
+from ding_ext.studies.work import run_job
 from tests.toys import TINY
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
@@ -24,6 +26,16 @@ def in_empty_folder(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     if not request.node.get_closest_marker("draws"):
         monkeypatch.setattr(MetricsLog, "draw", lambda *_: None)
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs each job here, which spares a worker's imports."""
+
+    def run(self, jobs):
+        return ((job, run_job(job, self._root / job.name)) for job in jobs)
+
+    monkeypatch.setattr(LocalWorkers, "run", run)
 
 
 @pytest.fixture

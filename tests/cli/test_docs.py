@@ -1,46 +1,33 @@
-"""The examples in the docs, as written."""
+"""Every example in the manual, most on a shorter budget. Those on recommenders are in tests/recommenders."""
 
+import csv
 import re
-import shlex
 import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 
 import ding_ext
-from ding_ext.cli import main
 from ding_ext.runs.folder import RunFolder
 from docs import make_reference
-from tests.toys import ROOT
+from tests.manual import PAGES, blocks, follow, run_command
+from tests.toys import ROOT, TINY, arguments
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+BRIEFLY = " ".join(arguments(TINY))
 
 
-def run_commands(text):
-    for command in text.splitlines():
-        assert main(shlex.split(command)[1:]) == 0, command
+def result_of(name):
+    return RunFolder(f"runs/{name}").read_result()
 
 
-def save_module(page, name):
-    """Writes the example that the page says to save under this name. Returns its length, and the commands after it."""
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    code, commands = re.search(rf"`{name}\.py`.*?```python\n(.*?)```\s*```sh\n(.*?)```", text, re.DOTALL).groups()
-    Path(f"{name}.py").write_text(code)
-    return len(code.splitlines()), commands
-
-
-def train_briefly(name, steps, rollout):
-    """An example of problems.md, with a budget in steps so that it repeats. Returns its policy and its result."""
-    lines, command = save_module("problems.md", name)
-    assert lines <= 30
+def train_briefly(section, name, steps, rollout):
+    """An example of problems.md, with a budget in steps so that it repeats. Returns its policy."""
     quickly = f"max_env_step={steps} env.collector_env_num=32 policy.collect.n_sample={rollout}"
-    run_commands(command.replace("max_seconds=60", quickly))
-    return ding_ext.load_policy(f"runs/{name}"), RunFolder(f"runs/{name}").read_result()
+    follow("problems.md", {"max_seconds=60": quickly}, section)
+    assert len(Path(f"{name}.py").read_text().splitlines()) <= 30
+    return ding_ext.load_policy(f"runs/{name}")
 
 
 @pytest.fixture(autouse=True)
@@ -48,31 +35,55 @@ def own_import_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-@pytest.mark.slow
-def test_what_users_bring():
-    for name in "network", "learner", "strategy", "bonus", "env":
-        run_commands(save_module("extending.md", f"my_{name}")[1])
-    for name in "network", "learner", "ranked", "echo":
-        assert RunFolder(f"runs/{name}").read_result()["eval_return_mean"] > 0.9
-    strategy = ding_ext.load_policy("runs/ranked").exploration
-    assert (type(strategy).__name__, strategy.get_control_param()) == ("Ranked", 0.2)
-    run_commands(
-        "_ sweep -c runs/learner/config.yaml -o s max_env_step=1024 --seeds 0 --grid policy.softness=1,2 --workers 1"
-    )
+def test_every_example_is_followed_by_a_test():
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/*/test_docs.py"))
+    for page in PAGES:
+        whole = re.search(rf'follow\(\s*"{page.name}"(?![^\n]*section)', tests)
+        headings = re.findall(r"^## (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        by_section = sum(len(blocks(page.name, heading)) for heading in headings if f'"{heading}"' in tests)
+        assert whole or by_section == len(blocks(page.name)), page.name
+
+
+def test_the_install_page_gives_the_recipe_that_make_installs_tests():
+    assert follow("install.md") == {}
+    recipe = blocks("install.md", "Without CUDA")[0][1]
+    assert "--file environment.yml" in recipe and "environment.yml" in (ROOT / ".ci" / "install").read_text()
+    python = re.search(r'python_requires="(.*?)"', (ROOT / "setup.py").read_text())[1]
+    assert f"- python{python}\n" in (ROOT / "environment.yml").read_text()
 
 
 @pytest.mark.slow
-def test_an_algorithm_from_the_parts_learns():
-    lines, command = save_module("extending.md", "my_a2c")
-    assert lines < 60
-    run_commands(command)
-    result = RunFolder("runs/a2c").read_result()
-    assert result["eval_return_low"] > 60 > 30 > result["baseline_return_mean"]
+def test_the_readme():
+    follow("README.md", {"max_seconds=120": "max_env_step=1500 env.n_evaluator_episode=4"})
+    assert result_of("shop")["baseline"] == "examples.shop:order_up_to" and Path("shop.onnx").exists()
+
+
+@pytest.mark.slow
+def test_the_tutorial():
+    names = follow("tutorial.md")
+    assert result_of("greenhouse")["eval_success"] >= 0.9
+    assert names["cold"] > 4000 > 1000 > names["warm"]
+    assert ding_ext.load_policy("runs/greenhouse").act([15, 5]) == pytest.approx(names["cold"], rel=1e-3)
+
+
+@pytest.mark.slow
+def test_a_simulator():
+    follow("envs.md", {"max_seconds=25": "max_env_step=400 env.max_episode_steps=5"})
+    assert result_of("acrobot")["updates"] > 0 and Path("acrobot.mp4").stat().st_size > 1000
+
+
+@pytest.mark.slow
+def test_a_rule_to_beat(capsys):
+    briefly = "max_env_step=1500 env.n_evaluator_episode=4"
+    follow("decisions.md", {"max_seconds=120": briefly, "compare": "compare --episodes 20"})
+    result = result_of("shop")
+    assert result["gain"] == pytest.approx(result["eval_return_mean"] - result["baseline_return_mean"])
+    assert "eval_lost" in result and "difference from the first" in capsys.readouterr().out
 
 
 @pytest.mark.slow
 def test_a_choice_and_an_amount():
-    policy, _ = train_briefly("sourcing", steps=3200, rollout=160)
+    policy = train_briefly("A choice and an amount", "sourcing", steps=3200, rollout=160)
     cheap_and_busy, dear_and_quiet = policy.act([45, 1.1]), policy.act([15, 3.9])
     assert (cheap_and_busy["supplier"], dear_and_quiet["supplier"]) == (1, 0)
     assert cheap_and_busy["amount"] > 35 > 25 > dear_and_quiet["amount"]
@@ -80,7 +91,7 @@ def test_a_choice_and_an_amount():
 
 @pytest.mark.slow
 def test_one_of_a_list():
-    policy, _ = train_briefly("dispatch", steps=1024, rollout=128)
+    policy = train_briefly("One of a list", "dispatch", steps=1024, rollout=128)
     poor, good = [10, 3.5], [45, 1.5]
     for count, place in (1, 0), (3, 0), (3, 2), (8, 5), (20, 7):
         offers = np.float32([good if index == place else poor for index in range(count)])
@@ -89,7 +100,7 @@ def test_one_of_a_list():
 
 @pytest.mark.slow
 def test_a_limit():
-    policy, result = train_briefly("bakery", steps=5600, rollout=224)
+    policy, result = train_briefly("A limit", "bakery", steps=5600, rollout=224), result_of("bakery")
     # Baking nothing would lose 7 * 20 sales, and baking the most would waste 7 * 30 loaves.
     lost = result["limits"]["lost"]
     assert lost["use"] == pytest.approx(10, abs=5)  # the price has not settled in so few steps
@@ -99,14 +110,69 @@ def test_a_limit():
 
 
 @pytest.mark.slow
-def test_the_tutorial():
-    env, use = blocks("tutorial.md", "python")
-    Path("greenhouse.py").write_text(env)
-    run_commands("".join(blocks("tutorial.md", "sh")))
-    assert RunFolder("runs/greenhouse").read_result()["eval_success"] >= 0.9
-    exec(use, names := {})
-    assert names["cold"] > 4000 > 1000 > names["warm"]
-    assert ding_ext.load_policy("runs/greenhouse").act([15, 5]) == pytest.approx(names["cold"], rel=1e-3)
+def test_serving():
+    names = follow("serving.md")
+    state, goal = names["obs"].reshape(2, 8)
+    assert state[names["action"]] != goal[names["action"]]
+    assert names["actions"].tolist() == [names["action"]] and Path("policy.onnx").exists()
+
+
+@pytest.mark.slow
+def test_tracking(monkeypatch):
+    """With mocks of the two clients, since the real ones would go online."""
+    wandb, mlflow = MagicMock(), MagicMock()
+    monkeypatch.setitem(sys.modules, "wandb", wandb)
+    monkeypatch.setitem(sys.modules, "mlflow", mlflow)
+    names = follow("tracking.md", {'{"env.n_bits": 8}': repr(TINY), "env.n_bits=8": BRIEFLY})
+    rows = RunFolder(names["result"].run_dir).read_metrics()
+    assert len(rows) > 1
+    assert [call.args[0] for call in names["run"].log.call_args_list] == rows
+    logged = [(call.kwargs["step"], call.args[0]["eval_return_mean"]) for call in mlflow.log_metrics.call_args_list]
+    assert logged == [(row["env_steps"], row["eval_return_mean"]) for row in rows]
+
+
+@pytest.mark.slow
+def test_sweeps_searches_and_reports(in_process):
+    shorter = {
+        "env.n_bits=10 --seeds 0-4": f"{BRIEFLY} --seeds 0 --workers 1",
+        "max_env_step=3e4": "max_env_step=256 policy.collect.n_sample=128 env.n_evaluator_episode=2",
+        "--trials 20": "--trials 2 --finalists 1 --repeats 1 --workers 1",
+    }
+    follow("studies.md", shorter)
+    with Path("runs/ten/summary.csv").open() as file:
+        labels = [row["label"] for row in csv.DictReader(file)]
+    assert len(labels) == 3 and "UCB" in labels
+    assert len(list(Path("runs/rate/trials").iterdir())) == 2
+
+
+@pytest.mark.slow
+def test_own_parts_learn():
+    follow("extending.md")
+    for name in "network", "learner", "ranked", "echo":
+        assert result_of(name)["eval_return_mean"] > 0.9
+    strategy = ding_ext.load_policy("runs/ranked").exploration
+    assert (type(strategy).__name__, strategy.get_control_param()) == ("Ranked", 0.2)
+    assert len(Path("my_a2c.py").read_text().splitlines()) <= 60
+    assert result_of("a2c")["eval_return_low"] > 60 > 30 > result_of("a2c")["baseline_return_mean"]
+    grid = "--seeds 0 --grid policy.softness=1,2 --workers 1"  # a real worker, which must find the module
+    run_command(f"ding-ext sweep -c runs/learner/config.yaml -o s max_env_step=1024 {grid}")
+
+
+def test_exploration():
+    names = follow("exploration.md", {"env.n_bits=10": BRIEFLY})
+    assert names["probabilities"] == pytest.approx([0.1, 0, 0.9])
+
+
+def test_a_yaml_config():
+    follow("configs.md", {"2e4": "512"})
+    assert result_of("cartpole")["updates"] > 0
+    assert RunFolder("runs/cartpole").read_config()["policy"]["nstep"] == 3
+
+
+@pytest.mark.slow
+def test_an_algorithm_of_di_engine():
+    follow("migrating.md", {"max_env_step=2000": "max_env_step=200 policy.learn.update_per_collect=1 -o runs/rainbow"})
+    assert result_of("rainbow")["updates"] > 0
 
 
 def test_the_reference_is_up_to_date():
@@ -121,17 +187,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-
-
-def test_the_python_examples():
-    names = {}
-    for code in blocks("runs.md", "python") + blocks("exploration.md", "python"):
-        exec(code, names)
-    assert names["action"] in range(12)
-    assert names["actions"].shape == (1,)
-    assert names["probabilities"] == pytest.approx([0.1, 0, 0.9])
-
-
-def test_the_yaml_example():
-    Path("example.yaml").write_text(blocks("configs.md", "yaml")[0])
-    assert ding_ext.train("example.yaml", {"max_env_step": 512}).updates > 0

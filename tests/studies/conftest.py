@@ -1,18 +1,5 @@
 import pytest
 
-from ding_ext.studies.pool import LocalWorkers
-from ding_ext.studies.work import run_job
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """Runs each job here, which spares a worker's imports."""
-
-    def run(self, jobs):
-        return ((job, run_job(job, self._root / job.name)) for job in jobs)
-
-    monkeypatch.setattr(LocalWorkers, "run", run)
-
 
 @pytest.fixture
 def undrawn(monkeypatch):
