@@ -6,7 +6,7 @@ setup(
     name="ding_ext",
     version="0.2.0",
     description="Fast array-based RL for sparse-reward, recommender and control tasks, on DI-engine",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.13",  # DI-engine needs NumPy 1, which ends at Python 3.12
     # config/ ships inside the package, so that `-c bitflip` works in any folder.
     packages=[*find_packages(include=["ding_ext*"]), "ding_ext.config"],
     package_dir={"ding_ext.config": "config"},
@@ -52,7 +52,16 @@ setup(
         "logs": ["h5py>=3.10", "pandas>=2.2", "pyarrow>=15,<24"],  # a later pyarrow needs NumPy 2
         "ray": ["ray>=2.61,<2.62"],
         "dev": [
-            *("hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"),
+            *(
+                "hypothesis",
+                "import-linter",
+                "mkdocs>=1.6,<2",
+                "mypy",
+                "pytest",
+                "pytest-xdist",
+                "ruff",
+                "types-PyYAML",
+            ),
             *("box2d", "minigrid", "popgym"),  # envs that the tests and the benchmarks train on
         ],
     },
