@@ -17,6 +17,7 @@ nav:
       - envs.md
       - decisions.md
       - problems.md
+      - control-logs.md
       - logs.md
       - recommenders.md
       - serving.md

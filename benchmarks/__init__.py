@@ -1,1 +1,1 @@
-"""Speed, memory and learning, measured. See docs/performance.md and docs/results.md."""
+"""Speed, memory and learning, measured. See docs/results.md and docs/results.md."""

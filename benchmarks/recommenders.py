@@ -1,4 +1,4 @@
-"""The tables of docs/recommenders.md and docs/logs.md: `python -m benchmarks.recommenders DIR [TABLE ...]`.
+"""The recommenders' tables of docs/results.md: `python -m benchmarks.recommenders DIR [TABLE ...]`.
 
 Runs and logs are kept in DIR, and a later table uses those that are there. Times are CPU seconds.
 """

@@ -14,6 +14,7 @@ from ding_ext.core.settings import Search, Settings
 from ding_ext.envs.base import EnvSettings
 from ding_ext.envs.factory import our_envs
 from ding_ext.exploration.catalog import CATALOG as STRATEGIES
+from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import POLICIES, policy_class
 from ding_ext.policies.curiosity import CATALOG as BONUSES
 from ding_ext.recommenders.logs.settings import DataSettings
@@ -117,7 +118,7 @@ def page() -> str:
     parts += ["## Envs\n", *tables(envs, "env.")]
     parameters = {name: scenario.parameters_class for name, scenario in SCENARIOS.items()}
     parts += ["## RecSim's parameters\n", *tables(parameters, "env.parameters.")]
-    parts += ["## Logs\n", table("With `--data`", list(rows(DataSettings, "data.")))]
+    parts += ["## Logs\n", *tables({"control log": ControlDataSettings, "click log": DataSettings}, "data.")]
     parts += ["## Learners\n", *tables({name: policy_class(name).settings_class for name in POLICIES}, "policy.")]
     for title, catalog in ("Strategies", STRATEGIES), ("Curiosity", BONUSES):
         classes = {name: catalog.find(name).parameters_class for name in catalog.names}

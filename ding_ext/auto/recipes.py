@@ -111,7 +111,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         },
     }
     if not seen.has_chance:  # then later rewards tell the truth, and there is no noise to settle on too soon
-        calm = {"learning_rate": 5e-3, "entropy_weight": 0.005}
+        calm = {"batch_size": 256, "learning_rate": 5e-3, "entropy_weight": 0.005}
         policy = merge(policy, {"discount_factor": discount(seen), "learn": calm, "collect": {"gae_lambda": 0.9}})
     env = {"collector_env_num": envs, "n_evaluator_episode": 256 if seen.vectorised else 32}
     return merge(ppo(seen), {"max_env_step": 2_000_000 if seen.vectorised else 500_000, "env": env, "policy": policy})

@@ -1,13 +1,16 @@
-"""The benchmarks' problems are valued exactly, so an interval either holds the truth or does not."""
+from pathlib import Path
 
 import numpy as np
 import pytest
+from gym import spaces
 
-from benchmarks.offline import coverage, noisy_log
+import ding_ext
+from benchmarks.offline import SOURCES, coverage_of, problem
 from benchmarks.problems import PROBLEMS
-from ding_ext.offline import estimation
-from ding_ext.offline.evaluation import estimates
+from ding_ext.offline import estimation, evaluation
+from ding_ext.offline.dataset import read_log
 from ding_ext.offline.log import ControlLog
+from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies.rule import RulePolicy
 
 
@@ -33,28 +36,35 @@ def test_the_logs_own_policy_earns_the_logs_own_return(lengths, ends):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["stock", "repairs"])
-def test_the_intervals_hold_the_truth(name):
-    given, *holds = coverage(name, logs=50, episodes=60)
-    assert given >= 45
-    assert min(holds) >= 0.9
+def test_the_intervals_hold_the_truth():
+    source = SOURCES["oven"]
+    run = ding_ext.train({"data": source.write(Path("log.parquet"), 0, 100)}, {"max_env_step": 200_000}).run_dir
+    for holds in coverage_of(source, run, logs=50, episodes=30, truth_episodes=500).values():
+        assert len(holds) >= 45
+        assert np.mean(holds) >= 0.9
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("share", "episodes", "order", "reason"),
     [
-        (0.0, 100, None, "same action in the same state"),
-        (0.3, 19, None, "needs 20 episodes"),
-        (0.3, 100, 30, "hardly ever tried"),
-        (0.3, 100, None, None),
+        (0.0, 60, None, "same action in the same state"),
+        (0.3, 38, None, "needs 20 held-out episodes"),
+        (0.3, 60, 12, "hardly ever tried"),
+        (0.3, 60, None, None),
     ],
 )
-def test_a_log_that_cannot_support_an_estimate_gives_the_reason(share, episodes, order, reason):
-    log, rule = noisy_log("stock", share, episodes, 0), PROBLEMS["stock"].rules()[3]
-    log.action[0] = 30
-    policy = RulePolicy(lambda obs: order or rule(obs[None])[0], "rule", log.task())
-    found = estimates(log, np.ones(episodes, bool), policy, 0)
-    assert found["logged"].value == pytest.approx(log.returns.mean())
-    assert (found["gain"].value is None) == (reason is not None)
-    assert reason is None or reason in found["gain"].reason
+def test_a_log_that_cannot_support_an_estimate_gives_the_reason(share, episodes, order, reason, monkeypatch):
+    monkeypatch.setattr(evaluation, "_DRAWS_FOR_A_MODEL", 60_000)
+    path, stock = problem("stock", share, episodes).write(Path("log.csv"), 0), PROBLEMS["stock"]
+    log, rule = read_log(ControlDataSettings(path=path)), max(stock.rules(), key=stock.value)
+    task = log.task()._replace(action_space=spaces.Discrete(13))
+    found = evaluation.estimates(
+        log, np.ones(episodes, bool), RulePolicy(lambda obs: order or rule(obs[None])[0], "", task), 0
+    )
+    assert found["logged"].low < log.returns.mean() < found["logged"].high
+    if reason is None:
+        assert found["return"].low < stock.value(rule) < found["return"].high
+    else:
+        assert (found["gain"].value, found["return"].value) == (None, None)
+        assert reason in found["gain"].reason
