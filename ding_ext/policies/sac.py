@@ -18,7 +18,6 @@ from ding_ext.policies.learner import TransitionLearner
 from ding_ext.policies.losses import check_shapes
 from ding_ext.policies.networks import fresh, metric
 from ding_ext.policies.parts.critics import BOUNDED, TwinCritics, TwinCriticSettings, in_env_units, is_bounded_box
-from ding_ext.policies.parts.inputs import finite
 from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.parts.replay import OffPolicyLearnSettings
 
@@ -77,9 +76,8 @@ class SACPolicy(TransitionLearner):
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         """A strategy works in the env's units, so it gets the squashed mean, and half the squashed interval."""
         features, scale = self.inputs.encode(obs), self._scale
-        actor = self._average if self.testing else self._actor
-        with torch.no_grad():
-            mean, log_std = map(finite, self._gaussian(actor(self.inputs.read(features))))
+        actor, rows = self._average if self.testing else self._actor, self.inputs.read(features)
+        mean, log_std = self.networks.act(lambda x: torch.stack(self._gaussian(actor(x))), rows, self.testing)
         output: Tree = scale.to_env(np.tanh(mean))
         if self.exploration.takes_deviation:
             std = np.exp(log_std)

@@ -47,7 +47,8 @@ class TD3Policy(TransitionLearner):
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         features = self.inputs.encode(obs)
-        mean = self._scale.to_env(self.predict(self._average if self.testing else self._actor, features))
+        actor = self._average if self.testing else self._actor
+        mean = self._scale.to_env(self.networks.act(actor, self.inputs.read(features), self.testing))
         return self.exploration.get_action(mean), {"features": features}
 
     @recordable

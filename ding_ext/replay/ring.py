@@ -78,11 +78,16 @@ class Ring(Stateful):
 
     def sample(self, count: int, rng: np.random.Generator, finished_only: bool = False) -> tuple[np.ndarray, ...]:
         """Uniform (step, env) pairs."""
-        available = self.available(finished_only)
-        ends = available.cumsum()
-        draws = rng.integers(ends[-1], size=count)
-        env = ends.searchsorted(draws, side="right")
-        step = self.oldest + draws - (ends - available)[env]
+        if finished_only:
+            available = self.available(finished_only)
+            ends = available.cumsum()
+            draws = rng.integers(ends[-1], size=count)
+            env = ends.searchsorted(draws, side="right")
+            offset = draws - (ends - available)[env]
+        else:  # every env has as many
+            each = self.steps - self.oldest
+            env, offset = np.divmod(rng.integers(each * self.num_envs, size=count), each)
+        step = self.oldest + offset
         if self.length > 2 and (idle := self._idle[self.row(step, env)]).any():  # at most every other row is
             step[idle], env[idle] = self.sample(int(idle.sum()), rng, finished_only)
         return step, env

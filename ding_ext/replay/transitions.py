@@ -76,7 +76,7 @@ class Replay(Stateful):
             self._hindsight.end_episodes()
 
     def can_sample(self) -> bool:
-        ready = bool(self.ring.available(self._finished_only).any())
+        ready = bool(self.ring.available(True).any()) if self._finished_only else self.ring.steps > 0
         if not ready and self.ring.steps > self.ring.length:
             raise RunError(
                 f"Replay holds {self.ring.length} steps of each env, too few to keep a whole episode for the `final` "
@@ -101,9 +101,7 @@ class Replay(Stateful):
             chosen = np.flatnonzero(self._rng.random(size) < hindsight.settings.probability)
             if len(chosen):
                 step[chosen], env[chosen], goals = self._draw_goals(hindsight, step[chosen], env[chosen])
-        last = ring.bounds(step, env)[1]
-        window = step[:, None] + np.arange(self._nstep)
-        rows = ring.row(np.minimum(window, last[:, None]), env[:, None])  # [B, nstep], repeating the last past the end
+        rows, inside = self._windows(step, env)
         reward, discount = ring.get("reward", rows), ring.get("discount", rows)
         batch = {name: ring.get(name, rows[:, -1 if name.startswith("next_") else 0]) for name in self._names}
         if self._next_pictures is not None:
@@ -123,9 +121,16 @@ class Replay(Stateful):
                 batch["imitation"][chosen] = weight * self._unmet(hindsight, step[chosen], env[chosen], goals)
 
         bonus = [ring.get("bonus", rows)] if "bonus" in ring.columns else []  # which hindsight leaves as it is
-        reward, inside = self._rewards(reward, *bonus), window <= last[:, None]
+        reward = self._rewards(reward, *bonus)
         batch["reward"], batch["discount"] = nstep_return(reward, self._gamma * discount, inside)
         return batch
+
+    def _windows(self, step: np.ndarray, env: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[B, nstep]: the rows of each return, which repeat the last past an episode's end, and which are inside."""
+        if self._nstep == 1:
+            return self.ring.row(step, env)[:, None], np.ones((len(step), 1), bool)
+        window, last = step[:, None] + np.arange(self._nstep), self.ring.bounds(step, env)[1][:, None]
+        return self.ring.row(np.minimum(window, last), env[:, None]), window <= last
 
     def _draw_goals(self, hindsight: Hindsight, step: np.ndarray, env: np.ndarray) -> tuple[np.ndarray, ...]:
         """A new goal for each transition. With more `candidates`, others may take their places.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from ding_ext.core.errors import ConfigError, RunError
@@ -13,6 +14,7 @@ from ding_ext.core.state import Stateful
 from ding_ext.policies.base import Weights, check_weights
 from ding_ext.policies.networks import MLP, OPTIMIZERS, Adam, Architecture, Network, select_device
 from ding_ext.policies.networks.recording import Recorder
+from ding_ext.policies.parts.inputs import finite
 from ding_ext.policies.settings import NetworkSettings
 
 Batch = Mapping[str, Tensor]  # on the device, with observations and rewards normalised
@@ -57,6 +59,7 @@ class Networks(Stateful):
         self.budget_left = 1.0
         self.updates, self.losses = 0, dict[str, float]()
         self.recorder = Recorder(_obstacle_to_recording(settings))
+        self._acting = Recorder(self.recorder.obstacle)
 
     def generator(self, name: str) -> np.random.Generator:
         """For the first weights of a module."""
@@ -123,6 +126,14 @@ class Networks(Stateful):
     @property
     def annealing(self) -> float:
         return self.budget_left if self._learn.anneal else 1.0
+
+    def act(self, forward: Callable[[Tensor], Tensor], obs: Tensor, testing: bool) -> np.ndarray:
+        """`forward(obs)`, which in training must be the same function every time, as it is then recorded."""
+        with torch.no_grad():
+            # Only where the updates are recorded, and never in TEST, where several threads may call a policy.
+            if testing or not self.recorder.repeats:
+                return finite(forward(obs))
+            return finite(self._acting(lambda inputs: forward(inputs["obs"]), {"obs": obs})).copy()
 
     def update_targets(self, updates: int) -> None:
         theta, every = self._learn.target_theta, self._learn.target_update_freq
