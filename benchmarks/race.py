@@ -1,11 +1,13 @@
-"""Time to a threshold, beside Stable-Baselines3 and DI-engine: python -m benchmarks.race [NAME ...]."""
+"""Time to a threshold, beside Stable-Baselines3 and DI-engine: python -m benchmarks.race [NAME ...].
+
+The ten tasks, against RL Zoo, are in benchmarks.zoo_race.
+"""
 
 import argparse
 from collections.abc import Iterator
 from statistics import median
 from typing import Any, NamedTuple
 
-from benchmarks.referee import TESTS
 from benchmarks.tools import measure, print_table
 
 
@@ -31,10 +33,9 @@ RACES = {
     ),
 }
 
-ZOO = {"RL Zoo's best": ("side_zoo",)}
-RACES |= {task: Race(task, "auto", ZOO, 5, seeds=3) for task in TESTS if not task.startswith(("FetchPush", "popgym"))}
-RECURRENT = {"RecurrentPPO, our settings": ("side_sb3", "memory"), "RecurrentPPO, the Zoo's": ("side_zoo",)}
-RACES["popgym"] = Race("popgym-RepeatPreviousEasy-v0", "popgym_memory", RECURRENT, 5, seeds=3)
+RACES["fetch_reach"] = Race("FetchReach-v4", "auto", {"RL Zoo's TQC": ("side_zoo", "tqc")}, 10, seeds=3)
+RECURRENT = {"RecurrentPPO, our settings": ("side_sb3", "memory"), "RecurrentPPO, the Zoo's": ("side_zoo", "ppo_lstm")}
+RACES["popgym"] = Race("popgym-RepeatPreviousEasy-v0", "popgym_memory", RECURRENT, 10, seeds=3)
 
 
 def rows(names: list[str], seeds: int | None) -> Iterator[list[object]]:

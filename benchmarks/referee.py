@@ -29,11 +29,22 @@ TESTS = {
     "LunarLander-v3": Test(200, 10, 1.2),
     "Hopper-v5": Test(2500, 5, 1.2),
     "HalfCheetah-v5": Test(4000, 3, 1.2),
+    "WalkerWalk-v0": Test(700, 3, 1.2),
     "FetchReach-v4": Test(0.95, 20, 1.3),
     "FetchPush-v4": Test(0.9, 20, 2),
     "popgym-RepeatPreviousEasy-v0": Test(0.9, 30, 1.2),
 }
 _BITFLIP = Test(0.95, 1000)
+
+
+def _walker_walk() -> gymnasium.Env:
+    """dm_control's, with one flat observation, so that every side gets the same env."""
+    os.environ.setdefault("MUJOCO_GL", "disable")
+    suite, shimmy = map(importlib.import_module, ("dm_control.suite", "shimmy"))
+    return gymnasium.wrappers.FlattenObservation(shimmy.DmControlCompatibilityV0(suite.load("walker", "walk")))
+
+
+gymnasium.register("WalkerWalk-v0", lambda **_: _walker_walk(), max_episode_steps=1000)
 
 
 def make_env(task: str) -> gymnasium.Env:
@@ -43,33 +54,36 @@ def make_env(task: str) -> gymnasium.Env:
 
 
 class Referee:
-    """Tests whenever the env steps have grown enough, with the clock stopped. Ends the process on a pass."""
+    """Tests whenever the env steps have grown enough, with the clock stopped. Ends the process on a pass.
+
+    The clock is the process's CPU time. Every side is held to one core, so on an idle machine that is the time taken.
+    """
 
     def __init__(self, task: str, seed: int, limit: float) -> None:
         """`task` is a Gymnasium id, or a number of bits."""
         self._task, self._limit, self._rng = task, limit, np.random.default_rng([seed, 1234])
         self._test, self._envs = TESTS.get(task, _BITFLIP), None
-        self._next, self._testing, self._began = 1000.0, 0.0, time.perf_counter()
+        self._next, self._testing, self._began = 1000.0, 0.0, time.process_time()
 
     def start(self) -> None:
-        self._began = time.perf_counter()
+        self._began = time.process_time()
 
     def check(self, steps: int, act: Act) -> None:
-        now = time.perf_counter()
+        now = time.process_time()
         over = now - self._began - self._testing >= self._limit
         if steps < self._next and not over:
             return
         self._next = steps * self._test.growth
-        solved = (self._play(act) if self._task in TESTS else self._flip(act, int(self._task))) >= self._test.mark
-        self._testing += time.perf_counter() - now
+        solved = self.score(act) >= self._test.mark
+        self._testing += time.process_time() - now
         if solved or over:
             self._finish(steps, solved)
 
-    def give_up(self, steps: int) -> None:
-        self._finish(steps, solved=False)
+    def score(self, act: Act) -> float:
+        return self._play(act) if self._task in TESTS else self._flip(act, int(self._task))
 
     def _finish(self, steps: int, solved: bool) -> None:
-        seconds = time.perf_counter() - self._began - self._testing
+        seconds = time.process_time() - self._began - self._testing
         print(json.dumps({"solved": solved, "steps": steps, "seconds": seconds, "testing": self._testing}), flush=True)
         os._exit(0)
 

@@ -12,7 +12,8 @@ def main(task: str, seed: int, limit: float, config: str) -> None:
     # The referee gives no side a mask, so ours learns without one.
     source = {"env": {"type": "gymnasium", "env_id": task, "info_mask": False}, "policy": {"type": "auto"}}
     source = source if config == "auto" else config
-    trainer = resolve(source, {"seed": seed} | ({"env.n_bits": int(task)} if task.isdigit() else {})).make_trainer()
+    overrides = {"seed": seed} | ({"env.n_bits": int(task)} if task.isdigit() else {})
+    trainer = resolve(source, overrides).make_trainer()
     referee, greedy = Referee(task, seed, limit), trainer.policy.for_evaluation(0)
 
     def act(obs: Any, memory: Any) -> tuple[Any, Any]:
@@ -25,6 +26,8 @@ def main(task: str, seed: int, limit: float, config: str) -> None:
 
     with torch_threads(1):
         referee.start()
+        if config == "auto":  # its look at the env counts too, so it is repeated now that the imports are done
+            resolve(source, overrides)
         trainer.start(None)
         trainer.run(proceed, None)
 

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
+SBX_PYTHON = ROOT / ".venv-sbx" / "bin" / "python"  # JAX needs NumPy 2, so SBX has a venv of its own
 
 
-def spawn(*arguments: object, cwd: str) -> subprocess.Popen[str]:
+def spawn(*arguments: object, cwd: str, python: object = sys.executable) -> subprocess.Popen[str]:
     """Python, held to one core, with the repository on its path."""
     env = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     core = {min(os.sched_getaffinity(0))}
     return subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
+        [str(python), *map(str, arguments)],
         cwd=cwd,
         env=env,
         text=True,
@@ -28,10 +29,10 @@ def spawn(*arguments: object, cwd: str) -> subprocess.Popen[str]:
     )
 
 
-def measure(module: str, *arguments: object) -> dict[str, Any]:
+def measure(module: str, *arguments: object, python: object = sys.executable) -> dict[str, Any]:
     """Runs a module whose last line is JSON. Adds the process's seconds and peak megabytes."""
     with tempfile.TemporaryDirectory() as scratch:
-        began, process = time.perf_counter(), spawn("-m", module, *arguments, cwd=scratch)
+        began, process = time.perf_counter(), spawn("-m", module, *arguments, cwd=scratch, python=python)
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
