@@ -88,8 +88,9 @@ class ControlLog:
         """The spaces that the log shows. One column of a few whole numbers is a choice, and all else are amounts."""
         observations = spaces.Box(-np.inf, np.inf, self.obs.shape[1:], np.float32)
         low, high, whole = self.action.min(0), self.action.max(0), bool((self.action == self.action.round()).all())
-        if whole and len(low) == 1 and high[0] - low[0] < _MOST_CHOICES:
-            shape = (1,) if self.action_names == ["action_0"] else ()
+        shape = (1,) if self.action_names == ["action_0"] else ()
+        is_signed_vector = shape and low[0] < 0  # such as a motor that only ever ran at -1 or 1
+        if whole and len(low) == 1 and high[0] - low[0] < _MOST_CHOICES and not is_signed_vector:
             choices = spaces.Discrete(int(high[0] - low[0]) + 1, start=int(low[0]))
             return Task(observations, choices, interface=Interface(discrete_shape=shape))
         return Task(observations, spaces.Box(low, high, dtype=np.int64 if whole else np.float32))

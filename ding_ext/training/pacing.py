@@ -16,6 +16,7 @@ _CLOSING_EVALUATIONS = 5  # the last weights; the best and the last together; th
 _CLOSING_SHARES = 0.12, 0.18  # of the time: for a final evaluation that may grow, and at most
 _CLOSING_WORK = 0.15  # of the work of training
 _LONGEST_EVALUATION = 0.1  # of the time
+_LONGEST_CONFIRMATION = 0.3  # more, since it may end the run, and one that is cut short shows nothing
 _GRACE = 1.12  # times the budget, by when all is over even if the closing evaluations took longer than foreseen
 _CUTOFF = 1.19  # times the budget, for a last episode without which there would be no return
 _LONGEST_WAIT = 0.2  # of the time, without an update
@@ -80,8 +81,9 @@ class Budget:
             return self.eval_seconds <= share * (self.seconds() - self.eval_seconds)
         return self.eval_work <= share * self._training_work(steps, updates)
 
-    def for_evaluation(self, poll: Callable[[], None]) -> Allowance:
-        seconds = min(self.seconds() + _LONGEST_EVALUATION * self.total, self.total)
+    def for_evaluation(self, poll: Callable[[], None], to_confirm: bool = False) -> Allowance:
+        share = _LONGEST_CONFIRMATION if to_confirm else _LONGEST_EVALUATION
+        seconds = min(self.seconds() + share * self.total, self.total)
         return Allowance(self._started + seconds, poll=poll)
 
     def for_closing(self, share: float, steps: int, updates: int, poll: Callable[[], None]) -> Allowance:

@@ -166,7 +166,7 @@ class Supervisor:
         row = self._log.rows[-1]
         if row["env_steps"] == self._trainer.env_steps and reaches_threshold(row, self._settings.env):
             with self._evaluating("confirmation") as seed:
-                allowance = self._budget.for_evaluation(self._poll)
+                allowance = self._budget.for_evaluation(self._poll, to_confirm=True)
                 self._solved = self._run.evaluator.confirms(self._trainer.policy, seed, allowance)
         return self._solved
 

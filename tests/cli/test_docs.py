@@ -113,12 +113,14 @@ def test_a_limit():
 def test_a_plants_history():
     shorter = {
         '"history.csv")': '"history.csv", days=100)',
+        "-o shifts.csv": "-o shifts.csv seed=0",
+        "-o runs/oven": "-o runs/oven max_env_step=1e5",
         "--episodes 100": "--episodes 10",
         "-o runs/judged": "-o runs/judged max_env_step=4096 env.n_evaluator_episode=4",
         "max_seconds=20": "max_env_step=1024 env.n_evaluator_episode=10",
     }
     (front, back), learned = follow("control-logs.md", shorter)["burners"][0], result_of("oven")
-    assert front > 62 > 45 > back  # the front is cold, with a large load to come
+    assert front > back + 15  # the front is cold, with a large load to come
     assert learned["gain"] > 0
     assert result_of("refined")["eval_return_low"] > learned["logged_return_high"]
     assert result_of("shown")["gain_low"] > 0

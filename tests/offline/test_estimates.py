@@ -55,7 +55,7 @@ def test_the_intervals_hold_the_truth():
     ],
 )
 def test_a_log_that_cannot_support_an_estimate_gives_the_reason(share, episodes, order, reason, monkeypatch):
-    monkeypatch.setattr(evaluation, "_DRAWS_FOR_A_MODEL", 60_000)
+    monkeypatch.setattr(evaluation, "_DRAWS_FOR_A_MODEL", 150_000)
     path, stock = problem("stock", share, episodes).write(Path("log.csv"), 0), PROBLEMS["stock"]
     log, rule = read_log(ControlDataSettings(path=path)), max(stock.rules(), key=stock.value)
     task = log.task()._replace(action_space=spaces.Discrete(13))

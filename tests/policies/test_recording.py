@@ -17,6 +17,7 @@ CPU = torch.device("cpu")
 FALLING = {"type": "linear", "initial_value": 1.0, "final_value": 0.1, "decay_steps": 100}
 TUNED = {"optimizer": "muon", "weight_decay": 0.1, "grad_clip_value": 0.05, "weight_averaging": 0.1}
 TUNED |= {"learning_rate_factor": FALLING}
+ANNEALED = {"anneal": True, "entropy_weight": 0.1}
 NORMALISED = {"normalize_observations": True, "normalize_rewards": True}
 HINDSIGHT = {"her": {"candidates": 2, "imitation": 1}}
 
@@ -29,7 +30,9 @@ class Growing(DQNPolicy):
 
 
 def trainer_of(env_id, learner, learn=None, **policy):
-    learn = {"batch_size": 16, "update_per_collect": 3} | (learn or {})
+    learn = {"batch_size": 16, "epoch_per_collect" if learner == "batched_ppo" else "update_per_collect": 3} | (
+        learn or {}
+    )
     policy = {"type": learner, "learn": learn, "collect": {"n_sample": 8}} | policy
     trainer = resolve(toy_config({"type": "gymnasium", "env_id": env_id}, policy, 1000), {}).make_trainer()
     trainer.start(None)
@@ -37,7 +40,11 @@ def trainer_of(env_id, learner, learn=None, **policy):
 
 
 def train(trainer, updates=21):
-    trainer.run(lambda: trainer.policy.updates < updates, None)
+    def proceed():
+        trainer.policy.pace(1 - trainer.policy.updates / 100, overdue=False)
+        return trainer.policy.updates < updates
+
+    trainer.run(proceed, None)
     return trainer.policy
 
 
@@ -66,6 +73,9 @@ def recorder_of_a_run_that_equals_the_plain_one(*args, **settings):
         ("CartPole-v1", "batched_dqn", {"exploration": "parameter_noise", "learn": {"target_update_freq": 4}}, 2),
         ("CartPole-v1", "batched_dqn", {"exploration": "bootstrapped"}, 1),
         ("Cue-v0", "batched_dqn", {"action_gap": 0.5}, 1),
+        ("CartPole-v1", "iql", NORMALISED, 2),
+        ("Pendulum-v1", "iql", NORMALISED, 2),
+        *((env_id, "batched_ppo", {"learn": ANNEALED}, 1) for env_id in ("CartPole-v1", "Pendulum-v1")),
     ],
 )
 def test_recorded_updates_give_the_bits_of_plain_ones(env_id, learner, settings, recordings):
@@ -79,6 +89,7 @@ def test_recorded_updates_give_the_bits_of_plain_ones(env_id, learner, settings,
         ("CartPole-v1", "tests.policies.test_recording:Growing", {}),
         ("CartPole-v1", "batched_dqn", {"model": {"encoder": "tests.own:batch_normed"}}),
         ("CartPole-v1", "batched_dqn", NORMALISED | {"target_clip": (0, 0.5)}),
+        ("CartPole-v1", "batched_ppo", {"model": {"recurrent": True}}),
         ("Taxi-v4", "batched_dqn", {}),  # a wide layer, which looks at its inputs
         ("Taxi-v4", "batched_dqn", {"max_nonzeros": 1}),
     ],
