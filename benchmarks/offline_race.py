@@ -1,7 +1,7 @@
 """Beside d3rlpy's defaults, on the same logs and core: python -m benchmarks.offline_race [NAME ...].
 
-Each of its algorithms trains for `--seconds`, and is scored by its best checkpoint on the true env. Ours gets a fifth of
-the time that this checkpoint took, reading the log included, and is scored by its last weights. All have one seed.
+Each of its algorithms trains for `--seconds`, and is scored by its best checkpoint on the true env. Ours gets a fifth
+of the time that this checkpoint took, reading the log included, and is scored by its last weights. All have one seed.
 """
 
 import argparse

@@ -32,9 +32,7 @@ def recipe(log: ControlLog, learner: str) -> Tree:
     steps = _BATCH * int(np.clip(_PASSES * len(log.obs) / _BATCH, *_UPDATES))
     policy = {"type": learner} | _network_settings(log.obs.shape[1])
     if learner == IQL:
-        # A small log's values are mostly noise.
-        learn = {"caution": round(max(30 / len(log.obs), 3e-4), 5), "target_theta": 0.1}
-        policy = merge(policy, {"discount_factor": _discount(log), "learn": learn})
+        policy = merge(policy, {"discount_factor": _discount(log), "learn": {"target_theta": 0.1}})
     return {"max_env_step": steps, "eval_every": steps // 8, "policy": policy}
 
 

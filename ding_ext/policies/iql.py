@@ -36,12 +36,13 @@ from ding_ext.policies.parts.transitions import ReturnSettings
 
 _MISFIT = 0.1  # in deviations of the logged actions. A spread below this may be the model's error, and no variation
 _LEAST_LOG_PROB = -40.0
+_ENOUGH_STEPS = 100_000
 
 
 class IQLLearnSettings(OffPolicyLearnSettings):
     actor_update_freq: Count = 2  # critic updates for each update of the actor, where actions are amounts
     expectile: Annotated[float, Field(ge=0.5, lt=1), Search("0.5,0.7,0.9")] = 0.9  # 0.5 values the log, 1 its best
-    caution: Annotated[Positive, Search("log:1e-4..1e-2")] = 0.001  # higher keeps closer to the log's behaviour
+    caution: Annotated[Positive, Search("log:1e-4..1e-2")] = 3e-4  # higher keeps closer to the log's behaviour
 
 
 class IQLSettings(ReturnSettings):
@@ -56,10 +57,11 @@ class IQLSettings(ReturnSettings):
 class ValueUnits(Stateful):
     """The critics learn `(value - mean) / deviation`, so that small differences show beside a large total."""
 
-    saved = ("mean", "deviation")
+    saved = ("mean", "deviation", "steps")
 
     def __init__(self) -> None:
         self.mean, self.deviation = np.zeros(()), np.zeros(())
+        self.steps = np.zeros(())  # that the critics have had to learn from, in logs and on simulators
 
     def calibrate(self, reward: np.ndarray, discount: np.ndarray) -> None:
         """Once. The two moments are those of the returns, if the steps were independent."""
@@ -73,10 +75,6 @@ class ValueUnits(Stateful):
 def expectile_loss(value: Tensor, target: Tensor, expectile: float) -> Tensor:
     """Both [B]. Its minimum lies above the targets' mean, and nears their maximum as `expectile` nears 1."""
     return torch.where(target > value, expectile, 1 - expectile) * squared_error(value, target)
-
-
-def doubt(log_prob: Tensor) -> Tensor:
-    return (-log_prob.clamp(min=_LEAST_LOG_PROB) / 2).exp()
 
 
 class IQLPolicy(TransitionLearner):
@@ -108,6 +106,7 @@ class IQLPolicy(TransitionLearner):
         super().calibrate(steps)
         self.behaviour.calibrate(steps["action"])
         self._units.calibrate(self.rewards(steps["reward"]), self.settings.discount_factor * steps["discount"])
+        self._units.steps = np.maximum(self._units.steps, np.array(float(len(steps["reward"]))))
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         """Those of `cloning` will do. The other networks then start afresh, and at first change nothing."""
@@ -117,6 +116,7 @@ class IQLPolicy(TransitionLearner):
 
     def observe(self, step: Transitions, extras: Extras) -> None:
         self.behaviour.widen(step.action)
+        self._units.steps = np.array(self._units.steps + len(step.done))
         super().observe(step, extras)
 
     @torch.no_grad()
@@ -153,7 +153,7 @@ class IQLPolicy(TransitionLearner):
         if isinstance(behaviour, LoggedAmounts) and self.updates % learn.actor_update_freq == 0:
             chosen, log_prob = self._shifted(behaviour, obs)
             worth = self._q(self._critics, obs, behaviour.clipped(chosen)).amin(0)
-            losses["actor_loss"] = self._actor_optimizer.minimize(learn.caution * doubt(log_prob) - worth)
+            losses["actor_loss"] = self._actor_optimizer.minimize(self._penalty(log_prob) - worth)
         return losses
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
@@ -169,7 +169,12 @@ class IQLPolicy(TransitionLearner):
     def _output(self, obs: Tensor) -> Tensor:
         if isinstance(self.behaviour, LoggedAmounts):
             return self._shifted(self.behaviour, obs)[0]
-        return self._critics(obs).mean(0) - self.settings.learn.caution * doubt(self.behaviour.usual(obs))
+        return self._critics(obs).mean(0) - self._penalty(self.behaviour.usual(obs))
+
+    def _penalty(self, log_prob: Tensor) -> Tensor:
+        """Values from few steps are mostly noise, so those need more caution."""
+        few = fresh(lambda: max(_ENOUGH_STEPS / max(self._units.steps, 1), 1), log_prob.device)
+        return self.settings.learn.caution * few * (-log_prob.clamp(min=_LEAST_LOG_PROB) / 2).exp()
 
     def _shifted(self, behaviour: LoggedAmounts, obs: Tensor) -> tuple[Tensor, Tensor]:
         """The actor moves the log's usual action by so many of its deviations. Returns the action [B, size], and its

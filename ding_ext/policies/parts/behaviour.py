@@ -28,6 +28,7 @@ from ding_ext.policies.parts.networks import Batch, Networks
 LOGGED_ACTIONS = "Discrete or Box actions"
 _EXPLORATION_NOISE = 0.3  # on a simulator, in deviations of the logged actions
 _SPREAD_WEIGHT = 0.003  # small, so that the shared layers serve the mean
+_SLACK = 0.15  # in deviations of the logged actions
 _NEVER = 30.0  # below the mean logit
 _LOG_STD_RANGE = -5.0, 1.0
 
@@ -151,9 +152,10 @@ class LoggedAmounts(Stateful):
         """Least squares for the mean, since a likelihood would neglect the states in which it fits worst."""
         (mean, log_std), action = self._gaussian(batch["obs"]), self.taken(batch)
         low, high = self._bounds()
-        # A mean beyond the bound that the action lies on is no error.
-        beyond = ((action >= high - 1e-4) & (mean > action)) | ((action <= low + 1e-4) & (mean < action))
-        squares = (mean - action).square().masked_fill(beyond, 0)
+        # A mean just beyond the bound that the action lies on is no error.
+        slack = -_SLACK * (action <= low + 1e-4), _SLACK * (action >= high - 1e-4)
+        error = mean - action
+        squares = (error - error.clamp(*slack)).square()
         spread = log_std + squares.detach() / (2 * (2 * log_std).exp())
         return self._optimizer.minimize((squares + _SPREAD_WEIGHT * spread).sum(1))
 
