@@ -25,20 +25,22 @@ def read_minari(path: Path) -> ControlLog:
     h5py, episodes, cells = import_extra("h5py", "logs"), [], 0
     try:
         with h5py.File(path, "r") as file:
+            if not len(file):
+                raise ConfigError(f"{path} has no episodes.")
             for name in sorted(file, key=natural):
                 parts = {"obs": _leaves(file[name]["observations"], "obs")}
                 parts["action"] = _leaves(file[name]["actions"], "action")
                 if (cells := cells + sum(leaf.size for part in parts.values() for leaf in part.values())) > MAX_CELLS:
                     raise ConfigError(f"{path} is too large: the limit is {MAX_CELLS:,} numbers.")
                 episodes.append(_episode(file[name], parts, f"{path}, {name}"))
-            names = [_names(parts["obs"]), _names(parts["action"])] if episodes else []
-            columns = [np.concatenate(each) for each in zip(*episodes, strict=True)]
+            obs_names, action_names = map(_names, parts.values())
+            lengths, obs, after, action, reward, terminated = map(np.concatenate, zip(*episodes, strict=True))
+    except ConfigError:
+        raise
     except (OSError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise ConfigError(f"Cannot read {path} as a Minari dataset of numbers: {error}.") from None
-    if not episodes:
-        raise ConfigError(f"{path} has no episodes.")
-    roles = f"It is a Minari dataset: obs = {listed(names[0])}; action = {listed(names[1])}."
-    return ControlLog(*columns, *names, roles)  # type: ignore[arg-type]
+    roles = f"It is a Minari dataset: obs = {listed(obs_names)}; action = {listed(action_names)}."
+    return ControlLog(lengths, obs, after, action, reward, terminated, obs_names, action_names, roles)
 
 
 def _episode(group: Any, parts: dict[str, dict[str, Any]], where: str) -> tuple[np.ndarray, ...]:

@@ -173,7 +173,7 @@ class IQLPolicy(TransitionLearner):
 
     def _penalty(self, log_prob: Tensor) -> Tensor:
         """Values from few steps are mostly noise, so those need more caution."""
-        few = fresh(lambda: max(_ENOUGH_STEPS / max(self._units.steps, 1), 1), log_prob.device)
+        few = fresh(lambda: max(_ENOUGH_STEPS / max(float(self._units.steps), 1), 1), log_prob.device)
         return self.settings.learn.caution * few * (-log_prob.clamp(min=_LEAST_LOG_PROB) / 2).exp()
 
     def _shifted(self, behaviour: LoggedAmounts, obs: Tensor) -> tuple[Tensor, Tensor]:

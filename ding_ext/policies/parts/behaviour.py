@@ -122,7 +122,7 @@ class LoggedAmounts(Stateful):
         """From all of a log's actions. The first log sets the units."""
         actions = actions.reshape(len(actions), -1).astype(np.float64)
         if not self.known:
-            self.known, self.mean = np.array(True), np.float32(actions.mean(0))
+            self.known, self.mean = np.array(True), actions.mean(0).astype(np.float32)
             self.deviation = np.float32(np.where(np.ptp(actions, axis=0) > 0, actions.std(0), self._scale.radius / 10))
             self.whole, self.span = np.ones(self.size, bool), np.float32(actions[[0, 0]])
         self.whole = self.whole & (actions == actions.round()).all(0)
