@@ -125,7 +125,7 @@ def coverage_of(source: Source, run: Path, logs: int, episodes: int, truth_episo
     holds: dict[str, list[bool]] = {name: [] for name in truths}
     for index in range(logs):
         log = whole.of_episodes(np.arange(logs * episodes) // episodes == index)
-        for name, found in estimates(log, np.ones(episodes, bool), policy, index, model=policy).items():
+        for name, found in estimates(log, np.ones(episodes, bool), policy, policy.task, index, model=policy).items():
             holds[name] += [] if found.value is None else [found.low <= truths[name] <= found.high]
     return holds
 

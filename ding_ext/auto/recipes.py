@@ -86,6 +86,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
     # Enough rollouts for values to spread, and beyond that the larger the better.
     n_sample = _between(16, seen.steps / 50, 6_144 if seen.vectorised else 2_048)
     envs = int(_between(1, max(round(n_sample / span), min(16, n_sample // 32)), 256))
+    amounts = [is_quantity(leaf) for _, leaf in leaf_spaces(seen.task.action_space)]
     policy = {
         # No discount where episodes really end. Where they are only cut, a step has half of one ahead of it.
         "discount_factor": 1.0 if seen.terminates else round(1 - 1 / _between(20, length / 2, 100), 4),
@@ -95,13 +96,15 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         "model": {"layer_norm": False},
         "learn": {
             "batch_size": 64 * int(_between(8, seen.steps / 48_000, 16)),  # more if 3,000 updates remain
-            "epoch_per_collect": 4 if seen.vectorised else 8,  # a step in Python costs more than its share of a pass
+            "epoch_per_collect": 4 if seen.vectorised else 6,  # a step in Python costs more than its share of a pass
             "learning_rate": 1e-2,
             "learning_rate_factor": None,
             "anneal": True,
             "betas": [0.9, 0.99],
             "entropy_weight": 0.05,  # or it settles on the first rule that it finds
-            "entropy_in_reward": not any(is_quantity(leaf) for _, leaf in leaf_spaces(seen.task.action_space)),
+            "entropy_in_reward": not any(amounts),
+            # A spread of amounts is what shows their slope. Under limits, it would misstate their use.
+            "entropy_fade": 0.7 if all(amounts) and not seen.task.limits else 1.0,
             "weight_averaging": None,
         },
         # The critic's guess is less noisy than later rewards, unless what matters is only in a memory.

@@ -15,15 +15,20 @@ def add_source(parser: ArgumentParser) -> None:
     parser.add_argument("-c", "--config", help="a .py, .yaml or .json file, or the name of a shipped config")
     examples = "LunarLander-v3, module:Class, dm_control/cheetah-run, bsuite/catch/0 or recsim/interest_evolution"
     parser.add_argument("--env", metavar="NAME", help=f"such as {examples}. Without -c, the learner is picked for you")
+    parser.add_argument("--data", metavar="FILE", help="learn from a log of episodes or clicks: CSV, Parquet or Minari")
 
 
 def source(arguments: Namespace) -> str | dict[str, Any]:
     """The config that -c or --env gives."""
     if not arguments.config and not arguments.env:
-        if getattr(arguments, "data", None):
+        if arguments.data:
             return {}
         raise ConfigError("Name a config with -c, or an env with --env. `ding-ext list` shows the choices.")
     return arguments.config or {"env": arguments.env}
+
+
+def data_override(arguments: Namespace) -> dict[str, Any]:
+    return {"data.path": str(Path(arguments.data).expanduser().absolute())} if arguments.data else {}
 
 
 def add_overrides(parser: ArgumentParser) -> None:

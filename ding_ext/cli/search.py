@@ -3,7 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ding_ext.cli.common import add_overrides, add_overwrite, add_source, heavy_imports, short_path, source
+from ding_ext.cli.common import (
+    add_overrides,
+    add_overwrite,
+    add_source,
+    data_override,
+    heavy_imports,
+    short_path,
+    source,
+)
 from ding_ext.cli.report import report
 from ding_ext.cli.sweep import add_workers
 from ding_ext.core.errors import ConfigError
@@ -41,7 +49,7 @@ def run(arguments: Namespace) -> int:
     ranges = dict(map(split_assignment, arguments.space))
     if len(ranges) < len(arguments.space):
         raise ConfigError("--space gives one key two ranges.")
-    start = check_variant(source(arguments), parse_overrides(arguments.overrides), {})
+    start = check_variant(source(arguments), parse_overrides(arguments.overrides) | data_override(arguments), {})
     if not ranges and (ranges := start.search_ranges()):
         print("Searching", *(f"--space {key}={span}" for key, span in ranges.items()))
     root = Path(arguments.output_dir).expanduser()

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ding_ext.cli.common import add_overrides, add_overwrite, add_source, heavy_imports, source
+from ding_ext.cli.common import add_overrides, add_overwrite, add_source, data_override, heavy_imports, source
 from ding_ext.cli.report import report
 
 
@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> int:
         from ding_ext.studies.sweep import sweep
 
     seeds, grid = parse_seeds(arguments.seeds), parse_grid(arguments.grid)
-    jobs = plan_jobs(source(arguments), parse_overrides(arguments.overrides), grid, seeds)
+    jobs = plan_jobs(source(arguments), parse_overrides(arguments.overrides) | data_override(arguments), grid, seeds)
     root = Path(arguments.output_dir).expanduser()
     check_report_replaceable(root, arguments.overwrite, with_aggregate=any(map(defines_problem, grid)))
     failures = sweep(jobs, root, arguments.workers, arguments.ray, progress=True)

@@ -3,14 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from ding_ext.cli.common import add_overrides, add_source, add_trust, heavy_imports, short_path, source
+from ding_ext.cli.common import add_overrides, add_source, add_trust, data_override, heavy_imports, short_path, source
 from ding_ext.cli.wording import describe_evaluation, describe_gain, describe_limits
 from ding_ext.core.errors import ConfigError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_source(parser)
-    parser.add_argument("--data", metavar="FILE", help="learn from a log of episodes or clicks: CSV, Parquet or Minari")
     parser.add_argument("-s", "--seed", type=int, help="short for seed=SEED")
     parser.add_argument("-o", "--output-dir", metavar="DIR", help="the run folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in DIR")
@@ -65,7 +64,7 @@ def _read_request(arguments: Namespace) -> tuple[Any, dict[str, Any]]:
         if "=" not in word and not named:
             raise ConfigError(f"{word!r} is not KEY=VALUE. Did you mean {'-o' if arguments.resume else '-c'} {word}?")
     overrides = parse_overrides(arguments.overrides) | ({} if arguments.seed is None else {"seed": arguments.seed})
-    overrides |= {"data.path": arguments.data} if arguments.data else {}
+    overrides |= data_override(arguments)
     check_overrides(overrides)
     if arguments.config:
         check_file(arguments.config)

@@ -79,7 +79,7 @@ class Table:
         values = self._parsed(name, dtype)
         if values is None:
             values, is_text = self._parsed_slowly(name, dtype)
-            hint = "Write plain numbers, or set data.decimal or data.columns.categorical."
+            hint = "Write plain numbers, or set data.decimal, or in a click log data.columns.categorical."
             self.require(name, rows, ~is_text[self._rows[rows]], f"which is not a number. {hint}")
         values = values[self._rows[rows]]
         self.require(name, rows, ~np.isinf(values) if optional else np.isfinite(values), "not a finite number.")

@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,9 +33,22 @@ def read_log(settings: ControlDataSettings) -> ControlLog:
     return read_minari(file)
 
 
-def learned_episodes(folder: RunFolder) -> np.ndarray:
-    """The fingerprints of the logged episodes that shaped a run's weights."""
-    return np.asarray(load_checkpoint(folder.episodes)["learned"] if folder.episodes.exists() else [], np.int64)
+class Record(NamedTuple):
+    """What a run keeps of the control logs that shaped its weights."""
+
+    learned: np.ndarray  # the fingerprints of their episodes
+    names: list[list[str]]  # of the columns of the observation and of the action, in the networks' order. Or none
+
+    @classmethod
+    def of(cls, folder: RunFolder | None) -> "Record":
+        if folder is None or not folder.episodes.exists():
+            return cls(np.zeros(0, np.int64), [])
+        stored = load_checkpoint(folder.episodes)
+        return cls(stored["learned"], stored["names"])
+
+    def read(self, settings: ControlDataSettings) -> ControlLog:
+        """A further log for those weights."""
+        return read_log(settings).ordered_as(*self.names) if self.names else read_log(settings)
 
 
 class ControlDataset:
@@ -43,12 +57,12 @@ class ControlDataset:
     ) -> None:
         """`folder` is the run's own, if it has one already."""
         self.settings, self.has_simulator, self._is_new = settings, has_simulator, folder is None
-        source = folder or (RunFolder(locate(init_from)[0]) if init_from else None)
-        self._learned = learned_episodes(source) if source else np.zeros(0, np.int64)
+        self._record = Record.of(folder or (RunFolder(locate(init_from)[0]) if init_from else None))
+        self._learned = self._record.learned
 
     @functools.cached_property
     def log(self) -> ControlLog:
-        return read_log(self.settings)
+        return self._record.read(self.settings)
 
     def held_out(self, seed: int) -> np.ndarray:
         """[episodes] bool. None, if a simulator evaluates. The ids and the order of rows have no part in it."""
@@ -72,4 +86,5 @@ class ControlDataset:
         pass
 
     def save(self, folder: RunFolder) -> None:
-        save_checkpoint(folder.episodes, {"learned": self._learned})
+        names = [] if self.has_simulator else [self.log.obs_names, self.log.action_names]
+        save_checkpoint(folder.episodes, Record(self._learned, names)._asdict())

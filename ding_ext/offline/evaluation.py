@@ -29,11 +29,12 @@ def refused(reason: str) -> dict[str, Estimate]:
 
 
 def estimates(
-    log: ControlLog, fresh: np.ndarray, policy: Policy, seed: int, model: IQLPolicy | None = None
+    log: ControlLog, fresh: np.ndarray, policy: Policy, task: Task, seed: int, model: IQLPolicy | None = None
 ) -> dict[str, Estimate]:
     """`fresh` [episodes] marks those that the policy did not learn from. `logged` is their own return.
 
-    `model` has learned from the log's other episodes. Without one, it takes some of them to learn one.
+    `task` holds the actions of both the log and the policy. `model` has learned from the log's other episodes.
+    Without one, it takes some of them to learn one.
     """
     if log.reward is None:
         return refused("The log has no rewards.")
@@ -43,18 +44,18 @@ def estimates(
         return refused(too_few) | {"logged": Estimate(*mean_interval(log.returns))}
     affordable = ((fresh * log.lengths).cumsum() <= _MOST_STEPS) | (fresh.cumsum() <= _FEWEST_EPISODES)
     part = log.of_episodes(fresh & affordable)
-    logged, steps = {"logged": Estimate(*mean_interval(part.returns))}, part.steps(policy.task)
+    logged, steps = {"logged": Estimate(*mean_interval(part.returns))}, part.steps(task)
     actions, extras = policy.compute_actions(steps["obs"])
     if "state" in extras:
         return refused("The policy has a memory, and the estimate knows only each step's observation.") | logged
-    model = model or _learn_a_model(log.of_episodes(~fresh), policy.task, seed)
+    model = model or _learn_a_model(log.of_episodes(~fresh), task, seed)
     if reason := objection(model, steps, actions):
         return refused(reason) | logged
 
     # Random features miss fine gains, and a critic's values flatter the actions that it favours. So both are used.
     after = steps["next_obs"], policy.compute_actions(steps["next_obs"])[0]
     pairs = (steps["obs"], steps["action"]), (steps["obs"], actions), after
-    plain = Pairs(*(_side_by_side(policy.task, *pair) for pair in pairs))
+    plain = Pairs(*(_side_by_side(task, *pair) for pair in pairs))
     informed = Pairs(*(np.c_[rows, model.appraise(*pair)] for rows, pair in zip(plain, pairs, strict=True)))
     return logged | estimate(part, [plain, informed], seed)
 
@@ -104,7 +105,7 @@ class HeldOutEvaluator(Evaluator):
     def conclude(self, policy: Policy, seed: int, allowance: Allowance) -> Metrics:
         metrics = self.measure(policy, seed)
         model = policy if isinstance(policy, IQLPolicy) else None
-        found = estimates(self._log, self._fresh, policy.for_evaluation(seed), seed, model)
+        found = estimates(self._log, self._fresh, policy.for_evaluation(seed), policy.task, seed, model)
         for name, key in ("return", "eval_return"), ("logged", "logged_return"), ("gain", "gain"):
             value, low, high, _ = found[name]
             metrics |= {key if name == "gain" else f"{key}_mean": value, f"{key}_low": low, f"{key}_high": high}

@@ -84,13 +84,28 @@ class ControlLog:
         rows = {name: x[kept[self.episode]] for name in names if (x := getattr(self, name)) is not None}
         return dataclasses.replace(self, lengths=self.lengths[kept], **rows)
 
-    def task(self) -> Task:
-        """The spaces that the log shows. One column of a few whole numbers is a choice, and all else are amounts."""
-        observations = spaces.Box(-np.inf, np.inf, self.obs.shape[1:], np.float32)
-        low, high, whole = self.action.min(0), self.action.max(0), bool((self.action == self.action.round()).all())
+    def ordered_as(self, obs_names: list[str], action_names: list[str]) -> Self:
+        """With its columns in the order of an earlier log's."""
+        obs, action = _order(self.obs_names, obs_names, "obs"), _order(self.action_names, action_names, "action")
+        columns: dict[str, Any] = {"obs": self.obs[:, obs], "next_obs": self.next_obs[:, obs]}
+        columns |= {"obs_names": obs_names, "action": self.action[:, action], "action_names": action_names}
+        return dataclasses.replace(self, **columns)
+
+    def task(self, earlier: spaces.Space | None = None) -> Task:
+        """The spaces that the log shows, with the actions of an `earlier` log too.
+
+        One column of a few whole numbers is a choice, and all else are amounts.
+        """
+        observations, seen = spaces.Box(-np.inf, np.inf, self.obs.shape[1:], np.float32), self.action
+        if earlier is not None:
+            is_choice = isinstance(earlier, spaces.Discrete)
+            ends = [earlier.start, earlier.start + earlier.n - 1] if is_choice else [earlier.low, earlier.high]
+            seen = np.concatenate([seen, np.reshape(ends, (2, -1))], dtype=np.float32)
+        low, high, whole = seen.min(0), seen.max(0), bool((seen == seen.round()).all())
         shape = (1,) if self.action_names == ["action_0"] else ()
         is_signed_vector = shape and low[0] < 0  # such as a motor that only ever ran at -1 or 1
-        if whole and len(low) == 1 and high[0] - low[0] < _MOST_CHOICES and not is_signed_vector:
+        may_choose = not is_signed_vector and not isinstance(earlier, spaces.Box)
+        if whole and len(low) == 1 and high[0] - low[0] < _MOST_CHOICES and may_choose:
             choices = spaces.Discrete(int(high[0] - low[0]) + 1, start=int(low[0]))
             return Task(observations, choices, interface=Interface(discrete_shape=shape))
         return Task(observations, spaces.Box(low, high, dtype=np.int64 if whole else np.float32))
@@ -112,8 +127,11 @@ class ControlLog:
         space = own if rescaled else task.action_space
         rows = self.action[:, _order(self.action_names, column_names("action", task), "action")]
         actions = _as_batch(space, rows, "actions")
-        if isinstance(space, spaces.Box):
-            actions = actions.clip(space.low, space.high)
+        if isinstance(space, spaces.Box):  # a log may hold what was asked for, where the env clipped it
+            asked, actions = actions, actions.clip(space.low, space.high)
+            if (abs(asked - actions) > space.high / 2 - space.low / 2).mean() > _RARELY:
+                span = f"from {asked.min():g} to {asked.max():g}"
+                raise ConfigError(f"The log's actions, {span}, lie far outside {space}.")
         return ActionScale(space).to_unit(actions).reshape(actions.shape) if rescaled else actions
 
 
@@ -142,7 +160,13 @@ def _order(ours: list[str], wanted: list[str], part: str) -> list[int]:
             f"The log has {len(ours)} columns for {part} ({listed(ours)}), and the env or the run needs "
             f"{len(wanted)} ({listed(wanted)}). Pick them with data.columns.{part}."
         )
-    return [ours.index(name) for name in wanted] if set(ours) == set(wanted) else list(range(len(ours)))
+    if set(ours) == set(wanted):
+        return [ours.index(name) for name in wanted]
+    if any(
+        name in wanted and name != other for name, other in zip(ours, wanted, strict=True) if not name[-1].isdigit()
+    ):
+        raise ConfigError(f"The log has {listed(ours)} for {part}, and the run {listed(wanted)}. Name them alike.")
+    return list(range(len(ours)))
 
 
 def _as_batch(space: spaces.Space, rows: np.ndarray, what: str) -> Tree:

@@ -18,6 +18,8 @@ def minari_file(path: Path) -> Path | None:
     """`path` may be the dataset's folder, its `data` folder, or the file."""
     if path.suffix.lower() in (".hdf5", ".h5"):
         return path
+    if (path / "data" / "metadata.json").is_file() and not (path / "data" / _FILE).is_file():
+        raise ConfigError(f"{path} has no data/{_FILE}. Of Minari's formats, only HDF5 is read.")
     return next((file for file in (path / "data" / _FILE, path / _FILE) if file.is_file()), None)
 
 

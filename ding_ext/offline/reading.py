@@ -38,7 +38,12 @@ def read_table(settings: ControlDataSettings) -> ControlLog:
         table.require(name, rows, np.isin(flags, (0, 1)), "and should be 0 or 1, or true or false.")
         table.require(name, rows, (flags == 0) | is_last_step | is_last, "but its episode has later steps.")
         terminated = is_last_step & (np.bincount(episode, flags) > 0)[episode]
-    reward = table.numbers(roles["reward"][0], rows[is_step]) if roles["reward"] else None
+    reward = None
+    for name in roles["reward"]:
+        given = table.numbers(name, rows, optional=True)
+        table.require(name, rows, ~(is_step & np.isnan(given)), "not a number.")
+        at_the_end = np.roll(np.where(is_step, 0, np.nan_to_num(given)), -1) * ~is_last  # the last action earned it
+        reward = (given + at_the_end)[is_step]
 
     lengths = np.bincount(episode[is_step])
     steps = obs[is_step], next_obs[is_step], action[is_step], reward, terminated[is_step]
@@ -60,6 +65,11 @@ def _roles(table: Table, settings: ControlDataSettings) -> dict[str, list[str]]:
                 f"data.columns.{role}={patterns[found.index([])]}, but {table.path} has no such column, or it has "
                 f"another role. It has {listed(table.names)}."
             )
+        if given is None and (unclear := _unclear(role, [name for group in found for name in group])):
+            raise ConfigError(
+                f"{table.path}: is {unclear} a part of {role}? If not, set data.columns.ignore={unclear}. If so, name "
+                f"all its columns in data.columns.{role}."
+            )
         roles[role] = list(dict.fromkeys(name for group in found for name in group))
         free = [name for name in free if name not in roles[role]]
     for role in "episode", "step", "obs", "action":
@@ -80,6 +90,11 @@ def _roles(table: Table, settings: ControlDataSettings) -> dict[str, list[str]]:
     if unused := [name for name in (*free, *table.nested) if name not in ("truncated", "__index_level_0__")]:
         warnings.warn(f"Columns not used: {listed(unused)}.", Notice, stacklevel=1)
     return roles
+
+
+def _unclear(role: str, names: list[str]) -> str | None:
+    """Such as action_prob beside action, or obs_next_0, which would tell the future."""
+    return next((name for name in names if name != role and (role in names or "next" in name.split("_"))), None)
 
 
 def _is_a_pattern(given: str | tuple[str, ...] | None) -> bool:

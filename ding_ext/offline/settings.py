@@ -12,7 +12,7 @@ class ControlColumns(Settings):
     """A name that is None means the column named like the setting."""
 
     episode: str | None = None  # the episode's id, such as a day or a batch
-    step: str | None = None  # a number or an ISO time that orders an episode's steps, evenly spaced
+    step: str | None = None  # a number, or a date and time, that orders an episode's steps, evenly spaced
     obs: Names | None = None  # names, with * for any text. None: obs or obs_*
     action: Names | None = None  # None: action or action_*
     reward: str | None = None  # what followed the action. Without it, the log is cloned

@@ -35,6 +35,7 @@ class PPOLearnSettings(LearnSettings):
     epoch_per_collect: Annotated[Count, Search("2,4,10")] = 10  # passes over each rollout
     clip_ratio: Positive = 0.2  # how far from 1 a likelihood ratio still earns a gradient
     entropy_weight: Annotated[NonNegative, Search("0.0,0.003,0.01")] = 0.0  # of the bonus for entropy
+    entropy_fade: Positive = 1.0  # with `anneal`, that weight follows the share of the budget left, to this power
     entropy_in_reward: bool = False  # later choices earn that bonus too, so that ending early is not settled on at once
     adv_norm: bool = True  # standardise each rollout's advantages
 
@@ -141,7 +142,7 @@ class PPOPolicy(Learner):
         log_prob, entropy = self._distribution.score(output, batch["action"], batch.get("mask"))
         surrogate = clipped_surrogate(log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
         value_loss = squared_error(value.T, batch["return"].T)
-        bonus = fresh(lambda: learn.entropy_weight * self.networks.annealing, entropy.device)
+        bonus = fresh(self._entropy_weight, entropy.device)
         self._model.minimize(surrogate - bonus * entropy if learn.entropy_weight else surrogate, value_loss)
         losses = {"policy_loss": surrogate, "entropy": entropy, "value_loss": value_loss}
         return {name: metric(loss.detach().mean()) for name, loss in losses.items()}
@@ -199,7 +200,7 @@ class PPOPolicy(Learner):
         rest = value, after, discount[..., None], done[..., None], self.settings.collect.gae_lambda
         advantage = gae(reward, *rest)
         if self.settings.learn.entropy_in_reward:
-            weight = self.settings.learn.entropy_weight * self.networks.annealing * advantage[live][:, 0].std()
+            weight = self._entropy_weight() * advantage[live][:, 0].std()
             reward[..., 0] -= weight * rollout["log_prob"]
             advantage = gae(reward, *rest)
         rollout["return"] = advantage + value
@@ -207,6 +208,9 @@ class PPOPolicy(Learner):
             scale.add(rollout["return"][live])
             rollout["return"] = scale.standardise(rollout["return"])
         return rollout | {"advantage": self._weighed(advantage, live).astype(np.float32)}
+
+    def _entropy_weight(self) -> float:
+        return self.settings.learn.entropy_weight * self.networks.annealing**self.settings.learn.entropy_fade
 
     def _discounts(self, own: np.ndarray, done: np.ndarray, live: np.ndarray) -> np.ndarray:
         """A policy cannot see a time limit coming, so to it that is a chance of an end at every step."""

@@ -10,6 +10,7 @@ from ding_ext.offline import recipe
 from ding_ext.offline.dataset import ControlDataset
 from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import policy_class
+from ding_ext.policies.parts.behaviour import LOGGED_ACTIONS, can_be_logged
 from ding_ext.policies.ppo import PPOPolicy
 from ding_ext.resolve.data import Build, NoSimulator, Tree, check_needs_no_episodes, given
 from ding_ext.resolve.experiment import Experiment
@@ -29,13 +30,14 @@ def control_experiment(
 ) -> Experiment:
     """`folder` is the run's own, if it has one. Its config leaves nothing open, so its log is not read here."""
     has_simulator = given("env.type", tree, changes) not in (None, NO_SIMULATOR)
-    data = ControlDataset(settings, has_simulator, folder, given("init_from", tree, changes))
+    data = ControlDataset(settings, has_simulator, folder, source := given("init_from", tree, changes))
     envs = None
     if not has_simulator:
         check_needs_no_episodes(tree, changes)
         assign(tree, "env.type", NO_SIMULATOR)
         stored = read_weights(folder.path).task if folder and folder.best.exists() else None
-        envs = NoSimulator({}, Survey(parse_task(stored) if stored else data.log.task(), []))
+        task = parse_task(stored) if stored else data.log.task(read_weights(source).logged_actions if source else None)
+        envs = NoSimulator({}, Survey(task, []))
     learner = given("policy.type", tree, changes) or "auto"
     if folder is None and learner in _DERIVED and get(tree, "policy.type") in (None, "auto"):
         learner = recipe.learner_for(data.log) if learner == "auto" else learner
@@ -51,6 +53,8 @@ def _check_learner(experiment: Experiment) -> None:
     name = experiment.config["policy"]["type"]
     if (cls := policy_class(name)) is None or issubclass(cls, PPOPolicy):
         raise ConfigError(f"policy.type={name} cannot learn from a log. Use policy.type=auto.")
+    if name in _DERIVED and not can_be_logged(space := experiment.task.action_space):
+        raise ConfigError(f"A control log teaches {LOGGED_ACTIONS}, and the env's are {space}. Leave --env out.")
     for key, unset in _NEED_STEPS.items():
         if get(experiment.config, key) not in (None, unset):
             raise ConfigError(f"{key} works on a simulator's steps, and not on a log's. Set it to {unset}.")

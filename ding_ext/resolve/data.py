@@ -51,6 +51,8 @@ def take_settings(tree: Tree, changes: Tree) -> DataSettings | ControlDataSettin
     own = {"data": section if isinstance(section, dict) else {"path": section}}
     for key in list(filter(_is_data, changes)):
         assign(own, "data.path" if key == "data" else key, changes.pop(key))
+    if given("demonstrations", tree, changes) and "path" not in own["data"]:
+        raise ConfigError("Demonstrations take no data.* settings. Rename the columns in the file.")
     for key in "env_manager.overlap", "demonstrations":
         if given(key, tree, changes):
             raise ConfigError(f"{key} needs envs to step, and a run on a log steps none.")
@@ -80,12 +82,13 @@ def _kind(section: Tree) -> type[DataSettings] | type[ControlDataSettings]:
     if minari_file(path := Path(table.path).expanduser().absolute()):
         return ControlDataSettings
     names = set(map(fold, read_names(path, table.encoding)))
-    if "item" in names:
-        return DataSettings
-    if any(matches(name, ("episode", "obs", "obs_*", "action", "action_*")) for name in names):
+    signs = [any(matches(name, (role, f"{role}_*")) for name in names) for role in ("obs", "action", "episode")]
+    if all(signs[:2]):
         return ControlDataSettings
-    if any(matches(name, ("session", "position", "click", "propensity", "item_*", "user_*")) for name in names):
+    if any(matches(name, ("session", "item", "position", "click", "propensity", "item_*", "user_*")) for name in names):
         return DataSettings
+    if any(signs):
+        return ControlDataSettings
     raise ConfigError(
         f"Cannot tell what {path} is, from its columns {', '.join(sorted(names)[:20])}. For a control log, name "
         "data.columns.episode, .step, .obs and .action. For a click log, name data.columns.item and .click."

@@ -15,7 +15,7 @@ from ding_ext.envs.factory import EnvFactory
 from ding_ext.envs.sequences import follows_a_sequence
 from ding_ext.offline.dataset import ControlDataset, read_log
 from ding_ext.offline.settings import ControlDataSettings
-from ding_ext.policies import Policy, RandomPolicy, policy_class
+from ding_ext.policies import Policy, RandomPolicy, TransitionLearner, policy_class
 from ding_ext.policies.base import Weights
 from ding_ext.policies.cloning import CloningPolicy
 from ding_ext.recommenders.logs.dataset import Dataset
@@ -78,7 +78,7 @@ class Experiment:
             return self.data.trainer(policy, self.task, self.settings.seed)
         if isinstance(policy, CloningPolicy):
             raise ConfigError("policy.type=cloning learns from a log. Name one with --data.")
-        if path := self.settings.demonstrations:
+        if (path := self.settings.demonstrations) and (fresh or isinstance(policy, TransitionLearner)):
             log = read_log(ControlDataSettings(path=path))
             policy.take_demonstrations(log.steps(self.task, with_outcome=log.reward is not None))
         goal, relabels = self.task.goal, self.config["policy"].get("her") is not None

@@ -11,8 +11,9 @@ from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import SlateSpace
 from ding_ext.core.statistics import Estimate
 from ding_ext.datasets import require_extra
+from ding_ext.datasets.names import fold, matches
 from ding_ext.offline.collecting import play_log
-from ding_ext.offline.dataset import learned_episodes, read_log
+from ding_ext.offline.dataset import Record
 from ding_ext.offline.evaluation import estimates, refused
 from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.recommenders.logs import commands as on_slates
@@ -77,15 +78,32 @@ def estimate(run: str | Path, path: str | Path, overrides: dict[str, Any], trust
         load = functools.partial(stored.load_run, run, trust=trust)
         if weights.task is not None or _picks_slates(load({})[0].task):
             return on_slates.estimate(load, str(path), overrides)
-    tree = {"data": weights.config.get("data", {}) | {"path": str(path)}}
+    tree = {"data": _for_another_log(weights.config.get("data", {}), Path(path).expanduser())}
     for key in filter(lambda key: key.startswith("data."), list(overrides := dict(overrides))):
         assign(tree, key, overrides.pop(key))
-    log, learned = read_log(ControlDataSettings.parse(tree["data"], "data")), learned_episodes(folder)
-    fresh = ~log.among(learned)
-    if not fresh.any() or (fresh.all() and log.contains(learned)):
+    record = Record.of(folder)
+    log = record.read(ControlDataSettings.parse(tree["data"], "data"))
+    fresh = ~log.among(record.learned)
+    if not fresh.any() or (fresh.all() and log.contains(record.learned)):
         return refused("The policy learned from this log. Use one that it has not seen.")
+    policy = stored.load_policy(run, overrides, trust)
+    task = policy.task if weights.logged_actions is None else log.task(weights.logged_actions)
     with torch_threads(1):
-        return estimates(log, fresh, stored.load_policy(run, overrides, trust), weights.config["seed"])
+        return estimates(log, fresh, policy, task, weights.config["seed"])
+
+
+def _for_another_log(data: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A run's `data` section, with those of its names for columns that the other log has too."""
+    require_extra()
+    from ding_ext.datasets.files import read_names
+    from ding_ext.offline.minari import minari_file
+
+    header = [] if minari_file(path) else [*map(fold, read_names(path, data.get("encoding", "utf-8")))]
+    named = {
+        role: [given] if isinstance(given, str) else given or [] for role, given in data.get("columns", {}).items()
+    }
+    kept = [role for role, patterns in named.items() if any(matches(name, patterns) for name in header)]
+    return data | {"path": str(path), "columns": {role: data["columns"][role] for role in kept}}
 
 
 def _picks_slates(task: Task) -> bool:

@@ -9,7 +9,6 @@ from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.spaces import leaf_spaces
-from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.policies import Policy, RandomPolicy, policy_class
 from ding_ext.policies.rule import RulePolicy
 from ding_ext.resolve import Experiment, Overrides, resolve, resolve_run
@@ -46,8 +45,11 @@ def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = Fals
     tree, trusted = open_config(folder, trust, section="policy")
     find_modules(tree, changes, [*([folder.path] if trust else []), Path.cwd()], trusted)
     apply_overrides(tree, changes, pace=False)
-    is_from_a_log, seed = weights.config["env"]["type"] == NO_SIMULATOR, weights.config["seed"]
-    task = on._replace(limits={}) if on and is_from_a_log else parse_task(weights.task)
+    task, seed = parse_task(weights.task), weights.config["seed"]
+    if on is not None and weights.logged_actions is not None:
+        if on.interface.rescaled:
+            raise ConfigError(f"{run} learned from a log in the env's own units, so set env.rescale_actions=False.")
+        task = on._replace(limits={})
     if policy_class(tree["policy"]["type"]) is None:
         from ding_ext.di_engine.policy import DIEnginePolicy
 

@@ -28,7 +28,7 @@ class RunFolder:
         self.config, self.result = self.path / "config.yaml", self.path / "result.json"
         self.metrics, self.curve, self.events = self.path / "metrics.jsonl", self.path / "curve.png", self.path / "tb"
         self.signature = self.path / "config.sig"
-        self.episodes = self.path / "episodes.pt"  # hashes of the logged episodes that the weights learned from
+        self.episodes = self.path / "episodes.pt"  # a control log's column names, and hashes of its episodes
         self.best, self.last = self.path / "ckpt" / "best.pt", self.path / "ckpt" / "last.pt"
 
     @classmethod

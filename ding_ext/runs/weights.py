@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from gym import spaces
 
 from ding_ext.core.errors import ConfigError
+from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.runs.folder import RunFolder
+from ding_ext.runs.spaces import parse_task
 from ding_ext.settings import text
-from ding_ext.settings.overrides import flatten
+from ding_ext.settings.overrides import flatten, get
 
 # A change of these can leave every shape as it was, and still give the weights another meaning.
 _MEANING = "policy.model.", "env.flatten_obs", "env.rescale_actions"
@@ -26,7 +29,9 @@ class StoredWeights(NamedTuple):
         try:
             policy.set_weights(self.arrays)
         except ValueError as error:
-            raise ConfigError(f"{error} {remedy}") from None
+            hint = " For an env's own spaces, train with --env beside --data." if self.logged_actions else ""
+            raise ConfigError(f"{error} {remedy}{hint}") from None
+        self._check_actions(policy, remedy)
         given = _meaning(config)
         for key, trained in _meaning(self.config).items():
             if given.get(key, trained) != trained:
@@ -34,9 +39,23 @@ class StoredWeights(NamedTuple):
                     f"The weights were trained with {key}={trained!r}, and this has {given[key]!r}. {remedy}"
                 )
 
+    @property
+    def logged_actions(self) -> Any:
+        """The space that its log showed, for a run with no simulator. Else None."""
+        is_from_a_log = self.task is not None and get(self.config, "env.type") == NO_SIMULATOR
+        return parse_task(self.task or "").action_space if is_from_a_log else None
+
+    def _check_actions(self, policy: Any, remedy: str) -> None:
+        """Most learners scale their actions to the bounds, and an env's are not those that a log showed."""
+        logged, has_own_units = self.logged_actions, "actions.span" in self.arrays
+        if isinstance(logged, spaces.Box) and not has_own_units and logged != policy.task.action_space:
+            raise ConfigError(f"The weights give actions in {logged}, not {policy.task.action_space}. {remedy}")
+
 
 def _meaning(config: Mapping[str, Any]) -> dict[str, Any]:
     flat = flatten(config, is_leaf=lambda key: key.endswith("_kwargs"))
+    if flat.get("env.type") == NO_SIMULATOR:  # a log is in the env's own units
+        flat["env.rescale_actions"] = False
     if isinstance(flat.get(_ENCODER), str):  # it may have moved to another module
         flat[_ENCODER] = flat[_ENCODER].rpartition(":")[2]
     return {key: value for key, value in flat.items() if key.startswith(_MEANING) and key != _HARMLESS}

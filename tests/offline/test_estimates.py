@@ -60,7 +60,7 @@ def test_a_log_that_cannot_support_an_estimate_gives_the_reason(share, episodes,
     log, rule = read_log(ControlDataSettings(path=path)), max(stock.rules(), key=stock.value)
     task = log.task()._replace(action_space=spaces.Discrete(13))
     found = evaluation.estimates(
-        log, np.ones(episodes, bool), RulePolicy(lambda obs: order or rule(obs[None])[0], "", task), 0
+        log, np.ones(episodes, bool), RulePolicy(lambda obs: order or rule(obs[None])[0], "", task), task, 0
     )
     assert found["logged"].low < log.returns.mean() < found["logged"].high
     if reason is None:

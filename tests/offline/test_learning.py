@@ -129,6 +129,59 @@ def test_a_policy_is_not_valued_on_episodes_that_it_learned_from_under_other_ids
     assert "learned from this log" in estimate("run", "copy.parquet", {})["gain"].reason
 
 
+def made_up(path, choices, columns=("obs_heat", "obs_load"), seed=0):
+    """The reward is the action."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"episode": np.arange(600) // 5, "step": np.arange(600) % 5, "obs_heat": rng.random(600)})
+    rows = rows.assign(obs_load=100 + rng.random(600), action=(action := rng.choice(choices, 600)), reward=action)
+    rows[["episode", "step", *columns, "action", "reward"]].to_csv(path, index=False)
+    return path
+
+
+def test_a_later_log_is_matched_by_its_names():
+    first = ding_ext.train({"data": made_up("a.csv", [0.0, 0.5, 1.0])}, BRIEF, "run")
+    swapped = made_up("b.csv", [0.0, 0.5, 1.0], ("obs_load", "obs_heat"))
+    assert ding_ext.evaluate("run", {"data.path": swapped}).eval_action_distance == first.eval_action_distance
+
+
+def test_choices_keep_their_meaning_in_a_log_that_shows_others():
+    ding_ext.train({"data": made_up("a.csv", [0, 1, 2])}, BRIEF, "first")
+    ding_ext.train(
+        {"data": made_up("b.csv", [1, 2, 3])},
+        BRIEF | {"init_from": "first", "policy.learn.learning_rate": 1e-9},
+        "next",
+    )
+    first, later = (ding_ext.load_policy(run) for run in ("first", "next"))
+    assert later.task.action_space.n == 4
+    assert [later.act([x, 100]) for x in (0, 0.5, 1)] == [first.act([x, 100]) for x in (0, 0.5, 1)]
+
+
+@pytest.mark.slow
+def test_a_log_with_wider_actions_keeps_their_rewards_apart(monkeypatch):
+    monkeypatch.setattr("ding_ext.offline.evaluation._DRAWS_FOR_A_MODEL", 20_000)
+    ding_ext.train({"data": made_up("a.csv", np.linspace(0, 1, 9))}, BRIEF | {"policy.type": "cloning"}, "run")
+    found = estimate("run", made_up("b.csv", np.linspace(0, 3, 9), seed=1), {})["return"]
+    assert found.value == pytest.approx(5 * ding_ext.load_policy("run").act([0.5, 100.5])[0], abs=0.3)
+
+
+@pytest.mark.parametrize("keys", [{"policy.type": "batched_sac"}, {"env.rescale_actions": True}])
+def test_weights_are_not_read_in_other_units(keys):
+    ding_ext.train(
+        {"data": lever_log(Lever, dithering(Lever), 5)}, BRIEF | {"policy.type": keys.pop("policy.type", "iql")}, "run"
+    )
+    with pytest.raises(ConfigError, match="rescale_actions|give actions in"):
+        ding_ext.evaluate("run", {"env": Lever} | keys)
+    with pytest.raises(ConfigError, match="rescale_actions|give actions in"):
+        ding_ext.compare(["random", "run"], keys, env=Lever)
+
+
+@pytest.mark.slow
+def test_a_sweep_takes_a_log(in_process):
+    command = f"sweep --data {made_up('a.csv', [0, 1])} -o study --seeds 0-1 --workers 1 max_env_step=4096"
+    assert main(command.split()) == 0
+    assert "estimated from a log" in Path("study/report.html").read_text()
+
+
 def test_a_simulator_beside_the_log_only_evaluates():
     result = ding_ext.train({"data": lever_log(stepped, dithering(stepped), 10)}, BRIEF, env=stepped)
     assert "estimated" not in result

@@ -74,7 +74,8 @@ def test_the_held_out_episodes_do_not_depend_on_their_ids():
 
 
 def test_a_last_row_may_hold_only_the_last_observation():
-    log = read(CLEAN + "b,2,6.5,60,,,1\n")
+    log = read(CLEAN + "b,2,6.5,60,,100,1\n")
+    assert log.reward.tolist() == [1, 2, 4, 8, 116]
     assert (log.lengths.tolist(), log.next_obs[-1].tolist(), log.ends.tolist()) == ([3, 2], [6.5, 60], [True, True])
 
 
@@ -99,6 +100,8 @@ def test_own_names_are_taken_in_the_order_given_and_the_rest_are_named():
         ("0,16", "0,inf", "row 6: reward is 'inf', not a finite number"),
         ("episode,", "day,", "no column for episode. Name yours with data.columns.episode=NAME"),
         ("terminated", "done", "set data.columns.terminated=done"),
+        ("obs_1", "obs_next_0", "is obs_next_0 a part of obs"),
+        ("obs_1", "action_prob", "is action_prob a part of action"),
         ("reward", "rewards", "set data.columns.reward=rewards"),
     ],
 )
@@ -127,6 +130,8 @@ def test_an_env_takes_columns_by_name_and_refuses_what_it_cannot_hold():
     np.testing.assert_equal(log.steps(Task(observations, spaces.Discrete(4)))["obs"], {"gear": [2], "speed": [0.5]})
     with pytest.raises(ConfigError, match="actions, from 3 to 3, are not all in the space Discrete"):
         log.steps(Task(observations, spaces.Discrete(3)))
+    with pytest.raises(ConfigError, match="actions, from 3 to 3, lie far outside"):
+        log.steps(Task(observations, spaces.Box(-1, 1, (1,))))
     with pytest.raises(ConfigError, match="has 2 columns for obs .* needs 3"):
         log.steps(Task(spaces.Box(0, 1, (3,)), spaces.Discrete(4)))
 
@@ -151,6 +156,8 @@ def test_the_header_or_a_setting_tells_the_kind_of_log():
         return type(take_settings({"data": "log.csv"}, changes))
 
     assert kind("Episode,Step,Obs 0,Action,Reward") is ControlDataSettings
+    assert kind("episode,step,obs_stock,action,item") is ControlDataSettings
+    assert kind("session,product,action") is DataSettings
     assert kind("session,step,item,action,reward") is DataSettings
     assert kind("day,item,order", **{"data.columns.action": "order"}) is ControlDataSettings
     assert kind("episode,title,click", **{"data.columns.item": "title"}) is DataSettings

@@ -70,7 +70,9 @@ class LoggedChoices(Stateful):
     def fitted(self, weights: Weights, own: Weights) -> Weights:
         """Weights from a log that lacked the lowest or highest choices get outputs for those, as never taken."""
         before, after = (weights.get("choices.span", self.span) - self.span) * [1, -1]
-        if min(before, after) < 0 or not before + after:
+        if min(before, after) < 0:
+            raise ValueError(f"The weights know choices outside {self.span[0]} to {self.span[1] - 1}.")
+        if not before + after:
             return weights
         fitted = weights | {"choices.span": self.span}
         for name, array in weights.items():
