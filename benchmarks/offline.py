@@ -34,13 +34,14 @@ class Source(NamedTuple):
     episodes: int
     seconds: int
     overrides: dict[str, Any] = {}
+    noise: float = 0.0  # added to a run's actions in the log, and not when it is scored
 
     def write(self, path: Path, seed: int, episodes: int | None = None) -> str:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            collect(
-                self.teacher(), path, self.overrides | {"seed": seed}, env=self.env, episodes=episodes or self.episodes
-            )
+            noise = {"policy.exploration.evaluation_noise": self.noise} if self.noise else {}
+            overrides = self.overrides | noise | {"seed": seed}
+            collect(self.teacher(), path, overrides, env=self.env, episodes=episodes or self.episodes)
         return str(path)
 
     def returns(self, *candidates: Any, episodes: int) -> list[float]:
@@ -63,13 +64,10 @@ def problem(name: str, share: float, episodes: int) -> Source:
     return Source(BatchSimulator, lambda: rule, episodes, 90, {"env.kwargs": {"name": name}})
 
 
-def trained(env: str, steps: int, noise: float = 0.0) -> Any:
-    """A run of so many steps. With `noise`, a rule that adds that much to its actions."""
+def trained(env: str, steps: int) -> Path:
     if not (folder := RUNS / "teachers" / f"{env}_{steps}").exists():
         ding_ext.train(None, {"max_env_step": steps}, folder, env=env)
-    policy = ding_ext.load_policy(folder)
-    shape = policy.task.action_space.shape
-    return (lambda obs: policy.act(obs) + np.random.normal(0, noise, shape)) if noise else folder  # noqa: NPY002
+    return folder
 
 
 SOURCES = {
@@ -81,7 +79,7 @@ SOURCES = {
     "queue": problem("queue", 0.3, 1_000),
     "oven": Source(plant.Oven, lambda: plant.operator, 300, 90),
     "oven, narrow": Source(plant.Oven, lambda: plant.thermostat, 300, 90),
-    "Hopper-v5": Source("Hopper-v5", lambda: trained("Hopper-v5", 60_000, noise=0.15), 700, 600),
+    "Hopper-v5": Source("Hopper-v5", lambda: trained("Hopper-v5", 110_000), 450, 600, noise=0.15),
 }
 
 

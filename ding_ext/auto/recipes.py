@@ -86,6 +86,8 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
     # Enough rollouts for values to spread, and beyond that the larger the better.
     n_sample = _between(16, seen.steps / 50, 6_144 if seen.vectorised else 2_048)
     envs = int(_between(1, max(round(n_sample / span), min(16, n_sample // 32)), 256))
+    usual_steps = 2_000_000 if seen.vectorised else 500_000
+    steps = seen.steps if math.isfinite(seen.steps) else usual_steps
     amounts = [is_quantity(leaf) for _, leaf in leaf_spaces(seen.task.action_space)]
     policy = {
         # No discount where episodes really end. Where they are only cut, a step has half of one ahead of it.
@@ -97,7 +99,8 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         "learn": {
             "batch_size": 64 * int(_between(8, seen.steps / 48_000, 16)),  # more if 3,000 updates remain
             "epoch_per_collect": 4 if seen.vectorised else 6,  # a step in Python costs more than its share of a pass
-            "learning_rate": 1e-2,
+            "learning_rate": round(_between(5e-3, 1e-2 * math.sqrt(500_000 / steps), 1e-2), 4),  # less in a long run
+            "weight_decay": 0.03,  # or the weights grow, and the policy learns the noise
             "learning_rate_factor": None,
             "anneal": True,
             "betas": [0.9, 0.99],
@@ -117,7 +120,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         calm = {"batch_size": 256, "learning_rate": 5e-3, "entropy_weight": 0.005}
         policy = merge(policy, {"discount_factor": discount(seen), "learn": calm, "collect": {"gae_lambda": 0.9}})
     env = {"collector_env_num": envs, "n_evaluator_episode": 256 if seen.vectorised else 32}
-    return merge(ppo(seen), {"max_env_step": 2_000_000 if seen.vectorised else 500_000, "env": env, "policy": policy})
+    return merge(ppo(seen), {"max_env_step": usual_steps, "env": env, "policy": policy})
 
 
 def after_a_log(seen: Evidence, earlier: Mapping[str, Any]) -> Tree:
