@@ -64,9 +64,9 @@ def problem(name: str, share: float, episodes: int) -> Source:
     return Source(BatchSimulator, lambda: rule, episodes, 90, {"env.kwargs": {"name": name}})
 
 
-def trained(env: str, steps: int) -> Path:
+def trained(env: str, steps: int, learner: str = "auto") -> Path:
     if not (folder := RUNS / "teachers" / f"{env}_{steps}").exists():
-        ding_ext.train(None, {"max_env_step": steps}, folder, env=env)
+        ding_ext.train(None, {"max_env_step": steps, "policy.type": learner}, folder, env=env)
     return folder
 
 
@@ -79,7 +79,7 @@ SOURCES = {
     "queue": problem("queue", 0.3, 1_000),
     "oven": Source(plant.Oven, lambda: plant.operator, 300, 90),
     "oven, narrow": Source(plant.Oven, lambda: plant.thermostat, 300, 90),
-    "Hopper-v5": Source("Hopper-v5", lambda: trained("Hopper-v5", 110_000), 450, 600, noise=0.15),
+    "Hopper-v5": Source("Hopper-v5", lambda: trained("Hopper-v5", 200_000, "batched_ppo"), 450, 600, noise=0.15),
 }
 
 

@@ -95,8 +95,7 @@ def train(
             folder = RunFolder.fresh(settings.exp_name, settings.seed) if output_dir is None else RunFolder(output_dir)
             stack.enter_context(locked(folder.path))
             folder.check_unused()
-        if experiment.data:
-            experiment.data.save(folder)
+        experiment.save_records(folder, fresh=not history)
         write_text(folder.config, config_text)
         sign(folder)
         folder.result.unlink(missing_ok=True)

@@ -40,11 +40,15 @@ class Record(NamedTuple):
     names: list[list[str]]  # of the columns of the observation and of the action, in the networks' order. Or none
 
     @classmethod
-    def of(cls, folder: RunFolder | None) -> "Record":
+    def of(cls, run: str | Path | None) -> "Record":
+        folder = RunFolder(locate(run)[0]) if run else None
         if folder is None or not folder.episodes.exists():
             return cls(np.zeros(0, np.int64), [])
         stored = load_checkpoint(folder.episodes)
         return cls(stored["learned"], stored["names"])
+
+    def save(self, folder: RunFolder) -> None:
+        save_checkpoint(folder.episodes, self._asdict())
 
     def read(self, settings: ControlDataSettings) -> ControlLog:
         """A further log for those weights."""
@@ -57,7 +61,7 @@ class ControlDataset:
     ) -> None:
         """`folder` is the run's own, if it has one already."""
         self.settings, self.has_simulator, self._is_new = settings, has_simulator, folder is None
-        self._record = Record.of(folder or (RunFolder(locate(init_from)[0]) if init_from else None))
+        self._record = Record.of(folder.path if folder else init_from)
         self._learned = self._record.learned
 
     @functools.cached_property
@@ -87,4 +91,4 @@ class ControlDataset:
 
     def save(self, folder: RunFolder) -> None:
         names = [] if self.has_simulator else [self.log.obs_names, self.log.action_names]
-        save_checkpoint(folder.episodes, Record(self._learned, names)._asdict())
+        Record(self._learned, names).save(folder)

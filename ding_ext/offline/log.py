@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from gym import spaces
 
-from ding_ext.core.actions import ActionScale, join_columns, split_columns, with_leaves
+from ding_ext.core.actions import ActionScale, split_columns, with_leaves
 from ding_ext.core.conversion import fit
 from ding_ext.core.errors import ConfigError, EnvError
 from ding_ext.core.protocols import Interface, Task
@@ -148,11 +148,6 @@ def column_names(part: str, task: Task) -> list[str]:
     return names
 
 
-def as_rows(space: spaces.Space, batch: Tree) -> np.ndarray:
-    """[B, numbers]."""
-    return join_columns(dict(leaf_spaces(space)), batch)
-
-
 def _order(ours: list[str], wanted: list[str], part: str) -> list[int]:
     """By name where the names are the same, and else as they stand."""
     if len(ours) != len(wanted):
@@ -162,9 +157,8 @@ def _order(ours: list[str], wanted: list[str], part: str) -> list[int]:
         )
     if set(ours) == set(wanted):
         return [ours.index(name) for name in wanted]
-    if any(
-        name in wanted and name != other for name, other in zip(ours, wanted, strict=True) if not name[-1].isdigit()
-    ):
+    moved = [name for name, other in zip(ours, wanted, strict=True) if name in wanted and name != other]
+    if any(not name[-1].isdigit() for name in moved):  # numbers may just count from 1
         raise ConfigError(f"The log has {listed(ours)} for {part}, and the run {listed(wanted)}. Name them alike.")
     return list(range(len(ours)))
 

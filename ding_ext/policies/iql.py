@@ -128,9 +128,8 @@ class IQLPolicy(TransitionLearner):
     def run_updates(self, batches: Iterable[Rows]) -> dict[str, float]:
         if not self._units.deviation:  # as no log with rewards has come before
             batches = list(batches)
-            self._units.calibrate(
-                *(np.concatenate([each[name] for each in batches]) for name in ("reward", "discount"))
-            )
+            reward, discount = (np.concatenate([each[name] for each in batches]) for name in ("reward", "discount"))
+            self._units.calibrate(reward, discount)
         return super().run_updates(batches)
 
     @recordable

@@ -7,18 +7,22 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ding_ext.auto.probe import Probe, check_tracked_keys, goal_problem, probe
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.envs.factory import EnvFactory
 from ding_ext.envs.sequences import follows_a_sequence
-from ding_ext.offline.dataset import ControlDataset, read_log
+from ding_ext.offline.dataset import ControlDataset, Record, read_log
+from ding_ext.offline.log import ControlLog
 from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import Policy, RandomPolicy, TransitionLearner, policy_class
 from ding_ext.policies.base import Weights
 from ding_ext.policies.cloning import CloningPolicy
 from ding_ext.recommenders.logs.dataset import Dataset
+from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.weights import StoredWeights, read_weights
 from ding_ext.settings.run import RunSettings
 from ding_ext.training.evaluation import EpisodeEvaluator, Evaluator
@@ -78,8 +82,7 @@ class Experiment:
             return self.data.trainer(policy, self.task, self.settings.seed)
         if isinstance(policy, CloningPolicy):
             raise ConfigError("policy.type=cloning learns from a log. Name one with --data.")
-        if (path := self.settings.demonstrations) and (fresh or isinstance(policy, TransitionLearner)):
-            log = read_log(ControlDataSettings(path=path))
+        if (fresh or isinstance(policy, TransitionLearner)) and (log := self._demonstrations):
             policy.take_demonstrations(log.steps(self.task, with_outcome=log.reward is not None))
         goal, relabels = self.task.goal, self.config["policy"].get("her") is not None
         if goal is not None and relabels and not self.envs.is_vectorised:
@@ -88,6 +91,15 @@ class Experiment:
                 raise ConfigError(problem)
         envs = dataclasses.replace(self.envs, staggered=True) if self.follows_a_sequence else self.envs
         return Loop(envs.batch(self.task), policy, self.settings.seed, self.envs.overlap)
+
+    def save_records(self, folder: RunFolder, fresh: bool) -> None:
+        """Of the logs that shape the weights, so that no estimate is made on the same episodes."""
+        if self.data:
+            self.data.save(folder)
+        elif fresh:
+            earlier, shown = Record.of(self.settings.init_from), self._demonstrations
+            if len(learned := np.r_[earlier.learned, shown.fingerprints] if shown else earlier.learned):
+                earlier._replace(learned=learned).save(folder)
 
     def make_evaluator(self, baseline: Policy | None = None, episodes: int | None = None) -> Evaluator:
         if self.data and not self.data.has_simulator:
@@ -124,6 +136,11 @@ class Experiment:
         finally:
             with contextlib.suppress(Exception):  # an env that has failed may mind
                 player.env.close()
+
+    @functools.cached_property
+    def _demonstrations(self) -> ControlLog | None:
+        path = self.settings.demonstrations
+        return None if path is None else read_log(ControlDataSettings(path=path))
 
     @property
     def _seconds_to_look(self) -> float:

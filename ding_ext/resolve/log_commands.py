@@ -81,7 +81,7 @@ def estimate(run: str | Path, path: str | Path, overrides: dict[str, Any], trust
     tree = {"data": _for_another_log(weights.config.get("data", {}), Path(path).expanduser())}
     for key in filter(lambda key: key.startswith("data."), list(overrides := dict(overrides))):
         assign(tree, key, overrides.pop(key))
-    record = Record.of(folder)
+    record = Record.of(folder.path)
     log = record.read(ControlDataSettings.parse(tree["data"], "data"))
     fresh = ~log.among(record.learned)
     if not fresh.any() or (fresh.all() and log.contains(record.learned)):

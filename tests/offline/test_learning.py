@@ -123,10 +123,15 @@ def test_two_halves_give_the_weights_of_the_whole(learner):
         ding_ext.train(None, {"max_env_step": 2048}, "halves", resume=True)
 
 
+@pytest.mark.slow
 def test_a_policy_is_not_valued_on_episodes_that_it_learned_from_under_other_ids():
     ding_ext.train({"data": lever_log(Lever, dithering(Lever), 30)}, BRIEF | {"data.holdout": 0}, "run")
     pd.read_csv("log.csv").assign(episode=lambda rows: 99 - rows.episode)[::-1].to_parquet("copy.parquet")
-    assert "learned from this log" in estimate("run", "copy.parquet", {})["gain"].reason
+    brief = {"max_env_step": 256, "env.n_evaluator_episode": 2}
+    ding_ext.train(None, brief | {"init_from": "run"}, "refined", env=Lever)
+    ding_ext.train(None, brief | {"demonstrations": "log.csv"}, "shown", env=Lever)
+    for run in "run", "refined", "shown":
+        assert "learned from this log" in estimate(run, "copy.parquet", {})["gain"].reason
 
 
 def made_up(path, choices, columns=("obs_heat", "obs_load"), seed=0):
