@@ -11,7 +11,7 @@ from ding_ext.settings.overrides import merge
 Tree = dict[str, Any]
 CLONING, IQL = "cloning", "iql"
 _BATCH = 256
-_PASSES, _UPDATES = 40, (1_500, 100_000)  # more passes would learn the log's noise by heart
+_PASSES, _UPDATES = 16, (1_500, 100_000)  # more passes would learn the log's noise by heart
 _SHORT_EPISODE = 100  # steps
 
 
@@ -32,12 +32,16 @@ def recipe(log: ControlLog, learner: str) -> Tree:
     steps = _BATCH * int(np.clip(_PASSES * len(log.obs) / _BATCH, *_UPDATES))
     policy = {"type": learner} | _network_settings(log.obs.shape[1])
     if learner == IQL:
-        policy = merge(policy, {"discount_factor": _discount(log), "learn": {"target_theta": 0.1}})
+        # An expectile above a half also favours the critics' errors, and that adds up over the horizon.
+        discount, horizon = _discount_and_horizon(log)
+        learn = {"expectile": round(0.5 + min(3 / horizon, 0.2), 3), "target_theta": 0.1}
+        policy = merge(policy, {"discount_factor": discount, "learn": learn})
     return {"max_env_step": steps, "eval_every": steps // 8, "policy": policy}
 
 
-def _discount(log: ControlLog) -> float:
+def _discount_and_horizon(log: ControlLog) -> tuple[float, float]:
     """No discount where short episodes really end. Otherwise a step has half an episode ahead of it."""
     if log.ends.mean() > 0.9 and log.lengths.max() <= _SHORT_EPISODE:
-        return 1.0
-    return round(1 - 1 / float(np.clip(log.lengths.max() / 2, 20, 100)), 4)
+        return 1.0, float(log.lengths.mean()) / 2
+    horizon = float(np.clip(log.lengths.max() / 2, 20, 100))
+    return round(1 - 1 / horizon, 4), horizon

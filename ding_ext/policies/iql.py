@@ -20,8 +20,8 @@ from ding_ext.core.trees import Tree
 from ding_ext.exploration import ExplorationParameters, ExplorationSetting, Needs
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Rows, TransitionLearner
-from ding_ext.policies.losses import pick, squared_error
-from ding_ext.policies.networks import Network, fresh
+from ding_ext.policies.losses import squared_error
+from ding_ext.policies.networks import fresh
 from ding_ext.policies.parts.behaviour import (
     LOGGED_ACTIONS,
     LoggedAmounts,
@@ -41,7 +41,7 @@ _ENOUGH_STEPS = 100_000
 
 class IQLLearnSettings(OffPolicyLearnSettings):
     actor_update_freq: Count = 2  # critic updates for each update of the actor, where actions are amounts
-    expectile: Annotated[float, Field(ge=0.5, lt=1), Search("0.5,0.7,0.9")] = 0.9  # 0.5 values the log, 1 its best
+    expectile: Annotated[float, Field(ge=0.5, lt=1), Search("0.5,0.6,0.7")] = 0.55  # 0.5 values the log, 1 its best
     caution: Annotated[Positive, Search("log:1e-4..1e-2")] = 3e-4  # higher keeps closer to the log's behaviour
 
 
@@ -88,13 +88,12 @@ class IQLPolicy(TransitionLearner):
         super().__init__(task, settings, seed)
         self.behaviour = behaviour_for(task, self.networks, self.inputs)
         self._units = self.networks.weights["units"] = ValueUnits()
-        size = self.behaviour.size
+        size = 1
         if isinstance(self.behaviour, LoggedAmounts):
-            self._critics = self.new_network("critics", 1, action_inputs=size, members=2, output_gain=0.01)
+            size = self.behaviour.size
             self._actor = self.new_network("actor", size, output_gain=0.01)
             self._actor_optimizer = self.new_optimizer(self._actor)
-        else:
-            self._critics = self.new_network("critics", size, members=2, dueling=True, output_gain=0.01)
+        self._critics = self.new_network("critics", 1, action_inputs=size, members=2, output_gain=0.01)
         self._targets, self._critic_optimizer = self.new_target(self._critics), self.new_optimizer(self._critics)
         self._value = self.new_network("value", 1, output_gain=0.01)
         self._value_optimizer = self.new_optimizer(self._value)
@@ -138,20 +137,21 @@ class IQLPolicy(TransitionLearner):
         mean, deviation = fresh(lambda: (self._units.mean, self._units.deviation), obs.device)
         action = behaviour.taken(batch)
         with torch.no_grad():
-            logged_value = self._q(self._targets, obs, action).amin(0)
+            logged_value = self._targets(obs, action).squeeze(2).amin(0)
             value_after = mean + deviation * self._value(batch["next_obs"]).squeeze(1)
             target = (self.target(batch, value_after) - mean) / deviation
         value_loss = expectile_loss(self._value(obs).squeeze(1), logged_value, learn.expectile)
+        critic_loss = squared_error(self._critics(obs, action).squeeze(2), target)
         losses = {
             "value_loss": self._value_optimizer.minimize(value_loss),
-            "critic_loss": self._critic_optimizer.minimize(squared_error(self._q(self._critics, obs, action), target)),
+            "critic_loss": self._critic_optimizer.minimize(critic_loss),
             "cloning_loss": behaviour.update(batch),
         }
         self.update_targets(self.updates)
 
         if isinstance(behaviour, LoggedAmounts) and self.updates % learn.actor_update_freq == 0:
             chosen, log_prob = self._shifted(behaviour, obs)
-            worth = self._q(self._critics, obs, behaviour.clipped(chosen)).amin(0)
+            worth = self._critics(obs, behaviour.clipped(chosen)).squeeze(2).amin(0)
             losses["actor_loss"] = self._actor_optimizer.minimize(self._penalty(log_prob) - worth)
         return losses
 
@@ -162,13 +162,15 @@ class IQLPolicy(TransitionLearner):
     def appraise(self, obs: Tree, actions: np.ndarray) -> np.ndarray:
         """[B, 3]: each critic's value of the action, and the value of the observation, in the critics' units."""
         batch = self.inputs.batch({"obs": self.inputs.encoder(obs), "action": self.behaviour.rows(actions)})
-        values = self._q(self._critics, batch["obs"], self.behaviour.taken(batch))
+        values = self._critics(batch["obs"], self.behaviour.taken(batch)).squeeze(2)
         return torch.cat([values.T, self._value(batch["obs"])], 1).cpu().numpy()
 
     def _output(self, obs: Tensor) -> Tensor:
         if isinstance(self.behaviour, LoggedAmounts):
             return self._shifted(self.behaviour, obs)[0]
-        return self._critics(obs).mean(0) - self._penalty(self.behaviour.usual(obs))
+        options = self.behaviour.taken({"action": torch.arange(self.behaviour.size, device=obs.device)})
+        values = [self._critics(obs, option.expand(obs.shape[0], 1)).amin(0) for option in options]
+        return torch.cat(values, 1) - self._penalty(self.behaviour.usual(obs))
 
     def _penalty(self, log_prob: Tensor) -> Tensor:
         """Values from few steps are mostly noise, so those need more caution."""
@@ -183,9 +185,3 @@ class IQLPolicy(TransitionLearner):
             usual, std = behaviour.mean_and_std(obs)
         shift = self._actor(obs)
         return usual + (std - _MISFIT).relu() * shift, -shift.square().sum(1) / 2
-
-    def _q(self, critics: Network, obs: Tensor, action: Tensor) -> Tensor:
-        """[2, B]."""
-        if isinstance(self.behaviour, LoggedAmounts):
-            return critics(obs, action).squeeze(2)
-        return pick(critics(obs), action)

@@ -53,12 +53,13 @@ def as_floats(space: spaces.Space) -> spaces.Space:
 class LoggedChoices(Stateful):
     """For Discrete actions. An `output` is a score for each action."""
 
-    saved = ("span",)
+    saved = ("span", "units")
 
     def __init__(self, space: spaces.Discrete, networks: Networks, inputs: Inputs) -> None:
         self._start, self.size = int(space.start), int(space.n)
         self._network = networks.add("behaviour", networks.mlp("behaviour", self.size, **inputs.architecture()))
         self._optimizer, self.span = networks.optimizer(self._network), np.array([space.start, space.start + space.n])
+        self.units, self._device = np.array([self.span.mean() - 0.5, self.size / 4]), networks.device  # centre, spread
         networks.weights["choices"] = self
 
     def calibrate(self, actions: np.ndarray) -> None:
@@ -77,16 +78,17 @@ class LoggedChoices(Stateful):
         fitted = weights | {"choices.span": self.span}
         for name, array in weights.items():
             if array.ndim > 1 and name in own and own[name].shape[-1] == array.shape[-1] + before + after:
-                lead, outputs = np.split(array, [before + after - self.size], -1)  # a dueling head leads with a value
-                new = outputs.mean(-1, keepdims=True) - _NEVER * (name.startswith("behaviour.") and "bias" in name)
-                fitted[name] = np.concatenate([lead, *[new] * before, outputs, *[new] * after], -1)
+                new = array.mean(-1, keepdims=True) - (_NEVER if name.endswith("bias") else 0)
+                fitted[name] = np.concatenate([*[new] * before, array, *[new] * after], -1)
         return fitted
 
     def rows(self, actions: np.ndarray) -> np.ndarray:
         return np.ravel(actions).astype(np.int64) - self._start
 
     def taken(self, batch: Batch) -> Tensor:
-        return batch["action"]
+        """[B, 1]: a critic reads a choice as a number, so that what it learns of one informs its neighbours."""
+        centre, spread = fresh(lambda: self.units - [self._start, 0], self._device)
+        return (batch["action"][:, None] - centre) / spread
 
     def update(self, batch: Batch) -> float:
         return self._optimizer.minimize(cross_entropy(self._network(batch["obs"]), batch["action"]))
