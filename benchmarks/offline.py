@@ -153,27 +153,20 @@ def pushing(obs: dict[str, np.ndarray]) -> np.ndarray:
     return np.r_[12 * (target - hand), 0].clip(-1, 1)
 
 
-def _until_it_succeeds(row: dict[str, Any], policy: Any) -> bool:
-    return row["eval_success"] >= 0.9
-
-
 def demonstrations(names: list[str], seeds: int) -> Iterator[list[str]]:
-    """To the first evaluation of 30 episodes, one every 4,000 steps, with a success rate of 0.9."""
-    yield ["FetchPush-v4's demonstrations", "Seconds of learning", "Env steps", "Success on fresh episodes"]
+    """FetchPush, until fresh episodes confirm a success rate of 0.9."""
+    yield ["Demonstrations", "Solved", "Seconds", "Env steps"]
     source = Source("FetchPush-v4", lambda: pushing, 20, 0)
     for count in 20, 0:
         results = []
         for seed in range(seeds):
             if not (folder := RUNS / source.env / f"{count}_shown_seed_{seed}").exists():
                 log = source.write(folder.with_suffix(".parquet"), seed) if count else None
-                overrides = {"seed": seed, "demonstrations": log, "eval_every": 4_000, "env.stop_value": None}
-                ding_ext.train(None, overrides, folder, env=source.env, callbacks=_until_it_succeeds)
-            result = json.loads((folder / "result.json").read_text())
-            results.append(
-                [result["train_seconds"] - result["eval_seconds"], result["env_steps"], result["eval_success"]]
-            )
-        seconds, steps, success = np.median(results, 0)
-        yield [str(count), f"{seconds:.0f}", f"{steps:,.0f}", f"{success:.2f}"]
+                overrides = {"seed": seed, "demonstrations": log, "env.stop_value": 0.9, "max_env_step": 300_000}
+                ding_ext.train(None, overrides, folder, env=source.env)
+            results.append(json.loads((folder / "result.json").read_text()))
+        costs = [f"{median(result[key] for result in results):,.0f}" for key in ("train_seconds", "env_steps")]
+        yield [str(count), f"{sum(result['status'] == 'solved' for result in results)} of {seeds}", *costs]
 
 
 if __name__ == "__main__":

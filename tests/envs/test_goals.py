@@ -102,7 +102,7 @@ def test_auto_takes_its_random_steps_once_and_still_refuses_hindsight_that_they_
 
     with pytest.raises(ConfigError, match="follow from the two goals alone"):
         ding_ext.train(env=Counted, overrides={"policy.her.strategy": "final"})
-    assert Counted.steps == 2 * (128 + 9 * 6)  # two envs: one long look, and nine short ones for chance
+    assert Counted.steps == 2 * (128 + 27 * 6)  # two envs: one long look, and 27 short ones for chance
 
 
 def test_relative_goals_are_read_from_the_achieved_goal():

@@ -137,6 +137,7 @@ def test_a_bonus_steers_by_its_weight_whatever_the_units_and_is_never_reported(l
     assert metrics("r")[0]["train_return_mean"] < 0.001 < metrics("r")[0]["curiosity"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [

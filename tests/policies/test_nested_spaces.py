@@ -167,6 +167,7 @@ def test_a_recurrent_run_resumes_in_mid_rollout():
     assert_agree(exported(), ding_ext.load_policy("r"), OFFERS, lists, memory=8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [None, AutoresetMode.SAME_STEP])
 def test_auto_and_compare_take_hybrid_actions_that_point_at_offers(mode):
     def single():

@@ -79,14 +79,14 @@ def test_propensities_are_exact(overrides, expected):
     assert (1 / read("log.csv").propensity.prod(1)).mean() == pytest.approx(12, rel=0.1)
 
 
-def test_collect_refuses_what_it_cannot_do_and_loses_nothing(capsys, tiny_run):
+def test_collect_refuses_what_it_cannot_do_and_loses_nothing(capsys):
     Path("log.csv").write_text("mine")
     run = simulated("slates")
     for arguments, message in [
         ([run, "-o", "log.csv"], "add --overwrite"),
         ([run, "-o", "log.xlsx"], "must be a .csv or .parquet"),
         ([run, "-o", "new.csv", "--episodes", "0"], "should be from 1"),
-        ([str(tiny_run), "-o", "new.csv"], "needs a slate env"),
+        (["random", "-o", "new.csv"], "name the env with --env"),
     ]:
         assert main(["collect", *arguments]) == 2
         assert message in capsys.readouterr().err

@@ -51,11 +51,13 @@ def test_overrides_apply_on_top_and_a_named_learner_gets_derived_settings():
     assert get(config, "policy.exploration.max_hold") > 1
     assert resolve({"env": "CartPole-v1"}, {"policy.type": "batched_ppo"}).config["policy"]["normalize_observations"]
     picked = resolve("cartpole_ppo", {"policy.type": "auto"}).config["policy"]
-    assert picked == resolve({"env": "CartPole-v1"}).config["policy"]
+    budget = {"max_env_step": resolve("cartpole_ppo").settings.max_env_step}
+    assert picked == resolve({"env": "CartPole-v1"}, budget).config["policy"]
     with pytest.raises(ConfigError, match="Did you mean policy.nstep"):
         resolve({"env": "CartPole-v1"}, {"policy.nsteps": 1})
 
 
+@pytest.mark.slow
 def test_it_says_what_it_picked_and_its_config_repeats_the_run(capsys):
     assert main(["train", "--env", "Pendulum-v1", "max_env_step=1056", "env.n_evaluator_episode=1", "-o", "r"]) == 0
     assert capsys.readouterr().out.startswith("auto picked batched_sac, for a budget of 1,056 steps. The same actions")
@@ -114,6 +116,7 @@ def test_evaluations_keep_to_their_share_of_the_steps():
     assert 0.07 < (len(metrics("r")) + 1) * 8 * 20 / 16_000 < 0.13
 
 
+@pytest.mark.slow
 def test_a_run_that_can_stop_is_evaluated_sooner_once_its_steps_have_doubled():
     env = {"type": "tests.toys:ToyEnv", "length": 20, "n_evaluator_episode": 8, "collector_env_num": 8}
     config = {"env": env, "policy": {"type": "random"}, "max_env_step": 16_000, "eval_every": 80, "eval_share": 0.1}

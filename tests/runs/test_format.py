@@ -54,6 +54,7 @@ def test_a_stored_run_acts_as_it_did_in_its_release(stored):
         np.testing.assert_allclose(value, expected[name], rtol=1e-5, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.slow
 @each_of(RESUMABLE)
 def test_a_stored_run_loads_whole_and_goes_on(stored):
     run, before = copy_of(stored), last_checkpoint(stored)

@@ -33,6 +33,7 @@ def late_bill():
     return Paying(lambda env: 0.01 - 300 * (env.steps == 3000), 3000)
 
 
+@pytest.mark.slow
 def test_an_episode_is_played_to_its_end():
     result = ding_ext.train(env=late_bill, overrides=RANDOM | {"env.n_evaluator_episode": 1})
     assert (result.eval_return_mean, result.eval_episode_length) == (pytest.approx(-270), 3000)

@@ -31,7 +31,7 @@ class Linear(nn.Module):
         if self.members is None:
             return torch.addmm(bias, x, weight)
         if weight.shape[2] == 1:  # with these strides, the batched product of a column takes half the time
-            weight = weight.view(self.members, 1, weight.shape[1]).mT
+            weight = weight.view(self.members, 1, weight.shape[1]).transpose(-1, -2)
         return torch.baddbmm(bias, x if x.dim() == 3 else x.expand(self.members, -1, -1), weight)
 
 
