@@ -1,6 +1,6 @@
 """What `--env ID max_seconds=N` learns: python -m benchmarks.auto [GROUP_OR_ID ...].
 
-Runs are kept in runs/auto, and one that is there already is not repeated. It draws docs/images/auto.png.
+Runs are kept in runs/auto, and one that is there already is not repeated. It draws runs/auto/curves.png.
 """
 
 import argparse
@@ -132,4 +132,4 @@ if __name__ == "__main__":
     header = "Task", "Threshold", "Score", "Range", "Seeds x episodes", "Training s", "Env steps", "Evaluating"
     print_table(header, rows(chosen, options.seeds))
     if "ten" in options.names:
-        draw(ROOT / "docs" / "images" / "auto.png", options.seeds)
+        draw(RUNS / "curves.png", options.seeds)

@@ -195,7 +195,8 @@ def _actor_critic(seen: Evidence, noise: str) -> Tree:
 
 def _hidden(seen: Evidence) -> list[int]:
     """On a CPU, more updates of a small network beat fewer of a large one, while it has two units for each number."""
-    numbers = sum(each.width for each in Encoder(seen.task.observation_space).segments if isinstance(each, Numbers))
+    segments = Encoder(seen.task.observation_space, grid_codes=seen.grid_codes).segments  # codes are no numbers
+    numbers = sum(each.width for each in segments if isinstance(each, Numbers))
     return [int(_between(64, 32 * math.ceil(numbers / 16), 256))] * 2
 
 

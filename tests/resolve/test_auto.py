@@ -44,6 +44,11 @@ def test_the_choice_follows_the_interface_and_is_written_out_whole(env, expected
     assert resolve(config).config == config
 
 
+def test_a_grid_of_codes_does_not_widen_the_network():
+    config = resolve({"env": "MiniGrid-DoorKey-5x5-v0"}).config
+    assert get(config, "policy.model.encoder_hidden_size_list") == [64, 64]
+
+
 def test_overrides_apply_on_top_and_a_named_learner_gets_derived_settings():
     overrides = {"policy.exploration.epsilon_schedule.final_value": 0.2, "env.collector_env_num": 3, "policy.nstep": 7}
     config = resolve({"env": "CartPole-v1"}, overrides).config
