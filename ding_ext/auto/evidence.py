@@ -88,7 +88,8 @@ class Evidence:
     def reseeded_share(self) -> float:
         """Of the reward's or of one observed number's variance, whichever is more: what other random numbers change."""
         shares = [0.0]
-        for first, second in (map(self._outcomes, sides) for sides in self.probe.reseeded) if self.probe else ():
+        for sides in self.probe.reseeded if self.probe else ():
+            first, second = map(self._outcomes, sides)
             variance = np.concatenate([first, second]).var(0)
             shares.append(np.max(np.square(first - second).mean(0) / 2 / np.where(variance > 0, variance, np.inf)))
         return float(max(shares))

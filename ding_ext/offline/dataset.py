@@ -52,7 +52,8 @@ class Record(NamedTuple):
 
     def read(self, settings: ControlDataSettings) -> ControlLog:
         """A further log for those weights."""
-        return read_log(settings).ordered_as(*self.names) if self.names else read_log(settings)
+        log = read_log(settings)
+        return log.ordered_as(*self.names) if self.names else log
 
 
 class ControlDataset:
@@ -62,7 +63,6 @@ class ControlDataset:
         """`folder` is the run's own, if it has one already."""
         self.settings, self.has_simulator, self._is_new = settings, has_simulator, folder is None
         self._record = Record.of(folder.path if folder else init_from)
-        self._learned = self._record.learned
 
     @functools.cached_property
     def log(self) -> ControlLog:
@@ -77,11 +77,12 @@ class ControlDataset:
     def trainer(self, policy: Policy, task: Task, seed: int) -> LogTrainer:
         log = self.log.of_episodes(~self.held_out(seed))
         if self._is_new and policy.get_weights():
-            self._learned = np.r_[self._learned, log.fingerprints[~log.among(self._learned)]]
+            earlier = self._record.learned
+            self._record = self._record._replace(learned=np.r_[earlier, log.fingerprints[~log.among(earlier)]])
         return LogTrainer(policy, learning(policy, log, task, seed), (log.obs, log.action, log.returns), seed)
 
     def evaluator(self, seed: int, max_seconds: float | None) -> HeldOutEvaluator:
-        return HeldOutEvaluator(self.log, self.held_out(seed) & ~self.log.among(self._learned))
+        return HeldOutEvaluator(self.log, self.held_out(seed) & ~self.log.among(self._record.learned))
 
     def adapt(self, weights: StoredWeights, policy: Policy) -> StoredWeights:
         return weights
@@ -91,4 +92,4 @@ class ControlDataset:
 
     def save(self, folder: RunFolder) -> None:
         names = [] if self.has_simulator else [self.log.obs_names, self.log.action_names]
-        Record(self._learned, names).save(folder)
+        self._record._replace(names=names).save(folder)

@@ -39,7 +39,8 @@ def estimates(
     if log.reward is None:
         return refused("The log has no rewards.")
     for_a_model = fresh & (fresh.cumsum() % 2 == 0) & (model is None and fresh.mean() > 0.5)
-    if (count := (fresh := fresh & ~for_a_model).sum()) < _FEWEST_EPISODES or not log.has_outcome.any():
+    fresh = fresh & ~for_a_model
+    if (count := fresh.sum()) < _FEWEST_EPISODES or not log.can_teach_values:
         too_few = f"It needs {_FEWEST_EPISODES} held-out episodes with more than one step, and has {count}."
         return refused(too_few) | {"logged": Estimate(*mean_interval(log.returns))}
     affordable = ((fresh * log.lengths).cumsum() <= _MOST_STEPS) | (fresh.cumsum() <= _FEWEST_EPISODES)

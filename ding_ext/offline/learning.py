@@ -17,7 +17,7 @@ _UPDATES_AT_A_TIME = 16
 def learning(policy: Any, log: ControlLog, task: Task, seed: int) -> Callable[[int], int]:
     """As LogTrainer takes it. A Learner gets rows that were encoded once, and any other policy `learn_on_batch`."""
     needs_outcomes = bool(policy.needs_updates) and not isinstance(policy, CloningPolicy)
-    if needs_outcomes and (log.reward is None or not log.has_outcome.any()):
+    if needs_outcomes and not log.can_teach_values:
         raise ConfigError("This learner needs rewards, and the step that followed each. Use policy.type=cloning.")
     steps = log.steps(task, with_outcome=needs_outcomes)
     count = len(steps["action"])

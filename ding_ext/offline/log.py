@@ -59,6 +59,10 @@ class ControlLog:
         """[S] bool: the steps of which it is known what came after."""
         return self.terminated | ~np.isnan(self.next_obs[:, 0])
 
+    @property
+    def can_teach_values(self) -> bool:
+        return self.reward is not None and bool(self.has_outcome.any())
+
     @functools.cached_property
     def fingerprints(self) -> np.ndarray:
         """[episodes] int64: a hash of each one's content, which is the same under any id or order of columns."""

@@ -24,7 +24,7 @@ def _network_settings(numbers: int) -> Tree:
 
 
 def learner_for(log: ControlLog) -> str:
-    return IQL if log.reward is not None and log.has_outcome.any() else CLONING
+    return IQL if log.can_teach_values else CLONING
 
 
 def recipe(log: ControlLog, learner: str) -> Tree:
