@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
 
-Act = Callable[[Any, Any], tuple[np.ndarray, Any]]  # a batch of observations and any memory, to actions and memory
+# From a batch of observations and any memory, to actions and memory. An env's `action_mask` comes beside `observation`.
+Act = Callable[[Any, Any], tuple[np.ndarray, Any]]
 
 
 class Test(NamedTuple):
@@ -35,6 +37,7 @@ TESTS = {
     "popgym-RepeatPreviousEasy-v0": Test(0.9, 30, 1.2),
 }
 _BITFLIP = Test(0.95, 1000)
+_FIRST_LOOK = 4  # episodes
 
 
 def _walker_walk() -> gymnasium.Env:
@@ -62,7 +65,7 @@ class Referee:
     def __init__(self, task: str, seed: int, limit: float) -> None:
         """`task` is a Gymnasium id, or a number of bits."""
         self._task, self._limit, self._rng = task, limit, np.random.default_rng([seed, 1234])
-        self._test, self._envs = TESTS.get(task, _BITFLIP), None
+        self._test, self._envs = TESTS.get(task, _BITFLIP), list[gymnasium.Env]()
         self._next, self._testing, self._began = 1000.0, 0.0, time.process_time()
 
     def start(self) -> None:
@@ -74,13 +77,21 @@ class Referee:
         if steps < self._next and not over:
             return
         self._next = steps * self._test.growth
-        solved = self.score(act) >= self._test.mark
+        solved = self._is_worth_testing(act) and self.score(act) >= self._test.mark
         self._testing += time.process_time() - now
         if solved or over:
             self._finish(steps, solved)
 
     def score(self, act: Act) -> float:
-        return self._play(act) if self._task in TESTS else self._flip(act, int(self._task))
+        if self._task not in TESTS:
+            return self._flip(act, int(self._task))
+        return float(self._play(act, self._test.episodes).mean())
+
+    def _is_worth_testing(self, act: Act) -> bool:
+        """Most tests fail, and would take longer than training. So one of a few episodes must first reach the mark."""
+        if self._task not in TESTS or self._test.episodes < 2 * _FIRST_LOOK:
+            return True
+        return bool(self._play(act, _FIRST_LOOK).max() >= self._test.mark)
 
     def _finish(self, steps: int, solved: bool) -> None:
         seconds = time.process_time() - self._began - self._testing
@@ -99,14 +110,21 @@ class Referee:
                 break
         return 1 - len(obs) / episodes
 
-    def _play(self, act: Act) -> float:
-        episodes = self._test.episodes
-        self._envs = envs = self._envs or gymnasium.vector.SyncVectorEnv([lambda: make_env(self._task)] * episodes)
-        obs, info = envs.reset(seed=int(self._rng.integers(2**31)))
-        returns, playing, memory = np.zeros(episodes), np.ones(episodes, bool), None
-        while playing.any():
-            actions, memory = act(obs, memory)
-            obs, reward, terminated, truncated, info = envs.step(actions)
-            returns += reward * playing
-            playing &= ~(terminated | truncated)
-        return float(info.get("is_success", returns).mean())
+    def _play(self, act: Act, episodes: int) -> np.ndarray:
+        """Each episode's return, or its success if the env reports one."""
+        self._envs += [make_env(self._task) for _ in range(episodes - len(self._envs))]
+        starts = [env.reset(seed=int(self._rng.integers(2**31))) for env in self._envs[:episodes]]
+        obs, infos = map(list, zip(*starts, strict=True))
+        space, memory = self._envs[0].observation_space, None
+        scores, playing = np.zeros(episodes), set(range(episodes))
+        while playing:
+            batch = concatenate(space, obs, create_empty_array(space, episodes))
+            if "action_mask" in infos[0]:
+                batch = {"observation": batch, "action_mask": np.array([info["action_mask"] for info in infos], bool)}
+            actions, memory = act(batch, memory)
+            for row in sorted(playing):
+                obs[row], reward, terminated, truncated, infos[row] = self._envs[row].step(actions[row])
+                scores[row] = infos[row].get("is_success", scores[row] + reward)
+                if terminated or truncated:
+                    playing.remove(row)
+        return scores

@@ -9,8 +9,7 @@ from ding_ext.training.process import torch_threads
 
 
 def main(task: str, seed: int, limit: float, config: str) -> None:
-    # The referee gives no side a mask, so ours learns without one.
-    source = {"env": {"type": "gymnasium", "env_id": task, "info_mask": False}, "policy": {"type": "auto"}}
+    source = {"env": {"type": "gymnasium", "env_id": task}, "policy": {"type": "auto"}}
     source = source if config == "auto" else config
     overrides = {"seed": seed} | ({"env.n_bits": int(task)} if task.isdigit() else {})
     trainer = resolve(source, overrides).make_trainer()

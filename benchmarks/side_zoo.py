@@ -6,20 +6,32 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 import yaml
 from gymnasium.spaces import Discrete
 from rl_zoo3.exp_manager import ExperimentManager
+from rl_zoo3.utils import ALGOS
+from sb3_contrib import MaskablePPO
 
 from benchmarks.referee import Referee, make_env
-from benchmarks.zoo import tuned
+from benchmarks.zoo import MASKED, tuned
+
+
+class OfferMask(gymnasium.Wrapper):
+    """Taxi's, as MaskablePPO asks for it."""
+
+    def action_masks(self) -> np.ndarray:
+        return self.unwrapped.action_mask(self.unwrapped.s)
 
 
 def main(task: str, seed: int, limit: float, algorithm: str = "tqc") -> None:
     torch.set_num_threads(1)
     settings = tuned(task)[algorithm]
     settings.pop("env_wrapper", None)  # FetchPush's adds the time to observations, and the referee gives no side that
+    if algorithm == MASKED:
+        ALGOS[MASKED], settings["env_wrapper"] = MaskablePPO, f"{__spec__.name}.OfferMask"
     if isinstance(make_env(task).observation_space, Discrete) and settings.get("normalize"):
         settings["normalize"] = {"norm_obs": False}
     Path("settings.yml").write_text(yaml.safe_dump({task: settings}))
@@ -29,7 +41,11 @@ def main(task: str, seed: int, limit: float, algorithm: str = "tqc") -> None:
     normalizer = model.get_vec_normalize_env()
 
     def act(obs: Any, memory: Any) -> tuple[np.ndarray, Any]:
-        return model.predict(obs if normalizer is None else normalizer.normalize_obs(obs), memory, deterministic=True)
+        options = {}
+        if isinstance(obs, dict) and "action_mask" in obs:
+            obs, options = obs["observation"], {"action_masks": obs["action_mask"]} if algorithm == MASKED else {}
+        obs = obs if normalizer is None else normalizer.normalize_obs(obs)
+        return model.predict(obs, memory, deterministic=True, **options)
 
     def proceed(*_: object) -> bool:
         referee.check(model.num_timesteps, act)

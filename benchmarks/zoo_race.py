@@ -6,17 +6,19 @@ or to the time of a faster one. It gets no more seeds once most have failed, sin
 
 import argparse
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
 from benchmarks.referee import TESTS
-from benchmarks.tools import measure, print_table
+from benchmarks.tools import Forks, print_table
 from benchmarks.zoo import ALGORITHMS, tuned
 
 TASKS = [task for task in TESTS if not task.startswith(("Fetch", "popgym"))]
 PATIENCE, OUR_LIMIT = 10, 600.0  # times our time; seconds
+_OURS, _ZOO = "benchmarks.side_ours", "benchmarks.side_zoo"
 Side = Callable[[int, float], dict[str, Any]]  # from a seed and a limit to the referee's verdict
 
 
@@ -61,18 +63,19 @@ def summary(outcomes: dict[str, Outcome]) -> str:
     return f"Geometric mean of {len(outcomes)} tasks: {bound}{mean:.1f}x. Slower on: {', '.join(slower) or 'none'}."
 
 
-def _run(module: str, task: str, choice: str, seed: int, limit: float) -> dict[str, Any]:
-    return measure(f"benchmarks.{module}", task, seed, limit, choice)
+def _run(forks: Forks, module: str, task: str, choice: str, seed: int, limit: float) -> dict[str, Any]:
+    verdict = forks.measure(module, task, seed, limit, choice)
+    print(task, choice, f"seed {seed}", verdict, file=sys.stderr)
+    return verdict
 
 
 def rows(tasks: Sequence[str], algorithms: Sequence[str], seeds: int, outcomes: dict[str, Outcome]) -> Iterator[Any]:
+    run = partial(_run, Forks(_OURS, _ZOO, "torch._dynamo"))  # which torch's optimisers import
     for task in tasks:
-        peers: dict[str, Side] = {
-            name: partial(_run, "side_zoo", task, name) for name in tuned(task) if name in algorithms
-        }
+        peers: dict[str, Side] = {name: partial(run, _ZOO, task, name) for name in tuned(task) if name in algorithms}
         if not peers:
             raise SystemExit(f"The Zoo has none of {', '.join(algorithms)} for {task}.")
-        outcomes[task] = outcome = race(partial(_run, "side_ours", task, "auto"), peers, seeds)
+        outcomes[task] = outcome = race(partial(run, _OURS, task, "auto"), peers, seeds)
         times = [f"{seconds:.1f}" if math.isfinite(seconds) else "did not pass" for seconds in outcome[:2]]
         ratio = "" if math.isinf(outcome.ours) else f"{'' if outcome.fastest else '> '}{outcome.ratio:.1f}x"
         yield task, TESTS[task].mark, times[0], outcome.fastest or "", times[1], ratio, " ".join(peers)

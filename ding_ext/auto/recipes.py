@@ -39,7 +39,8 @@ def dqn(seen: Evidence) -> Tree:
 
 def sac(seen: Evidence) -> Tree:
     """Where rewards guide it, its own entropy explores. Where they do not, it takes lasting noise and held actions."""
-    learn = {"target_entropy": -0.5, "initial_temperature": 0.01 if seen.is_sparse else 0.1}
+    # Returns are scaled to a spread of 1, so that a step earns about a hundredth. Its entropy starts at no more.
+    learn = {"target_entropy": -0.5, "initial_temperature": 0.01}
     return merge(_actor_critic(seen, "continuous_entropy"), {"policy": {"type": "batched_sac", "learn": learn}})
 
 

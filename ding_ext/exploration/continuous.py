@@ -115,12 +115,13 @@ class ContinuousEntropy(AdditiveNoise):
     _learned: np.ndarray | None = None
 
     def perturb(self, mean: np.ndarray, std: np.ndarray | None) -> np.ndarray:
-        self._learned = None if std is None else std.mean(0)
+        self._learned = std
         return super().perturb(mean, std)
 
     def get_control_param(self) -> np.ndarray:
-        unused = self._learned is None or self.phase is RunPhase.TEST
-        return super().get_control_param() if unused else np.array(self._learned)
+        if self._learned is None or self.phase is RunPhase.TEST:
+            return super().get_control_param()
+        return np.asarray(self._learned.reshape(-1, *self.action_space.shape).mean(0))
 
 
 class TruncatedNormalParameters(AdditiveNoiseParameters):

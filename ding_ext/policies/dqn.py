@@ -17,7 +17,6 @@ from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import TransitionLearner
 from ding_ext.policies.losses import legal_only, next_value, pick, squared_error
 from ding_ext.policies.networks import Network
-from ding_ext.policies.parts.inputs import finite
 from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.parts.transitions import ReturnSettings
 from ding_ext.policies.settings import ModelSettings
@@ -63,8 +62,8 @@ class DQNPolicy(TransitionLearner):
         features = self.inputs.encode(obs)
         noise = self.rng if self.exploration.phase is RunPhase.TRAIN else None
         network = self._average if self.testing else self._online
-        with torch.no_grad():
-            values = finite(self._values(network, self.inputs.read(features), noise))
+        # A recording draws from the generator that it was made with, so only TRAIN may use it.
+        values = self.networks.act(lambda x: self._values(network, x, noise), self.inputs.read(features), noise is None)
         if self._heads:
             values = values.swapaxes(0, 1)
         actions, probabilities = self.exploration.get_action(values, action_mask(obs))

@@ -75,13 +75,10 @@ class SACPolicy(TransitionLearner):
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[np.ndarray, Extras]:
         """A strategy works in the env's units, so it gets the squashed mean, and half the squashed interval."""
-        features, scale = self.inputs.encode(obs), self._scale
-        actor, rows = self._average if self.testing else self._actor, self.inputs.read(features)
-        mean, log_std = self.networks.act(lambda x: torch.stack(self._gaussian(actor(x))), rows, self.testing)
-        output: Tree = scale.to_env(np.tanh(mean))
-        if self.exploration.takes_deviation:
-            std = np.exp(log_std)
-            output = output, (scale.to_env(np.tanh(mean + std)) - scale.to_env(np.tanh(mean - std))) / 2
+        features, actor = self.inputs.encode(obs), self._average if self.testing else self._actor
+        units = self.networks.act(lambda x: self._interval(actor(x)), self.inputs.read(features), self.testing)
+        low, middle, high = self._scale.to_env(units).reshape(3, -1, *self._scale.space.shape)
+        output = (middle, (high - low) / 2) if self.exploration.takes_deviation else middle
         return self.exploration.get_action(output), {"features": features}
 
     @recordable
@@ -99,7 +96,7 @@ class SACPolicy(TransitionLearner):
             actor_loss = self._actor_optimizer.minimize(
                 temperature * log_prob + self._critics.actor_loss(batch, action)
             )
-            entropy = -log_prob.detach().mean()
+            entropy = log_prob.detach().sum() / -len(log_prob)
             self._temperature_optimizer.minimize(
                 self._temperature() * (entropy - learn.target_entropy * int(self._scale.free.sum()))
             )
@@ -114,6 +111,12 @@ class SACPolicy(TransitionLearner):
         mean, raw = output.chunk(2, 1)
         low, high = _LOG_STD_RANGE
         return mean, low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
+
+    def _interval(self, output: Tensor) -> Tensor:
+        """[3 * B, size]: the squashed actions one deviation below the mean, at it, and one above."""
+        mean, log_std = self._gaussian(output)
+        std = log_std.exp()
+        return torch.cat([mean - std, mean, mean + std]).tanh()
 
     def _sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self._gaussian(self._actor(obs))

@@ -23,6 +23,8 @@ _FUNCTIONS = torch, torch._C._nn, torch._C._linalg  # type: ignore[attr-defined]
 _FILLS = {"ones_like", "zeros_like", "full_like", "new_ones", "new_zeros", "new_full"}  # read only a tensor's shape
 # IEEE 754 fixes every bit of these results, and NumPy takes a third of torch's time to start on them.
 _NUMPY = dict[str, np.ufunc](add=np.add, sub=np.subtract, mul=np.multiply, div=np.divide, neg=np.negative)
+_POWERS: dict[float, np.ufunc] = {1: np.positive, 2: np.square}
+_FLOATS = {torch.float32: np.float32, torch.float64: np.float64}
 
 
 class Call(NamedTuple):
@@ -51,10 +53,8 @@ def repetition(operator: Any, args: Sequence[Any], kwargs: dict[str, Any], resul
         return None
     reads = [] if name in _FILLS else tensors_in([args, kwargs])
     creates = [] if operator._schema.is_mutable else tensors_in(result)
-    ufunc = _NUMPY.get(name.rstrip("_"))
-    if ufunc and len(args) == ufunc.nin and not kwargs and all(x.dtype == torch.float32 for x in [*reads, result]):
-        operands = [each if isinstance(each, Tensor) else np.array(each, np.float32) for each in args]
-        return Call(ufunc, [*operands, result], {}, reads, creates)
+    if set(kwargs) <= {"out"} and (arithmetic := _in_numpy(name.rstrip("_"), args, result)):
+        return Call(*arithmetic, {}, reads, creates)
     if not creates:
         return Call(getattr(Tensor if name.endswith("_") else torch, name, operator), args, kwargs, reads)
     if name in ("clone", "_to_copy"):
@@ -82,6 +82,19 @@ def link(calls: Sequence[Call], results: Any) -> list[Kernel]:
             args = [np.asarray(each) for each in args]
         kernels.append(partial(call.function, *args, **kwargs))
     return kernels
+
+
+def _in_numpy(name: str, args: Sequence[Any], result: Any) -> tuple[np.ufunc, list[Any]] | None:
+    """A ufunc that gives the same bits, with its arguments."""
+    ufunc = _NUMPY.get(name)
+    if name == "pow" and not isinstance(args[1], Tensor):
+        ufunc, args = _POWERS.get(args[1]), args[:1]
+    if ufunc is None or len(args) != ufunc.nin or result.dtype not in _FLOATS:
+        return None
+    if any(tensor.dtype != result.dtype for tensor in tensors_in(args)):
+        return None
+    operands = [each if isinstance(each, Tensor) else np.array(each, _FLOATS[result.dtype]) for each in args]
+    return ufunc, [*operands, result]
 
 
 def _writers(operator: Any) -> Iterator[tuple[Callable[..., object], str]]:

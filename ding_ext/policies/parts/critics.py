@@ -28,7 +28,7 @@ class TwinCritics:
     def value_after(self, next_obs: Tensor, next_action: Tensor) -> Tensor:
         """[B], from the target critics."""
         values = self.target(next_obs, self._as_taken(next_action)).squeeze(-1)
-        return values.amin(0) if self._minimum else values.mean(0)
+        return values.amin(0) if self._minimum else values.sum(0) / 2
 
     def update(self, batch: Batch, target: Tensor) -> float:
         values = self._pair(batch["obs"], self._as_taken(batch["action"])).squeeze(-1)
@@ -36,7 +36,7 @@ class TwinCritics:
 
     def actor_loss(self, batch: Batch, action: Tensor) -> Tensor:
         """[B], of an actor's `action`: minus its value, and with `her.imitation` its distance from the one taken."""
-        loss = -self._pair(batch["obs"], self._as_taken(action)).squeeze(-1).mean(0)
+        loss = self._pair(batch["obs"], self._as_taken(action)).squeeze(-1).sum(0) / -2
         if "imitation" in batch:
             loss = loss + batch["imitation"] * (action - batch["action"]).square().sum(1)
         return loss
