@@ -17,7 +17,7 @@ from benchmarks.tools import Forks, print_table
 from benchmarks.zoo import ALGORITHMS, tuned
 
 TASKS = [task for task in TESTS if not task.startswith(("Fetch", "popgym"))]
-PATIENCE, OUR_LIMIT = 10, 600.0  # times our time; seconds
+PATIENCE, OUR_LIMIT = 10, 300.0  # times our time; seconds
 _OURS, _ZOO = "benchmarks.side_ours", "benchmarks.side_zoo"
 Side = Callable[[int, float], dict[str, Any]]  # from a seed and a limit to the referee's verdict
 
@@ -38,6 +38,8 @@ class Outcome(NamedTuple):
 def median_seconds(side: Side, seeds: int, limit: float) -> float:
     times: list[float] = []
     for seed in range(seeds):
+        if len(times) > seeds // 2:  # no longer time could change the median
+            limit = min(limit, sorted(times)[seeds // 2])
         verdict = side(seed, limit)
         times.append(verdict["seconds"] if verdict["solved"] else math.inf)
         if 2 * times.count(math.inf) >= seeds:

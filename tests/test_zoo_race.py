@@ -18,8 +18,8 @@ def test_the_peer_is_the_algorithm_with_the_lowest_median():
     first, slow = [], []
     peers = {"first": side([15, 12, 99], first), "slow": side([16, 17, 1], slow), "fast": side([99, 6, 8])}
     assert race(side([1, 2, 9]), peers, 3) == Outcome(2, 8, "fast")
-    # Ten times our median of 2. Then the first's median of 15, and no third seed after two failures.
-    assert (first, slow) == ([20, 20, 20], [15, 15])
+    # Ten times our median of 2, until 15 bounds the first's own median. No third seed follows two failures.
+    assert (first, slow) == ([20, 20, 15], [15, 15])
 
 
 def test_a_peer_that_never_passes_counts_as_ten_times_slower_and_our_miss_is_not_hidden():

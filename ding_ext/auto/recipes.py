@@ -34,7 +34,8 @@ def dqn(seen: Evidence) -> Tree:
         "max_hold": 100,
     }
     policy = {"type": "batched_dqn", "exploration": exploration, "nstep": 4, "action_gap": 0.7}
-    return merge(_replaying(seen, batch_size=128), {"policy": policy})
+    # Its update costs half as much as an actor's with critics, so it makes twice as many. Not so with convolutions.
+    return merge(_replaying(seen, batch_size=128, least=1 / 16 if seen.has_images else 1 / 8), {"policy": policy})
 
 
 def sac(seen: Evidence) -> Tree:
@@ -135,7 +136,8 @@ def after_a_log(seen: Evidence, earlier: Mapping[str, Any]) -> Tree:
     return recipe | {"max_env_step": 200_000, "policy": merge(policy, {"learn": learn})}
 
 
-def _replaying(seen: Evidence, batch_size: int) -> Tree:
+def _replaying(seen: Evidence, batch_size: int, least: float = 1 / 16) -> Tree:
+    """`least` is the fewest updates for each step."""
     # Fewer envs where episodes are long, so that each sees a good number of them.
     episodes_each = seen.steps / (16 * min(seen.episode_length, 1_000))
     envs = int(min(_between(8, episodes_each, 32), max(seen.steps / 100, 1)))
@@ -163,7 +165,7 @@ def _replaying(seen: Evidence, batch_size: int) -> Tree:
                 "weight_decay": 0.03,
                 "weight_averaging": 0.01,
                 "target_theta": 0.1,
-                "update_per_collect": updates(seen, n_sample, least=1 / 16),
+                "update_per_collect": updates(seen, n_sample, least),
             },
             "collect": {"n_sample": n_sample},
             "other": {"replay_buffer": {"replay_buffer_size": 500_000, "max_megabytes": 1_000}},

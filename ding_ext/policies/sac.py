@@ -96,7 +96,7 @@ class SACPolicy(TransitionLearner):
             actor_loss = self._actor_optimizer.minimize(
                 temperature * log_prob + self._critics.actor_loss(batch, action)
             )
-            entropy = log_prob.detach().sum() / -len(log_prob)
+            entropy = log_prob.detach().sum(0) / -len(log_prob)
             self._temperature_optimizer.minimize(
                 self._temperature() * (entropy - learn.target_entropy * int(self._scale.free.sum()))
             )

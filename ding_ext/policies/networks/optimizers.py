@@ -33,7 +33,7 @@ class Adam(Stateful):
 
     def minimize(self, loss: Tensor) -> float:
         """One step down the mean of `loss`, which it returns. A loss that is not finite changes nothing."""
-        loss = loss.sum() / loss.numel()  # as `mean` does it, in half the time
+        loss = loss.flatten().sum(0) / loss.numel()  # the mean, by the kernels that a recording repeats soonest
         value, flat = metric(loss, _check_finite), self.network.flat
         gradients = torch.autograd.grad(loss, self.network.parameters, materialize_grads=True)
         torch.cat([gradient.reshape(-1) for gradient in gradients], out=self._gradient)
