@@ -17,9 +17,8 @@ _USUAL_EPISODE = 128  # steps, where no episode was seen to end
 
 
 def discount(seen: Evidence) -> float:
-    """A horizon of 100 steps or a short episode. Twice that if a long one can end early: its end must be in sight."""
-    limit = seen.task.time_limit or 100
-    return round(1 - 1 / _between(20, limit / 5 if seen.terminates and limit > 500 else min(limit, 100), 200), 4)
+    """A horizon of 100 steps, or of a short episode. With a longer one, doing nothing safely outweighs a risky gain."""
+    return round(1 - 1 / _between(20, seen.task.time_limit or 100, 100), 4)
 
 
 def falling(start: float, end: float, steps: float) -> Tree:
@@ -40,8 +39,10 @@ def dqn(seen: Evidence) -> Tree:
 
 def sac(seen: Evidence) -> Tree:
     """Where rewards guide it, its own entropy explores. Where they do not, it takes lasting noise and held actions."""
-    # Returns are scaled to a spread of 1, so that a step earns about a hundredth. Its entropy starts at no more.
-    learn = {"target_entropy": -0.5, "initial_temperature": 0.01}
+    # A step earns about a hundredth of a scaled return, and nothing is learned while entropy outweighs that. Actions
+    # with several dimensions need that wait, since they have more poor optima to settle in.
+    temperature = 0.01 if seen.is_sparse else min(action_size(seen.task.action_space) ** 2, 10) / 100
+    learn = {"target_entropy": -0.5, "initial_temperature": temperature}
     return merge(_actor_critic(seen, "continuous_entropy"), {"policy": {"type": "batched_sac", "learn": learn}})
 
 

@@ -63,8 +63,8 @@ def plain_forward(shape, params, x, noise):
         ({"dueling": True, "layer_norm": True}, 1),
         ({"sigma": 0.5, "dueling": True}, 1),
         ({"inputs": 300}, 1),
-        ({"inputs": 300}, 0.02),
-        ({"inputs": 300}, 0),
+        ({"inputs": 300, "hidden": (220, 6)}, 0.02),
+        ({"inputs": 300, "hidden": (220, 6)}, 0),
         ({"inputs": 8 * 9 * 2 + 3, "encoder": lambda rng: ImageEncoder(8 * 9 * 2 + 3, [IMAGE], rng)}, 1),
     ],
 )

@@ -90,7 +90,7 @@ def test_recorded_updates_give_the_bits_of_plain_ones(env_id, learner, settings,
         ("CartPole-v1", "batched_dqn", {"model": {"encoder": "tests.own:batch_normed"}}),
         ("CartPole-v1", "batched_dqn", NORMALISED | {"target_clip": (0, 0.5)}),
         ("CartPole-v1", "batched_ppo", {"model": {"recurrent": True}}),
-        ("Taxi-v4", "batched_dqn", {}),  # a wide layer, which looks at its inputs
+        ("Taxi-v4", "batched_dqn", {"model": {"encoder_hidden_size_list": [132]}}),  # a large layer, which skips zeros
         ("Taxi-v4", "batched_dqn", {"max_nonzeros": 1}),
     ],
 )
@@ -127,6 +127,9 @@ def used_again_late(x):
         (used_again_late, 2),
         (lambda x: (1 - x) / torch.full_like(x, 3).sqrt(), 2),
         (lambda x: torch.add(x, x, alpha=3).long() * 2, 2),
+        (lambda x: x.pow(1) + x.square() * x.pow(3) + x.abs().pow(x), 2),
+        (lambda x: x.double() / 3 + x.long().square() + x.sum(0).double() * x, 2),
+        (lambda x: torch.div(x, 3, out=torch.empty(5)) + torch.mul(x, 0.1, out=torch.empty(5).double()), 2),
         (lambda x: x * x.sum().item(), 0),
         (lambda x: x[x > 0], 0),
         (lambda x: x + torch.from_numpy(x.numpy() * 2), 0),

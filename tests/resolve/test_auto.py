@@ -44,6 +44,23 @@ def test_the_choice_follows_the_interface_and_is_written_out_whole(env, expected
     assert resolve(config).config == config
 
 
+@pytest.mark.parametrize(("size", "temperature"), [(1, 0.01), (2, 0.04), (6, 0.1)])
+def test_sac_starts_cooler_with_fewer_action_dimensions(size, temperature):
+    class Slide(gymnasium.Env):
+        observation_space, action_space = spaces.Box(-9, 9, (1,)), spaces.Box(-1, 1, (size,))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.x = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+            return self.x, {}
+
+        def step(self, action):
+            self.x = 0.8 * self.x + action[:1]
+            return self.x, -abs(self.x[0]), False, False, {}
+
+    assert get(resolve({"env": Slide}).config, "policy.learn.initial_temperature") == temperature
+
+
 def test_a_grid_of_codes_does_not_widen_the_network():
     config = resolve({"env": "MiniGrid-DoorKey-5x5-v0"}).config
     assert get(config, "policy.model.encoder_hidden_size_list") == [64, 64]

@@ -9,6 +9,8 @@ from torch.nn import functional
 
 from ding_ext.policies.networks.recording import fresh
 
+_WORTH_SKIPPING = 2**16  # weights; with fewer, a whole product that can be recorded is quicker
+
 
 def parameter(values: np.ndarray) -> nn.Parameter:
     return nn.Parameter(torch.tensor(values, dtype=torch.float32))
@@ -43,8 +45,9 @@ class WideLinear(Linear):
             row, column = x.indices()
             terms = self.weight.index_select(-2, column) * x.values()[:, None]
             return self.bias.expand(*self.bias.shape[:-2], len(x), -1).index_add(-2, row, terms)
-        # One dense row settles it cheaply. A skipped input would get no gradient, and an export needs them all.
-        if torch.jit.is_tracing() or x.requires_grad or x[0].count_nonzero() > x.shape[1] / 8:
+        # A skipped input would get no gradient, and an export needs them all.
+        can_skip = self.weight.numel() >= _WORTH_SKIPPING and not (torch.jit.is_tracing() or x.requires_grad)
+        if not can_skip or x[0].count_nonzero() > x.shape[1] / 8:  # one dense row settles it cheaply
             return super().forward(x)
         used = torch.logical_or(x.amax(0), x.amin(0)).nonzero()[:, 0]
         return self.affine(x.index_select(1, used), self.weight.index_select(-2, used), self.bias)
