@@ -55,7 +55,7 @@ GROUPS = {
         Task("dm_control/walker-walk", 700, 190, 5),
     ],
     "units": [*_units(PENDULUM), *_units(ACROBOT)],
-    # No setting was chosen with these in view. The marks are Gymnasium's own thresholds.
+    # Only a few settings were tried on these. The thresholds are Gymnasium's own.
     "unseen": [
         Task("FrozenLake-v1", 0.7, 60, 500),
         Task("InvertedDoublePendulum-v5", 9100, 30, 10),

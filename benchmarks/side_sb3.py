@@ -1,6 +1,6 @@
 """Stable-Baselines3's side of a race: TASK SEED LIMIT PRESET [JSON of settings to change].
 
-Each preset has the network size of our config and, unless it says otherwise, our settings.
+Each preset has the network size and the settings of our config, unless it says otherwise.
 """
 
 import json
@@ -19,8 +19,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from benchmarks.referee import Referee, make_env
 from ding_ext.policies.networks.optimizers import muon_scale, orthogonalize
 
-_HER_20 = dict(envs=128, net=[224], train_freq=4, gradient_steps=3, batch_size=256, buffer_size=10_000, gamma=0.99)
-_HER_20 |= dict(tau=1.0, learning_rate=7e-3, betas=(0.6, 0.99), weight_decay=0.1, init_scale=0.2, epsilon=0.03)
+_HER_20 = dict(envs=128, net=[224], train_freq=2, gradient_steps=4, batch_size=416, buffer_size=10_000, gamma=0.99)
+_HER_20 |= dict(tau=1.0, learning_rate=1.2e-2, betas=(0.6, 0.99), weight_decay=0.1, init_scale=0.2, epsilon=0.11)
 _HER_50 = dict(envs=32, net=[320], train_freq=50, gradient_steps=16, batch_size=256, buffer_size=30_000, gamma=0.98)
 _HER_50 |= dict(tau=0.56, learning_rate=2e-3, betas=(0.65, 0.99), weight_decay=0.1, init_scale=0.15, epsilon=0.02)
 _PENDULUM = dict(envs=16, net=[48, 48], learning_starts=704, train_freq=4, gradient_steps=11, batch_size=96)
@@ -29,7 +29,7 @@ _MEMORY = dict(envs=32, net=[64], n_steps=32, batch_size=512, n_epochs=4, gamma=
 PRESETS: dict[str, tuple[type, dict[str, Any]]] = {
     # Its DQN has no dueling head or target clip, and is slower or fails with all our settings. These did best.
     "her_20": (DQN, _HER_20),
-    "her_20_muon": (DQN, _HER_20 | dict(muon=True, weight_decay=0.4, batch_size=384)),
+    "her_20_muon": (DQN, _HER_20 | dict(muon=True, weight_decay=0.4)),
     "her_50": (DQN, _HER_50),
     "her_50_muon": (DQN, _HER_50 | dict(muon=True)),
     "ppo": (
