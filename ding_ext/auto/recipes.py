@@ -33,8 +33,9 @@ def dqn(seen: Evidence) -> Tree:
         "max_hold": 100,
     }
     policy = {"type": "batched_dqn", "exploration": exploration, "nstep": 4, "action_gap": 0.7}
-    # Its update costs half as much as an actor's with critics, so it makes twice as many. Not so with convolutions.
-    return merge(_replaying(seen, batch_size=128, least=1 / 16 if seen.has_images else 1 / 8), {"policy": policy})
+    # Twice the updates reach a threshold sooner, but end less steadily, and under a budget the end is what counts.
+    least = 1 / 16 if seen.has_images or math.isfinite(seen.steps) else 1 / 8
+    return merge(_replaying(seen, batch_size=128, least=least), {"policy": policy})
 
 
 def sac(seen: Evidence) -> Tree:
