@@ -10,14 +10,16 @@ setup(
     # config/ ships inside the package, so that `-c bitflip` works in any folder.
     packages=[*find_packages(include=["ding_ext*"]), "ding_ext.config"],
     package_dir={"ding_ext.config": "config"},
-    package_data={"ding_ext": ["py.typed"], "ding_ext.studies": ["*.html"]},
+    package_data={"ding_ext": ["py.typed"], "": ["*.html"]},
     entry_points={"console_scripts": ["ding-ext = ding_ext.cli:main"]},
     install_requires=[
         "di-engine==0.5.3",
         # Below 2.10, a checkpoint can get round weights_only. 2.13 needs a newer setuptools than DI-engine allows.
         "torch>=2.10,<2.13",
+        "cmaes>=0.11",
         "easydict>=1.9",
         "filelock>=3.12",
+        "greenlet>=3",
         "gym>=0.25.1,<0.26",
         "gymnasium[classic-control]>=1.1",
         "imageio[ffmpeg]>=2.31",
@@ -49,7 +51,7 @@ setup(
         "onnx": ["onnx>=1.17,<1.19", "onnxruntime>=1.20"],  # later ones need an ml_dtypes that TensorFlow refuses
         "robotics": ["gymnasium-robotics>=1.4", MUJOCO],
         "search": ["optuna>=4"],
-        "logs": ["h5py>=3.10", "pandas>=2.2", "pyarrow>=15,<24"],  # a later pyarrow needs NumPy 2
+        "logs": ["h5py>=3.10", "pandas>=2.2", "pyarrow>=17,<24"],  # a later pyarrow needs NumPy 2
         "ray": ["ray>=2.61,<2.62"],
         "dev": [
             *(
@@ -62,7 +64,7 @@ setup(
                 "ruff",
                 "types-PyYAML",
             ),
-            *("box2d", "minigrid", "popgym"),  # envs that the tests and the benchmarks train on
+            *("box2d", "minigrid", "popgym", "simpy"),  # envs that the tests and the benchmarks train on
         ],
     },
 )

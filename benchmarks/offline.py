@@ -17,9 +17,9 @@ import numpy as np
 import ding_ext
 from benchmarks.problems import PROBLEMS, BatchSimulator
 from benchmarks.tools import ROOT, print_table
-from ding_ext.offline.dataset import read_log
-from ding_ext.offline.evaluation import estimates
-from ding_ext.offline.settings import ControlDataSettings
+from ding_ext.control_logs.dataset import read_log
+from ding_ext.control_logs.evaluation import estimates
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.resolve.log_commands import collect
 from examples import plant
 

@@ -11,6 +11,9 @@ from easydict import EasyDict
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.randomness import derive_seed
 from ding_ext.envs.factory import EnvFactory, env_class
+from ding_ext.evaluation import comparison
+from ding_ext.evaluation.allowance import Allowance
+from ding_ext.evaluation.video import record_video
 from ding_ext.policies import Policy
 from ding_ext.resolve import Overrides, resolve, resolve_run, stored
 from ding_ext.resolve.experiment import as_callback
@@ -25,11 +28,8 @@ from ding_ext.runs.weights import locate
 from ding_ext.settings import text
 from ding_ext.settings.loading import Source
 from ding_ext.settings.run import MAX_EPISODES
-from ding_ext.training import comparison
-from ding_ext.training.pacing import Allowance
 from ding_ext.training.process import stop_requests, torch_threads
 from ding_ext.training.supervisor import Callback, Run, Supervisor
-from ding_ext.training.video import record_video
 
 __all__ = ["ConfigError", "RunError", "compare", "evaluate", "export", "load_policy", "make_env", "train"]
 
@@ -173,7 +173,7 @@ def export(
     A run from a log of slates gives the ids of `k` items, by default as many as the log's slates had.
     """
     from ding_ext.recommenders.serving.export import export_recommender, has_catalogue
-    from ding_ext.training.export import export_policy
+    from ding_ext.serving.export import export_policy
 
     if (path := Path(path).expanduser()).suffix.lower() != ".onnx":
         raise ConfigError(f"-o {path} must end in .onnx.")

@@ -10,11 +10,11 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 import ding_ext
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.settings import Search, Settings
 from ding_ext.envs.base import EnvSettings
 from ding_ext.envs.factory import our_envs
 from ding_ext.exploration.catalog import CATALOG as STRATEGIES
-from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import POLICIES, policy_class
 from ding_ext.policies.curiosity import CATALOG as BONUSES
 from ding_ext.recommenders.logs.settings import DataSettings

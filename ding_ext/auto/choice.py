@@ -10,9 +10,9 @@ from ding_ext.auto.evidence import Evidence
 from ding_ext.auto.goals import with_hindsight
 from ding_ext.auto.probe import goal_problem
 from ding_ext.auto.recipes import Tree
+from ding_ext.control_logs.recipe import CLONING, IQL
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import SlateSpace
-from ding_ext.offline.recipe import CLONING, IQL
 from ding_ext.policies.parts.critics import is_bounded_box
 from ding_ext.policies.ppo import PPOPolicy
 from ding_ext.recommenders.slateq.recipe import recipe as slateq_recipe

@@ -15,9 +15,9 @@ from ding_ext.core.protocols import Goal, Task, Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import tree_map
 from ding_ext.envs.factory import EnvFactory
+from ding_ext.envs.stepping import checked_reset, checked_step
 from ding_ext.policies import RandomPolicy
 from ding_ext.replay.hindsight import UNEXPLAINED, unexplained
-from ding_ext.training.stepping import checked_reset, checked_step
 
 _ENVS, _STEPS = 2, 128
 _PAIRS, _PAIR_STEPS = 3, 6

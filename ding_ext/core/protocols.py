@@ -24,6 +24,8 @@ class Transitions(NamedTuple):
     # [N] bool: rows in which a vectorised env only restarted. They are done, but no steps, and nothing learns from them
     idle: np.ndarray | None = None
     tracked: Mapping[str, np.ndarray] = {}  # [N] for each key of `Task.track` that the step's `info` had
+    duration: np.ndarray | None = None  # [N] float32: the time until the next decision, where `info` gives it
+    item_rewards: np.ndarray | None = None  # [N, items] float32, where `info` gives them. Zeros pad a shorter row
 
     @property
     def live(self) -> np.ndarray:
@@ -78,6 +80,7 @@ class Task(NamedTuple):
     track: tuple[str, ...] = ()  # keys of `info` to sum over each episode
     limits: Mapping[str, float] = {}  # bounds on the expected sums of some of those
     choose_from: str | None = None  # the key of the list that a Discrete action indexes
+    act_on: str | None = None  # the key of the list for whose elements a Sequence action has one part each
 
 
 class VectorEnv(Stateful, ABC):

@@ -23,6 +23,13 @@ class Estimate(NamedTuple):
     reason: str | None = None  # why there is no value
 
 
+def verdict_of(low: float | None, high: float | None) -> str:
+    """What the interval of a gain shows."""
+    if low is not None and low > 0:
+        return "better"
+    return "worse" if high is not None and high < 0 else "not_shown"
+
+
 def mean_interval(values: np.ndarray, level: float = 0.95, paired: bool = False) -> Interval:
     """values: [N], independent. No interval can allow for an outcome too rare to be among them.
 

@@ -9,9 +9,9 @@ from typing import Any
 from ding_ext.auto.choice import AUTO, LEARNERS, choose, headline, with_budget
 from ding_ext.auto.evidence import Evidence
 from ding_ext.auto.probe import probe
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import SlateSpace
-from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import policy_class
 from ding_ext.resolve.arrays import array_experiment, run_and_envs
 from ding_ext.resolve.control_logs import control_experiment

@@ -3,12 +3,11 @@
 import copy
 import dataclasses
 
+from ding_ext.control_logs import recipe
+from ding_ext.control_logs.dataset import ControlDataset
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError
-from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.envs.players import Survey
-from ding_ext.offline import recipe
-from ding_ext.offline.dataset import ControlDataset
-from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import policy_class
 from ding_ext.policies.parts.behaviour import LOGGED_ACTIONS, can_be_logged
 from ding_ext.policies.ppo import PPOPolicy
@@ -20,6 +19,7 @@ from ding_ext.runs.spaces import parse_task
 from ding_ext.runs.weights import read_weights
 from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import assign, get, merge
+from ding_ext.tables.settings import NO_SIMULATOR
 
 _DERIVED = "auto", recipe.IQL, recipe.CLONING
 _NEED_STEPS: Tree = {"policy.nstep": 1, "policy.her": None, "policy.curiosity": None, "policy.max_nonzeros": None}

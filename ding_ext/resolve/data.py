@@ -5,15 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
-from ding_ext.datasets import TableSettings, require_extra
-from ding_ext.datasets.names import fold, matches
 from ding_ext.envs.players import Survey
-from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.resolve.experiment import Experiment
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
+from ding_ext.tables import TableSettings, require_extra
+from ding_ext.tables.names import fold, matches
 
 Tree = dict[str, Any]
 Build = Callable[..., Experiment]  # from a tree and its changes that have no `data`, and any stand-in for the envs
@@ -75,8 +75,8 @@ def _kind(section: Tree) -> type[DataSettings] | type[ControlDataSettings]:
     if keys & (of_control - of_slates):
         return ControlDataSettings
     require_extra()
-    from ding_ext.datasets.files import read_names
-    from ding_ext.offline.minari import minari_file
+    from ding_ext.control_logs.minari import minari_file
+    from ding_ext.tables.files import read_names
 
     table = TableSettings.parse(keep_only(section, TableSettings.model_fields), "data")
     if minari_file(path := Path(table.path).expanduser().absolute()):

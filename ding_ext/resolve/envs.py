@@ -32,7 +32,7 @@ def task_of(envs: EnvFactory, env: EnvSection) -> Task:
             f"env.wrappers, or if the policy can do without it, set env.ignore_obs=[{','.join(unreadable)}]."
         )
     task = envs.task(env.collector_env_num)._replace(
-        track=env.tracked_keys, limits=env.limits, choose_from=env.choose_from
+        track=env.tracked_keys, limits=env.limits, choose_from=env.choose_from, act_on=env.act_on
     )
     if task.choose_from is not None:
         pointing_choice(task)  # refuses a key or actions that do not fit

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from ding_ext.auto.probe import Probe, check_tracked_keys, goal_problem, probe
+from ding_ext.control_logs.dataset import ControlDataset, Record, read_log
+from ding_ext.control_logs.log import ControlLog
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task, VectorEnv
 from ding_ext.envs.factory import EnvFactory
 from ding_ext.envs.sequences import follows_a_sequence
-from ding_ext.offline.dataset import ControlDataset, Record, read_log
-from ding_ext.offline.log import ControlLog
-from ding_ext.offline.settings import ControlDataSettings
+from ding_ext.evaluation.evaluator import EpisodeEvaluator, Evaluator
 from ding_ext.policies import Policy, RandomPolicy, TransitionLearner, policy_class
 from ding_ext.policies.base import Weights
 from ding_ext.policies.cloning import CloningPolicy
@@ -25,7 +26,6 @@ from ding_ext.recommenders.logs.dataset import Dataset
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.weights import StoredWeights, read_weights
 from ding_ext.settings.run import RunSettings
-from ding_ext.training.evaluation import EpisodeEvaluator, Evaluator
 from ding_ext.training.loop import Loop, Trainer
 from ding_ext.training.supervisor import Callback
 

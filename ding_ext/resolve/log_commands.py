@@ -6,16 +6,14 @@ import secrets
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ding_ext.control_logs.collecting import play_log
+from ding_ext.control_logs.dataset import Record
+from ding_ext.control_logs.evaluation import estimates, refused
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import SlateSpace
 from ding_ext.core.statistics import Estimate
-from ding_ext.datasets import require_extra
-from ding_ext.datasets.names import fold, matches
-from ding_ext.offline.collecting import play_log
-from ding_ext.offline.dataset import Record
-from ding_ext.offline.evaluation import estimates, refused
-from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.recommenders.logs import commands as on_slates
 from ding_ext.recommenders.logs.schema import slates_of
 from ding_ext.resolve import stored
@@ -25,6 +23,8 @@ from ding_ext.runs.spaces import parse_task
 from ding_ext.runs.weights import locate, read_weights
 from ding_ext.settings.overrides import assign
 from ding_ext.settings.run import MAX_EPISODES
+from ding_ext.tables import require_extra
+from ding_ext.tables.names import fold, matches
 from ding_ext.training.process import torch_threads
 
 _ROWS_AT_A_TIME = 5_000  # envs times candidates. Their whole episodes are held in memory
@@ -50,8 +50,8 @@ def collect(
 ) -> Collected:
     """Of a run, a rule or `random`. Without a `seed` among the overrides it draws one, so no two logs are the same."""
     require_extra()
-    from ding_ext.datasets.writing import check_suffix, write_table
     from ding_ext.recommenders.logs.collecting import play_slates
+    from ding_ext.tables.writing import check_suffix, write_table
 
     check_suffix(path := Path(path).expanduser())
     if not callable(source) and stored.is_run(source):
@@ -95,8 +95,8 @@ def estimate(run: str | Path, path: str | Path, overrides: dict[str, Any], trust
 def _for_another_log(data: dict[str, Any], path: Path) -> dict[str, Any]:
     """A run's `data` section, with those of its names for columns that the other log has too."""
     require_extra()
-    from ding_ext.datasets.files import read_names
-    from ding_ext.offline.minari import minari_file
+    from ding_ext.control_logs.minari import minari_file
+    from ding_ext.tables.files import read_names
 
     header = [] if minari_file(path) else [*map(fold, read_names(path, data.get("encoding", "utf-8")))]
     named = {

@@ -10,7 +10,6 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.settings import Settings
 from ding_ext.core.spaces import SlateSpace
-from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.envs.players import Survey
 from ding_ext.recommenders.logs.dataset import Dataset, stored_record
 from ding_ext.recommenders.logs.holdout import default_split
@@ -26,6 +25,7 @@ from ding_ext.runs.weights import locate
 from ding_ext.settings.loading import plain, read_tree
 from ding_ext.settings.overrides import assign, get
 from ding_ext.settings.run import loop_keys
+from ding_ext.tables.settings import NO_SIMULATOR
 
 TWO_TOWER = "two_tower"
 _SIZES = "num_candidates", "slate_size"

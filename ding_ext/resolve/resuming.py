@@ -8,13 +8,13 @@ import numpy as np
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.settings import Fact, keys_with
+from ding_ext.evaluation.evaluator import Evaluator
 from ding_ext.resolve import Experiment, resolve
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.migrate import upgrade_snapshot
 from ding_ext.settings import text
 from ding_ext.settings.overrides import assign, differences, flatten
 from ding_ext.settings.run import check_budget, check_resumable
-from ding_ext.training.evaluation import Evaluator
 from ding_ext.training.loop import Trainer
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ding_ext.datasets.keys import keys_of
-from ding_ext.datasets.names import fold
 from ding_ext.runs.files import FORMAT, check_format
 from ding_ext.settings import text
 from ding_ext.settings.loading import read_tree
+from ding_ext.tables.keys import keys_of
+from ding_ext.tables.names import fold
 
 Tree = dict[str, Any]
 _LOG_SPACES, _LOG_PARTS = "ding_ext.logs:LogSpaces", ("user", "item", "response")
@@ -67,7 +67,7 @@ def log_record(config_file: Path) -> Tree | None:
 
 def upgrade_checkpoint(checkpoint: Tree, config_file: Path) -> Tree:
     """All but the trainer's snapshot, whose parts can only be told beside a new one."""
-    if checkpoint["format"] == FORMAT:
+    if checkpoint["format"] >= 3:
         return checkpoint
     if "config" in checkpoint:
         config = text.parse(checkpoint["config"], "a checkpoint's config")
@@ -82,6 +82,8 @@ def upgrade_snapshot(checkpoint: Tree, fresh: Tree, policy: Any) -> Tree:
     saved = checkpoint["trainer"]
     if checkpoint["format"] == FORMAT:
         return saved
+    if checkpoint["format"] == 3:
+        return _completed(saved, fresh | {"envs": {}})
     if "returns" not in saved:  # format 1 did not count what the open episodes had earned
         saved["returns"] = fresh["returns"] | {"running": np.full_like(fresh["returns"]["running"], np.nan)}
     if "networks" in fresh["policy"]:

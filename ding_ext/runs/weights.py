@@ -8,11 +8,11 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.spaces import parse_task
 from ding_ext.settings import text
 from ding_ext.settings.overrides import flatten, get
+from ding_ext.tables.settings import NO_SIMULATOR
 
 # A change of these can leave every shape as it was, and still give the weights another meaning.
 _MEANING = "policy.model.", "env.flatten_obs", "env.rescale_actions"

@@ -17,7 +17,7 @@ EnvCount = Annotated[int, Field(ge=1, le=16_384)]
 MAX_EPISODES = 1_000_000
 _OWN_METRICS = "return", "return_mean", "return_sem", "episode_length", "success", "seconds", "cut", "late", "cut_share"
 MOST_FINAL_EPISODES = 100_000  # where the user sets no number
-FORMAT = 3  # of the run folder; stored in config.yaml, result.json and checkpoints
+FORMAT = 4  # of the run folder; stored in config.yaml, result.json and checkpoints
 
 
 T = TypeVar("T")
@@ -43,6 +43,8 @@ class EnvSection(Settings):
     track: OfEvaluation[Names] = ()  # keys of a step's `info` to sum over each episode: `bill` gives `eval_bill`
     limits: dict[str, float] = {}  # for keys of `info`, bounds on their expected sums over an episode
     choose_from: SameProblem[str | None] = None  # the key of a Sequence observation that a Discrete action indexes
+    act_on: SameProblem[str | None] = None  # the key of a Sequence observation whose elements each get an action
+    obs_names: OfEvaluation[Names] = ()  # a name for each number of a flat observation, or of an item's row
     ignore_obs: SameProblem[Names] = ()  # keys of the observation, such as text, that the policy does without
     max_eval_steps: OfScores[Count] = 100_000  # an evaluation episode that lasts longer counts as endless
     largest_bound: SameProblem[Positive | None] = LARGEST_REAL_BOUND  # an action's bound of this size counts as none

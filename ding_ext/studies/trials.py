@@ -9,6 +9,7 @@ from typing import Any
 
 from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.randomness import derive_seed
+from ding_ext.evaluation.judging import NO_SUCCESS
 from ding_ext.resolve import Experiment
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.progress import Progress
@@ -21,7 +22,6 @@ from ding_ext.studies.stopping import MedianRule
 from ding_ext.studies.sweep import is_missing
 from ding_ext.studies.work import record_failure
 from ding_ext.studies.workers import Workers
-from ding_ext.training.judging import NO_SUCCESS
 
 
 class Trials:

@@ -10,8 +10,8 @@ from ding_ext.core.protocols import Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree, clear_rows
+from ding_ext.envs.stepping import checked_reset, checked_step
 from ding_ext.policies import Policy
-from ding_ext.training.stepping import checked_reset, checked_step
 
 
 class Trainer(Protocol):

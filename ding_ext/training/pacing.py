@@ -7,8 +7,9 @@ Only a run with a budget in seconds, which cannot repeat anyway, uses the clock.
 import math
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from ding_ext.evaluation.allowance import Allowance, work_of
 from ding_ext.settings.run import RunSettings
 
 _OVERDUE = 3  # times eval_share, once the steps have doubled since the latest evaluation
@@ -20,23 +21,6 @@ _LONGEST_CONFIRMATION = 0.3  # more, since it may end the run, and one that is c
 _GRACE = 1.12  # times the budget, by when all is over even if the closing evaluations took longer than foreseen
 _CUTOFF = 1.19  # times the budget, for a last episode without which there would be no return
 _LONGEST_WAIT = 0.2  # of the time, without an update
-
-
-class Allowance(NamedTuple):
-    """What an evaluation may spend beyond its least. `poll` may raise to stop it."""
-
-    deadline: float = math.inf  # by time.perf_counter
-    work: float = math.inf
-    poll: Callable[[], None] = lambda: None
-    cutoff: float = 0.0  # until when an episode may pass the deadline, where episodes are known to end
-
-
-ONE_EVALUATION = Allowance()
-
-
-def work_of(env_steps: int, decisions: int, updates: int = 0) -> int:
-    """In env steps. A batch of decisions and an update each cost at least a few, in all but the slowest envs."""
-    return int(env_steps) + 4 * decisions + 8 * updates
 
 
 class Budget:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from ding_ext.core.errors import EnvError, Interrupted
-from ding_ext.training.stepping import is_in_env
+from ding_ext.envs.stepping import is_in_env
 
 _PATIENCE = 3.0  # seconds that an env gets to finish its step, once the run is to stop
 

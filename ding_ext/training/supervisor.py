@@ -11,6 +11,10 @@ from typing import Any
 
 from ding_ext.core.errors import EnvError, Interrupted, Notice, RunError, describe
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
+from ding_ext.evaluation.allowance import Allowance
+from ding_ext.evaluation.episodes import Metrics
+from ding_ext.evaluation.evaluator import Evaluator
+from ding_ext.evaluation.judging import NO_SUCCESS, rank, reaches_threshold
 from ding_ext.policies import Policy
 from ding_ext.policies.base import Weights
 from ding_ext.runs.checkpoints import save_checkpoint
@@ -19,11 +23,8 @@ from ding_ext.runs.metrics import MetricsLog
 from ding_ext.runs.progress import Progress
 from ding_ext.runs.spaces import dump_task
 from ding_ext.settings.run import RunSettings
-from ding_ext.training.episodes import Metrics
-from ding_ext.training.evaluation import Evaluator
-from ding_ext.training.judging import NO_SUCCESS, rank, reaches_threshold
 from ding_ext.training.loop import Trainer
-from ding_ext.training.pacing import Allowance, Budget
+from ding_ext.training.pacing import Budget
 from ding_ext.training.process import EnvHung, StopRequest
 
 Callback = Callable[[dict[str, Any], Policy], object]

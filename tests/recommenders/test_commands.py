@@ -10,12 +10,12 @@ import pytest
 import ding_ext
 from ding_ext.cli import main
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.datasets.writing import write_table
 from ding_ext.recommenders.logs import estimators
 from ding_ext.recommenders.logs.collecting import play_slates
 from ding_ext.recommenders.logs.schema import Schema
 from ding_ext.resolve import resolve
 from ding_ext.resolve.stored import load_run
+from ding_ext.tables.writing import write_table
 from tests.recommenders.tables import Always, read, shop
 
 pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")

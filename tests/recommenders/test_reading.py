@@ -12,10 +12,10 @@ import pyarrow.parquet
 import pytest
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.datasets import files
 from ding_ext.recommenders.logs import reading
 from ding_ext.recommenders.logs.holdout import held_out
 from ding_ext.recommenders.logs.settings import DataSettings
+from ding_ext.tables import files
 from tests.recommenders.tables import SMALL, read
 
 HEADER, *ROWS = SMALL.splitlines()

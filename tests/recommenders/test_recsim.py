@@ -17,6 +17,7 @@ from ding_ext.envs import (
     make_recsim_env,
 )
 from ding_ext.envs.factory import EnvFactory, our_envs
+from ding_ext.evaluation.evaluator import EpisodeEvaluator
 from ding_ext.policies import RandomPolicy
 from ding_ext.recommenders.recsim.google_scenarios import google_scenario, import_recsim
 from ding_ext.recommenders.recsim.scenarios import SCENARIOS
@@ -24,7 +25,6 @@ from ding_ext.recommenders.recsim.settings import RecSimSettings
 from ding_ext.recommenders.recsim.slates import EpisodeFigures
 from ding_ext.recommenders.slateq.features import SlateFeatures
 from ding_ext.settings.run import EnvSection
-from ding_ext.training.evaluation import EpisodeEvaluator
 
 each_scenario = pytest.mark.parametrize("scenario", SCENARIOS)
 CHANGED = {

@@ -10,11 +10,11 @@ from ding_ext.core.protocols import Transitions, VectorEnv
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.spaces import action_mask
 from ding_ext.core.trees import Tree, clear_rows, tree_map
+from ding_ext.envs.stepping import checked_reset, checked_step
 from ding_ext.policies import Policy
 from ding_ext.recommenders.logs.choices import Choice, Chooser
 from ding_ext.recommenders.logs.schema import CLICK, Schema
 from ding_ext.settings.run import MAX_EPISODES
-from ding_ext.training.stepping import checked_reset, checked_step
 
 _ON_SHOWN_ROWS = "position", "click", "reward", "propensity", "response_"
 

@@ -8,8 +8,6 @@ from typing import Any
 from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import has_action_mask
-from ding_ext.datasets import require_extra
-from ding_ext.datasets.settings import NO_SIMULATOR
 from ding_ext.policies import Policy
 from ding_ext.recommenders.logs.evaluation import HeldOutEvaluator, unseen
 from ding_ext.recommenders.logs.holdout import held_out
@@ -23,7 +21,9 @@ from ding_ext.runs.checkpoints import save_checkpoint
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.weights import StoredWeights
 from ding_ext.settings.overrides import get
-from ding_ext.training.drawing import LogTrainer
+from ding_ext.tables import require_extra
+from ding_ext.tables.settings import NO_SIMULATOR
+from ding_ext.training.logs import LogTrainer
 
 _EVALUATION_SHARE = 0.2  # of max_seconds, at most
 

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from ding_ext.core.randomness import spawn
+from ding_ext.evaluation.allowance import ONE_EVALUATION, Allowance
+from ding_ext.evaluation.episodes import Metrics
+from ding_ext.evaluation.evaluator import Evaluator
 from ding_ext.policies import Policy, RandomPolicy
 from ding_ext.recommenders.logs.answers import Poll, from_candidates, from_catalogue
 from ding_ext.recommenders.logs.choices import Chooser
@@ -14,9 +17,6 @@ from ding_ext.recommenders.logs.estimators import Estimator, refused
 from ding_ext.recommenders.logs.fingerprints import Fingerprints
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.record import Record
-from ding_ext.training.episodes import Metrics
-from ding_ext.training.evaluation import Evaluator
-from ding_ext.training.pacing import ONE_EVALUATION, Allowance
 
 _TRIAL_STEPS = 1000  # on which the cost of a policy's answers is timed
 _NONE_HELD_OUT = "No session was held out. Set data.holdout, or run `ding-ext estimate` on a later log."

@@ -8,10 +8,10 @@ from gym import spaces
 
 from ding_ext.core.errors import ConfigError, suggest
 from ding_ext.core.spaces import Path
-from ding_ext.datasets.keys import keys_of
-from ding_ext.datasets.table import Table, fold, matches
 from ding_ext.recommenders.logs.schema import PARTS, Feature, Part, Schema
 from ding_ext.recommenders.logs.settings import Columns
+from ding_ext.tables.keys import keys_of
+from ding_ext.tables.table import Table, fold, matches
 
 MAX_ONE_HOTS = 1000  # categories of a column, for a learner without embeddings
 _FEW_CATEGORIES, _RARE = 100, 3  # in a column with more categories, one on fewer rows than this gets the spare code

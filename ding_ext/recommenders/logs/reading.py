@@ -5,13 +5,13 @@ import pandas as pd
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import Path
-from ding_ext.datasets.table import Table
 from ding_ext.recommenders.logs.features import Features
 from ding_ext.recommenders.logs.fingerprints import Fingerprints
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.schema import CLICK, Schema
 from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.recommenders.recsim.settings import MAX_CANDIDATES, MAX_SLOTS
+from ding_ext.tables.table import Table
 
 MAX_ITEMS = 1_000_000
 _MANY_USERS = 50  # fewer are no sample of users, and the log's sessions are taken as the sample

@@ -13,9 +13,9 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import ACTION_MASK, Path, SlateSpace, leaf_spaces, ordered_dict_space, space_map
 from ding_ext.core.trees import Tree, at_path
-from ding_ext.datasets.keys import keys_of
 from ding_ext.recommenders.observations import slate_parts
 from ding_ext.recommenders.recsim.simulator import recsim_spaces
+from ding_ext.tables.keys import keys_of
 
 PARTS = "user", "item", "response"
 CLICK = "click"

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ding_ext.core.settings import Fact, Names, Settings
-from ding_ext.datasets import TableSettings
+from ding_ext.tables import TableSettings
 
 Propensity = Literal["conditional", "marginal", "uniform"]
 

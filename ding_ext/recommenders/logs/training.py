@@ -7,7 +7,7 @@ import numpy as np
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import spawn
 from ding_ext.recommenders.logs.log import Log
-from ding_ext.training.drawing import LogTrainer
+from ding_ext.training.logs import LogTrainer
 
 
 def trainer_on(log: Log, policy: Any, task: Task, seed: int) -> LogTrainer:

@@ -9,11 +9,11 @@ from gym import spaces
 from torch import Tensor, nn
 
 from ding_ext.core.errors import ConfigError, RunError
-from ding_ext.datasets.keys import SEEDS
 from ding_ext.recommenders.logs.schema import Feature
 from ding_ext.recommenders.serving.ranker import Rows, precisely
 from ding_ext.recommenders.serving.recommender import Recommender
-from ding_ext.training.export import open_session, trace
+from ding_ext.serving.export import open_session, trace
+from ding_ext.tables.keys import SEEDS
 
 ITEMS = "items"
 _CHECKED_USERS, _TIES = 64, 0.05  # the share of users whose items may differ, where rounding settles a near tie

@@ -9,11 +9,11 @@ import torch
 from gym import spaces
 
 from ding_ext.core.errors import suggest
-from ding_ext.datasets.keys import keys_of
-from ding_ext.datasets.names import fold
 from ding_ext.recommenders.logs.record import Record
 from ding_ext.recommenders.logs.schema import Feature
 from ding_ext.recommenders.serving.ranker import Ranker, Rows, Vectors, precisely
+from ding_ext.tables.keys import keys_of
+from ding_ext.tables.names import fold
 
 Row = Mapping[str, Any]
 NOT_FROM_A_LOG = "recommend needs a run that learned from a log, loaded with load_policy. Use act or compute_actions."

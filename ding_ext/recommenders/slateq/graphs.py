@@ -16,7 +16,7 @@ from ding_ext.recommenders.slateq.features import FADING, SlateFeatures
 from ding_ext.recommenders.slateq.networks import TwoTowers
 from ding_ext.recommenders.slateq.selection import TIE_BREAK
 from ding_ext.recommenders.slateq.settings import SlateQSettings
-from ding_ext.training.greedy import GreedyPolicy
+from ding_ext.serving.greedy import GreedyPolicy
 
 _ROUNDS = {"top_k": 0, "exact": 10}  # of Dinkelbach's method, which converges as fast as Newton's
 Scaler = Callable[[Tensor], Tensor]

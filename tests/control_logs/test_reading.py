@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from gym import spaces
 
+from ding_ext.control_logs.dataset import ControlDataset, read_log
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.protocols import Task
-from ding_ext.offline.dataset import ControlDataset, read_log
-from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.resolve.data import take_settings
 

@@ -7,10 +7,10 @@ from gym import spaces
 import ding_ext
 from benchmarks.offline import SOURCES, coverage_of, problem
 from benchmarks.problems import PROBLEMS
-from ding_ext.offline import estimation, evaluation
-from ding_ext.offline.dataset import read_log
-from ding_ext.offline.log import ControlLog
-from ding_ext.offline.settings import ControlDataSettings
+from ding_ext.control_logs import estimation, evaluation
+from ding_ext.control_logs.dataset import read_log
+from ding_ext.control_logs.log import ControlLog
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.policies.rule import RulePolicy
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from ding_ext.core.settings import Fact, Names, Settings
-from ding_ext.datasets import TableSettings
+from ding_ext.tables import TableSettings
 
 
 class ControlColumns(Settings):

@@ -8,8 +8,8 @@ import numpy as np
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import quiet
 from ding_ext.core.statistics import Interval, mean_interval
+from ding_ext.evaluation.episodes import Episodes, Metrics, returns_of
 from ding_ext.runs.outputs import check_replaceable, output
-from ding_ext.training.episodes import Episodes, Metrics, returns_of
 
 
 def difference(ours: Episodes, theirs: Episodes, name: str = "return") -> Interval | None:

@@ -11,10 +11,10 @@ from ding_ext.core.protocols import Goal, Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.core.statistics import mean_interval
 from ding_ext.core.trees import clear_rows
+from ding_ext.envs.stepping import checked_reset, checked_step
+from ding_ext.evaluation.allowance import Allowance, work_of
 from ding_ext.policies import Policy
 from ding_ext.policies.rule import RulePolicy
-from ding_ext.training.pacing import Allowance, work_of
-from ding_ext.training.stepping import checked_reset, checked_step
 
 # A value for each episode, and NaN where it gave none: `return`, `episode_length` and the env's own metrics.
 # `cut` says that it did not end, and `late` that a deadline was the cause.

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from ding_ext.control_logs.log import ControlLog
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import spawn
 from ding_ext.core.trees import take
-from ding_ext.offline.log import ControlLog
 from ding_ext.policies import Learner
 from ding_ext.policies.cloning import CloningPolicy
 

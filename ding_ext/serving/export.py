@@ -16,7 +16,7 @@ from ding_ext.core.serving import as_env_action
 from ding_ext.core.spaces import ACTION_MASK, LARGEST_REAL_BOUND, ListSpace, mask_values, space_map
 from ding_ext.core.trees import Tree, leaves, take, tree_map
 from ding_ext.policies import Learner
-from ding_ext.training.greedy import GreedyPolicy
+from ding_ext.serving.greedy import GreedyPolicy
 
 _CHECKS = (64, 3), (1, 1), (64, 0), (64, 17)  # rows, and the length of any list
 _TIES = 0.01  # the share of actions that may differ, where rounding settles a tie between choices another way

@@ -163,7 +163,7 @@ def test_choices_keep_their_meaning_in_a_log_that_shows_others():
 
 @pytest.mark.slow
 def test_a_log_with_wider_actions_keeps_their_rewards_apart(monkeypatch):
-    monkeypatch.setattr("ding_ext.offline.evaluation._DRAWS_FOR_A_MODEL", 20_000)
+    monkeypatch.setattr("ding_ext.control_logs.evaluation._DRAWS_FOR_A_MODEL", 20_000)
     ding_ext.train({"data": made_up("a.csv", np.linspace(0, 1, 9))}, BRIEF | {"policy.type": "cloning"}, "run")
     found = estimate("run", made_up("b.csv", np.linspace(0, 3, 9), seed=1), {})["return"]
     assert found.value == pytest.approx(5 * ding_ext.load_policy("run").act([0.5, 100.5])[0], abs=0.3)

@@ -10,11 +10,11 @@ import numpy as np
 from ding_ext.core.protocols import Goal, VectorEnv
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.statistics import mean_interval
+from ding_ext.evaluation.allowance import ONE_EVALUATION, Allowance
+from ding_ext.evaluation.comparison import gain_over
+from ding_ext.evaluation.episodes import Episodes, Metrics, Stage, joined, returns_of, successes, summarise
 from ding_ext.policies import Policy
 from ding_ext.settings.run import MOST_FINAL_EPISODES, EnvSection
-from ding_ext.training.comparison import gain_over
-from ding_ext.training.episodes import Episodes, Metrics, Stage, joined, returns_of, successes, summarise
-from ding_ext.training.pacing import ONE_EVALUATION, Allowance
 
 _FIRST_PATIENCE = 2_000  # steps. An untrained policy may never end an episode
 _MOST_TO_CONFIRM = 16  # times the episodes of an evaluation

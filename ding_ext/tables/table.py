@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.datasets.files import read_file
-from ding_ext.datasets.names import fold, matches, natural
-from ding_ext.datasets.settings import TableSettings
+from ding_ext.tables.files import read_file
+from ding_ext.tables.names import fold, matches, natural
+from ding_ext.tables.settings import TableSettings
 
 __all__ = ["Table", "fold", "matches", "natural"]
 

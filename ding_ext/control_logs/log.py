@@ -15,7 +15,7 @@ from ding_ext.core.errors import ConfigError, EnvError
 from ding_ext.core.protocols import Interface, Task
 from ding_ext.core.spaces import BARE_OBSERVATION, ListSpace, leaf_spaces
 from ding_ext.core.trees import Tree, take
-from ding_ext.datasets.names import fold
+from ding_ext.tables.names import fold
 
 _MOST_CHOICES = 64  # a wider range of whole numbers is an amount
 _RARELY = 0.01

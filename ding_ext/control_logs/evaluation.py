@@ -3,20 +3,20 @@
 import numpy as np
 from gym import spaces
 
+from ding_ext.control_logs.estimation import Pairs, estimate
+from ding_ext.control_logs.learning import learning
+from ding_ext.control_logs.log import ControlLog
+from ding_ext.control_logs.recipe import IQL, recipe
+from ding_ext.control_logs.support import objection
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.protocols import Task
 from ding_ext.core.statistics import Estimate, mean_interval
 from ding_ext.core.trees import Tree, take
-from ding_ext.offline.estimation import Pairs, estimate
-from ding_ext.offline.learning import learning
-from ding_ext.offline.log import ControlLog
-from ding_ext.offline.recipe import IQL, recipe
-from ding_ext.offline.support import objection
+from ding_ext.evaluation.allowance import ONE_EVALUATION, Allowance
+from ding_ext.evaluation.episodes import Metrics
+from ding_ext.evaluation.evaluator import Evaluator
 from ding_ext.policies import Policy
 from ding_ext.policies.iql import IQLPolicy, IQLSettings
-from ding_ext.training.episodes import Metrics
-from ding_ext.training.evaluation import Evaluator
-from ding_ext.training.pacing import ONE_EVALUATION, Allowance
 
 ESTIMATES = "return", "logged", "gain"
 _FEWEST_EPISODES, _MOST_STEPS = 20, 100_000

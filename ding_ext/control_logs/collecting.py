@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ding_ext.control_logs.log import column_names
 from ding_ext.core.actions import ActionScale
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.core.spaces import leaf_spaces
 from ding_ext.core.trees import Tree, at_path, clear_rows
-from ding_ext.offline.log import column_names
+from ding_ext.envs.stepping import checked_reset, checked_step
 from ding_ext.policies import Policy
 from ding_ext.policies.rule import RulePolicy
 from ding_ext.settings.run import MAX_EPISODES
-from ding_ext.training.stepping import checked_reset, checked_step
 
 Columns = dict[str, np.ndarray]
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ding_ext.control_logs.log import ControlLog, listed
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.imports import import_extra
-from ding_ext.datasets.files import MAX_CELLS
-from ding_ext.datasets.names import fold, natural
-from ding_ext.offline.log import ControlLog, listed
+from ding_ext.tables.files import MAX_CELLS
+from ding_ext.tables.names import fold, natural
 
 _FILE = "main_data.hdf5"
 

@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ding_ext.control_logs.evaluation import HeldOutEvaluator
+from ding_ext.control_logs.learning import learning
+from ding_ext.control_logs.log import ControlLog
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import spawn
-from ding_ext.datasets import require_extra
-from ding_ext.offline.evaluation import HeldOutEvaluator
-from ding_ext.offline.learning import learning
-from ding_ext.offline.log import ControlLog
-from ding_ext.offline.settings import ControlDataSettings
 from ding_ext.policies import Policy
 from ding_ext.runs.checkpoints import load_checkpoint, save_checkpoint
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.weights import StoredWeights, locate
-from ding_ext.training.drawing import LogTrainer
+from ding_ext.tables import require_extra
+from ding_ext.training.logs import LogTrainer
 
 
 def read_log(settings: ControlDataSettings) -> ControlLog:
     require_extra()
-    from ding_ext.offline.minari import minari_file, read_minari
-    from ding_ext.offline.reading import read_table
+    from ding_ext.control_logs.minari import minari_file, read_minari
+    from ding_ext.control_logs.reading import read_table
 
     if (file := minari_file(Path(settings.path).expanduser())) is None:
         return read_table(settings)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ding_ext.offline.log import ControlLog
+from ding_ext.control_logs.log import ControlLog
 from ding_ext.settings.overrides import merge
 
 Tree = dict[str, Any]

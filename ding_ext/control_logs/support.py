@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from ding_ext.offline.log import Steps
+from ding_ext.control_logs.log import Steps
 from ding_ext.policies.iql import IQLPolicy
 from ding_ext.policies.parts.behaviour import LoggedAmounts
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ding_ext.control_logs.log import ControlLog
 from ding_ext.core.randomness import spawn
 from ding_ext.core.statistics import Estimate
-from ding_ext.offline.log import ControlLog
 
 _GROUPS = 10  # of episodes, each of which the jackknife leaves out in turn
 _T = 2.262  # Student's quantile at 97.5%, for 9 degrees of freedom

@@ -10,9 +10,9 @@ from gymnasium import spaces
 
 import ding_ext
 from ding_ext.cli import main
-from ding_ext.training.comparison import percent_gain
+from ding_ext.evaluation.comparison import percent_gain
 
-HERE = "tests.training.test_comparison"
+HERE = "tests.evaluation.test_comparison"
 
 
 class Bill(gymnasium.Env):

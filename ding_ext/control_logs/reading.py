@@ -5,11 +5,11 @@ import warnings
 
 import numpy as np
 
+from ding_ext.control_logs.log import ControlLog, listed
+from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.datasets.names import fold, matches
-from ding_ext.datasets.table import Table
-from ding_ext.offline.log import ControlLog, listed
-from ding_ext.offline.settings import ControlDataSettings
+from ding_ext.tables.names import fold, matches
+from ding_ext.tables.table import Table
 
 _GAP = 1.5  # times the usual distance between two steps
 _LIKELY_NAMES = {"reward": ("rewards", "rew"), "terminated": ("done", "dones", "terminal", "terminals", "terminations")}

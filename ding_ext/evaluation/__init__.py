@@ -1,0 +1,1 @@
+"""Playing episodes with a fixed policy, and what they show: intervals, verdicts and the choice of weights."""

@@ -1,0 +1,1 @@
+"""A trained policy outside its run: as an ONNX file."""
