@@ -1,16 +1,17 @@
 """Compare rules, runs and `random` on the same episodes."""
 
 import json
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ding_ext.cli.common import add_overwrite, add_trust, heavy_imports
-from ding_ext.cli.wording import interval, of, other_metrics
+from ding_ext.cli.numbers import interval, of, other_metrics
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("words", nargs="+", metavar="CANDIDATE", help="module:function, a run folder or random; then any KEY=VALUE")
+    add("words", nargs="+", metavar="CANDIDATE", help="module:rule, rule.py, a run or random; then any KEY=VALUE")
     add("--env", metavar="NAME", help="default: that of the first run")
     add("--episodes", type=int, metavar="N", help="default: as many as narrow intervals need, within some seconds")
     add("--json", action="store_true", help="print one JSON object")
@@ -24,7 +25,7 @@ def run(arguments: Namespace) -> int:
         from ding_ext import api
         from ding_ext.settings.overrides import parse_overrides
 
-    candidates = [word for word in arguments.words if "=" not in word or Path(word).exists()]  # as a sweep names runs
+    candidates = [word for word in arguments.words if not _is_override(word)]
     overrides = parse_overrides(word for word in arguments.words if word not in candidates)
     options = {name: getattr(arguments, name) for name in ("env", "episodes", "plot", "trust", "overwrite")}
     found = api.compare(candidates, overrides, **options)
@@ -43,3 +44,8 @@ def run(arguments: Namespace) -> int:
         print(f"  {other_metrics(result)}" + (", NOT within the limits" if result.get("limits_met") is False else ""))
     print(f"Plot: {arguments.plot}")
     return 0
+
+
+def _is_override(word: str) -> bool:
+    """A rule's keywords have an equals sign too, and so have the folders of a sweep."""
+    return bool(re.match(r"[^(]*=", word)) and not Path(re.sub(r"(?<=\.py)[:(].*", "", word)).exists()

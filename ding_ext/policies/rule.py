@@ -1,7 +1,15 @@
 """A user's rule, a function from one observation to one action, as a Policy."""
 
+import ast
 import copy
+import functools
+import inspect
+import re
+import sys
+import uuid
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +17,118 @@ from gym import spaces
 
 from ding_ext.core.actions import ActionScale
 from ding_ext.core.conversion import fit
-from ding_ext.core.errors import EnvError, RunError, describe
+from ding_ext.core.errors import ConfigError, EnvError, RunError, describe, suggest
+from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task
 from ding_ext.core.serving import as_env_observation
 from ding_ext.core.spaces import space_map
 from ding_ext.core.trees import Tree, batch_size, replace_rows
 from ding_ext.policies.base import Extras, Policy
 from ding_ext.policies.random import RandomPolicy
+from ding_ext.settings.modules import find_modules
+
+Rule = Callable[[Any], Any]
+_NAMED = re.compile(
+    r"(?:(?P<file>.+?\.py)(?=$|[:(])|(?P<module>[\w.]+)(?=:\w))(?::(?P<name>[\w.]+))?(?P<call>\(.*)?", re.DOTALL
+)
+
+
+def is_rule(candidate: object) -> bool:
+    """Whether it is a callable, or has the form of a rule's name. Nothing is imported."""
+    return callable(candidate) or bool(_NAMED.fullmatch(str(candidate)))
+
+
+def load_rule(candidate: Rule | str | Path, setting: str) -> Rule:
+    """A callable, `module:name`, `file.py:name`, or `file.py` for its `rule`. A name may end in `(key=literal)`.
+
+    A class is built with those keywords, and its instance is the rule. `setting` is what to call it in an error.
+    """
+    rule, keywords, subject = candidate, {}, f"{setting}={rule_name(candidate)}"
+    if not callable(rule):
+        if not (named := _NAMED.fullmatch(str(candidate))):
+            raise ConfigError(f"{subject} is no run folder. Give one, or module:function, or a .py file, or random.")
+        keywords, name = _keywords(named["call"] or "()", subject), named["name"] or "rule"
+        if named["file"]:
+            rule = getattr(_run_file(Path(named["file"]).expanduser(), subject), name, None)
+        else:
+            find_modules({setting: f"{named['module']}:{name}"}, {}, [Path.cwd()], trusted=True)
+            rule = import_object(f"{named['module']}:{name}", setting)
+        if not callable(rule):
+            raise ConfigError(f"{subject}: {name} must be a function from one observation to one action.")
+    _check_call(rule, keywords, subject)
+    if not isinstance(rule, type):
+        return functools.partial(rule, **keywords) if keywords else rule
+    try:
+        instance = rule(**keywords)
+    except Exception as error:
+        raise ConfigError(f"{subject} cannot be built. {describe(error)}") from error
+    if not callable(instance):
+        raise ConfigError(f"{subject} needs a __call__ method from one observation to one action.")
+    return instance
+
+
+def rule_name(candidate: Rule | str | Path) -> str:
+    if isinstance(candidate, functools.partial):
+        given = [*map(_short, candidate.args), *(f"{key}={_short(x)}" for key, x in candidate.keywords.items())]
+        return f"{rule_name(candidate.func)}({', '.join(given)})"
+    if not callable(candidate):
+        return str(candidate)
+    if inspect.ismethod(candidate):
+        return candidate.__qualname__.rpartition("<locals>.")[2]
+    name = getattr(candidate, "__name__", type(candidate).__name__)
+    return f"lambda at line {candidate.__code__.co_firstlineno}" if name == "<lambda>" else name
+
+
+def _short(value: Any) -> str:
+    text = rule_name(value) if callable(value) else repr(value.tolist() if hasattr(value, "tolist") else value)
+    return text if len(text) <= 40 and " at 0x" not in text else type(value).__name__
+
+
+def _keywords(call: str, subject: str) -> dict[str, Any]:
+    try:
+        node = ast.parse(f"rule{call}", mode="eval").body
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            keywords = {each.arg: ast.literal_eval(each.value) for each in node.keywords if each.arg}
+            if len(keywords) == len(node.keywords) + len(node.args):
+                return keywords
+    except (SyntaxError, RecursionError, MemoryError):
+        pass
+    except (ValueError, TypeError):
+        raise ConfigError(f"{subject}: each value must be a literal, such as 12, 'text' or [1, 2].") from None
+    raise ConfigError(f"{subject}: give each argument once and by its keyword, as in module:rule(level=12).")
+
+
+def _check_call(rule: Callable[..., Any], keywords: dict[str, Any], subject: str) -> None:
+    try:
+        signature = inspect.signature(rule, follow_wrapped=False)
+    except ValueError:  # a compiled function may have none
+        return
+    obs = [] if isinstance(rule, type) else [None]
+    try:
+        signature.bind(*obs, **keywords)
+    except TypeError as error:
+        known = list(signature.parameters)[len(obs) :]
+        hint = "".join(f" {suggest(key, known)}" for key in list(keywords.keys() - known)[:1] if known)
+        raise ConfigError(f"{subject} does not fit its signature, {signature}: {error}.{hint}") from None
+
+
+def _run_file(path: Path, subject: str) -> ModuleType:
+    """As a module of its own each time, since many such files have one name. It may import its neighbours."""
+    module = ModuleType(f"rule_{uuid.uuid4().hex}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    if (folder := str(path.absolute().parent)) not in sys.path:
+        sys.path.append(folder)
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"{subject}: cannot import {path} ({describe(error)}).") from error
+    return module
 
 
 class RulePolicy(Policy):
     playing: np.ndarray | None = None  # the rows to ask the rule about. The others get any legal action
 
-    def __init__(self, rule: Callable[[Any], Any], name: str, task: Task) -> None:
+    def __init__(self, rule: Rule, name: str, task: Task) -> None:
         self._rule, self._name, self.task = rule, name, task
         self._filler = RandomPolicy.of(task, 0)
 
@@ -43,7 +150,7 @@ class RulePolicy(Policy):
             ) from error
 
     def _as_ours(self, actions: list[Any]) -> Tree:
-        """Amounts are clipped to their bounds. Any other action outside the space is an error."""
+        """Continuous actions are clipped to their bounds. Any other action outside the space is an error."""
         own, rescaled = self.task.interface[:2]
         space = own if rescaled else self.task.action_space
         try:
