@@ -132,14 +132,6 @@ def action_converter(
     return convert if (low32 == space.low).all() and (high32 == space.high).all() else convert_exactly
 
 
-def success_in(info: Mapping[str, Any]) -> float | None:
-    """What Gymnasium's two conventional keys say, if anything."""
-    for key in "is_success", "success":
-        if (value := info.get(key)) is not None and np.asarray(value).dtype.kind in "biuf":
-            return float(np.mean(value))
-    return None
-
-
 def _parts(space: spaces.Space, obs: Tree, path: Path) -> Any:
     if isinstance(space.spaces, Mapping):
         return space.spaces.items()

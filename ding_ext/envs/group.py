@@ -11,6 +11,7 @@ from ding_ext.core.conversion import stack_fitted
 from ding_ext.core.imports import quiet
 from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import Tree, take
+from ding_ext.envs.info import Info, kept
 from ding_ext.envs.players import Player
 
 
@@ -21,15 +22,15 @@ class GroupStep(NamedTuple):
     done: np.ndarray
     metrics: list[dict[str, float]]  # of each episode that ended
     first_obs: Tree  # of the episodes that follow those, or None
-    tracked: dict[str, np.ndarray]  # the keys that any env gave
+    infos: list[Info]  # of each env, with only the keys that are read
     seconds: float
 
 
 class EnvGroup:
     """The envs run on private global generators, since many read or reseed those."""
 
-    def __init__(self, makers: Sequence[Callable[[], Player]], space: spaces.Space, track: Sequence[str]) -> None:
-        self._space, self._track = space, track
+    def __init__(self, makers: Sequence[Callable[[], Player]], space: spaces.Space, keys: frozenset[str]) -> None:
+        self._space, self._keys = space, keys
         self._players = [make() for make in makers]
 
     def reset(self, seeds: Sequence[int], globals_seed: int) -> Tree:
@@ -50,16 +51,15 @@ class EnvGroup:
         count, latest = len(self._players), self._latest
         rewards, discounts, dones = [0.0] * count, [1.0] * count, [False] * count
         next_obs, metrics, first_obs = list(latest), [], []
-        rows, tracked = _rows(actions, count), dict[str, np.ndarray]()
+        rows, infos = _rows(actions, count), list[Info]([{}] * count)
         with self._globals:
             began = time.perf_counter()
             for index in np.flatnonzero(~resting).tolist():
                 player = self._players[index]
                 next_obs[index], rewards[index], discounts[index], dones[index], info = player.step(rows[index])
                 latest[index] = next_obs[index]
-                for key in self._track:
-                    if key in info:
-                        tracked.setdefault(key, np.zeros(count))[index] = np.asarray(info[key], float).item()
+                if info:
+                    infos[index] = kept(info, self._keys)
                 if dones[index]:
                     metrics.append(player.episode_metrics(info))
                     latest[index] = player.reset()
@@ -72,7 +72,7 @@ class EnvGroup:
             np.array(dones),
             metrics,
             stack_fitted(self._space, first_obs) if first_obs else None,
-            tracked,
+            infos,
             seconds,
         )
 

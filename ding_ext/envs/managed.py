@@ -12,6 +12,7 @@ from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.randomness import draw_seed
 from ding_ext.core.trees import Tree, replace_rows, take, tree_map
 from ding_ext.envs.group import EnvGroup, GroupStep
+from ding_ext.envs.info import InfoReader, columns_of_rows, keys_to_read
 from ding_ext.envs.players import Player
 from ding_ext.envs.workers import LocalGroup, WorkerGroup
 
@@ -25,7 +26,7 @@ class ManagedEnvs(VectorEnv):
         self.task, place = task, WorkerGroup if processes else LocalGroup
         shares = np.array_split(np.arange(task.num_envs), min(max(processes, 1), task.num_envs))
         self._shares = [slice(share[0], share[-1] + 1) for share in shares]
-        observed = task.observation_space, task.track
+        observed = task.observation_space, keys_to_read(task)
         self._groups = [place(functools.partial(EnvGroup, makers[rows], *observed)) for rows in self._shares]
 
     def reset(self, seed: int) -> None:
@@ -36,7 +37,7 @@ class ManagedEnvs(VectorEnv):
             group.ask("reset", seeds[rows], globals_seed + index)
         self.obs = _join([group.answer() for group in self._groups])
         self._returns, self._resting = np.zeros(len(seeds)), np.zeros(len(seeds), bool)
-        self._begun = False
+        self._begun, self._info = False, InfoReader(self.task)
 
     def reseed(self, seed: int) -> None:
         for group, rows in zip(self._groups, self._shares, strict=True):
@@ -67,9 +68,8 @@ class ManagedEnvs(VectorEnv):
                 for name, value in given.items():
                     episode.setdefault(name, np.full(len(done), np.nan))[index] = value
             self._returns[done] = 0
-        keys = [key for key in self.task.track if any(key in step.tracked for step in steps)]
-        tracked = {key: _join([step.tracked.get(key, np.zeros(len(step.done))) for step in steps]) for key in keys}
-        return Transitions(obs, actions, reward, next_obs, discount, done, episode, None, tracked)
+        columns = columns_of_rows([info for step in steps for info in step.infos])
+        return self._info.complete(Transitions(obs, actions, reward, next_obs, discount, done, episode), columns)
 
     def close(self) -> None:
         while self._groups:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from ding.envs import BaseEnv
 
-from ding_ext.core.conversion import action_converter, fit, readable_part, success_in
+from ding_ext.core.conversion import action_converter, fit, readable_part
 from ding_ext.core.errors import EnvError
 from ding_ext.core.protocols import Goal, Interface, Task
 from ding_ext.core.randomness import draw_seed, reseed_generators
@@ -16,7 +16,7 @@ from ding_ext.core.spaces import in_own_dtypes, to_gym
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import TRUNCATED, Env
 
-Step = tuple[Tree, float, float, bool, dict[str, Any]]  # the observation, the reward, the discount, done and info
+Step = tuple[Tree, float, float, bool, dict[str, Any]]  # obs, reward, 0 at a termination or else 1, done, info
 
 
 class Survey(NamedTuple):
@@ -111,12 +111,14 @@ class BaseEnvPlayer(Player):
         obs, reward, done, info = self.env.step(action if self._convert is None else self._convert(action))
         if np.size(reward) != 1:
             raise EnvError(f"The env's reward has the shape {np.shape(reward)}, and should be one number.")
-        discount = np.mean(info["discount"]) if "discount" in info else not done or bool(info.get(TRUNCATED))
+        if has_discount := info.get("discount") is not None:
+            info = {**info, "discount": np.mean(info["discount"])}
+        goes_on = not done or bool(info.get(TRUNCATED, has_discount))  # in dm_env, the last discount tells which end
         obs = obs if self._space is None else fit(self._space, obs)
-        return obs, np.asarray(reward).item(), float(discount), bool(done), info
+        return obs, np.asarray(reward).item(), float(goes_on), bool(done), info
 
     def episode_metrics(self, info: dict[str, Any]) -> dict[str, float]:
-        given = {"success": success_in(info), **info.get("episode_info", {}), "return": info.get("eval_episode_return")}
+        given = {**info.get("episode_info", {}), "return": info.get("eval_episode_return")}
         single = {name: np.asarray(value).item() for name, value in given.items() if np.size(value) == 1}
         return {name: float(value) for name, value in single.items() if isinstance(value, numbers.Real)}
 

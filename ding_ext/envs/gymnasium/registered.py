@@ -14,6 +14,9 @@ from ding_ext.core.trees import Tree
 from ding_ext.envs.base import TRUNCATED, Env
 from ding_ext.envs.gymnasium.loading import GymnasiumSettings
 from ding_ext.envs.gymnasium.single import GymnasiumPlayer
+from ding_ext.envs.info import SUCCESS_KEYS, as_success
+
+_NUMERIC = int, float, np.number, np.bool_, np.ndarray
 
 
 @ENV_REGISTRY.register("gymnasium")
@@ -41,6 +44,7 @@ class GymnasiumEnv(Env):
 
     def _build(self) -> tuple[spaces.Space, spaces.Space]:
         self.player = GymnasiumPlayer(self.settings, ignore=["*"])  # DI-engine's models read only arrays
+        self._metrics: dict[str, float] = {}
         task, _, self.reward_threshold = self.player.survey()
         self.goal, self.time_limit, self.interface = task.goal, task.time_limit, task.interface
         return with_float32(task.observation_space), task.action_space
@@ -49,11 +53,16 @@ class GymnasiumEnv(Env):
         self.player.seed(draw_seed(self.rng))
 
     def _reset(self) -> Tree:
+        self._metrics = dict.fromkeys(self._metrics, 0.0)
         return self.player.reset()
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
-        obs, reward, discount, done, details = self.player.step(action)
-        info: dict[str, Any] = {TRUNCATED: done and discount > 0}
-        if done and "success" in (metrics := self.player.episode_metrics(details)):
-            info["episode_info"] = {"success": metrics["success"]}
-        return obs, reward, done, info
+        obs, reward, goes_on, done, given = self.player.step(action)
+        # DI-engine's env managers turn all of an info into arrays.
+        info = {key: value for key, value in given.items() if isinstance(value, _NUMERIC) or key == "item_rewards"}
+        for key in SUCCESS_KEYS:
+            if not np.isnan(success := as_success(given.get(key))):
+                self._metrics = {"success": success}
+        if done and self._metrics:
+            info["episode_info"] = self._metrics
+        return obs, reward, done, info | {TRUNCATED: done and goes_on > 0}

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ding_ext.core.conversion import action_converter, success_in
+from ding_ext.core.conversion import action_converter
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import reseed_generators
 from ding_ext.core.trees import Tree
@@ -23,7 +23,6 @@ class GymnasiumPlayer(Player):
         self.env = env = load_env(settings)
         self._settings, self._convert = settings, action_converter(env.action_space)
         self._read = Observations(env, settings.info_mask, ignore)
-        self._success: float | None = None
         self._next_seed: int | None = None
 
     def survey(self) -> Survey:
@@ -41,20 +40,16 @@ class GymnasiumPlayer(Player):
 
     def reset(self) -> Tree:
         seed, self._next_seed, self._return = self._next_seed, None, 0.0
-        if self._success is not None:  # an env that reports success, and says nothing, has had none
-            self._success = 0.0
         return self._read(*self.env.reset(seed=seed))
 
     def step(self, action: Tree) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(self._convert(action))
         reward = float(reward)
         self._return += reward
-        if info and (success := success_in(info)) is not None:
-            self._success = success
         return self._read(obs, info), reward, 0.0 if terminated else 1.0, bool(terminated or truncated), info
 
     def episode_metrics(self, info: dict[str, Any]) -> dict[str, float]:
-        return {"return": self._return} | ({} if self._success is None else {"success": self._success})
+        return {"return": self._return}
 
     def enable_render(self) -> None:
         """Gymnasium fixes the mode when it makes an env."""

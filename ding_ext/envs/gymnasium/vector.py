@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,11 @@ from ding_ext.core.protocols import Task, Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals, reseed_generators
 from ding_ext.core.spaces import ACTION_MASK, has_action_mask
 from ding_ext.core.trees import Tree, replace_rows, take, tree_map
+from ding_ext.envs.gymnasium.gathering import gather_without_loss
 from ding_ext.envs.gymnasium.loading import GymnasiumSettings, inner_envs, layers, load_vector_env, reward_threshold
 from ding_ext.envs.gymnasium.observations import Observations
+from ding_ext.envs.info import Column, Info, InfoReader, column_of_batch
 from ding_ext.envs.players import Survey
-
-Info = Mapping[str, Any]
 
 
 class GymnasiumVectorEnv(VectorEnv):
@@ -47,7 +47,8 @@ class GymnasiumVectorEnv(VectorEnv):
 
     def reset(self, seed: int) -> None:
         self.reseed(seed)
-        self._ended = np.zeros(self._batch, bool)
+        self._ended, self._info = np.zeros(self._batch, bool), InfoReader(self.task)
+        gather_without_loss(self.env.unwrapped, self._info.keys)
         with PrivateGlobals(seed % 2**31):
             self.obs = self._read(*self.env.reset(seed=seed % 2**31))
 
@@ -64,21 +65,32 @@ class GymnasiumVectorEnv(VectorEnv):
             reward[idle], done = 0, done | idle
             self.obs = self._without_last_masks(next_obs)
         elif done.any() and self._mode is AutoresetMode.SAME_STEP:
-            next_obs, info = self._before_reset(after, info, done)
+            next_obs = self._before_reset(after, info, done)
         elif done.any():
             first = self._read(*self.env.reset(options={"reset_mask": done.copy()}))
             self.obs = replace_rows(next_obs, done, take(first, done))
-        success = info.get("is_success", info.get("success"))
-        episode = {} if success is None else {"success": self._column(success, float)}
-        tracked = {key: self._column(info[key], float) for key in self.task.track if key in info}
-        discount = (~terminated).astype(np.float32)
-        return Transitions(obs, actions, reward, next_obs, discount, done, episode, idle, tracked)
+        step = Transitions(obs, actions, reward, next_obs, (~terminated).astype(np.float32), done, {}, idle)
+        return self._info.complete(step, self._columns(info, step))
 
     def close(self) -> None:
         self.env.close()
 
     def _column(self, values: Any, dtype: Any) -> np.ndarray:
         return np.array(values, dtype).reshape(self._batch)
+
+    def _columns(self, info: Info, step: Transitions) -> dict[str, Column]:
+        """What the steps gave, without what the resets did."""
+        final = info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else {}
+        columns = {}
+        for key in self._info.keys & {*info, *final}:
+            restarted = step.done & (key in final or (f"_{key}" in info and "_final_info" in info))
+            rows, values = column_of_batch(info, key, step.live & ~restarted)
+            if key in final:
+                last_rows, last_values = column_of_batch(final, key, restarted)
+                rows, values = np.concatenate([rows, last_rows]), [*values, *last_values]
+            if len(rows):
+                columns[key] = rows, values
+        return columns
 
     def _without_last_masks(self, obs: Tree) -> Tree:
         """An episode's last mask may allow nothing, and yet its row must give an action, which the env ignores."""
@@ -87,8 +99,8 @@ class GymnasiumVectorEnv(VectorEnv):
         mask = obs[ACTION_MASK]
         return obs | {ACTION_MASK: replace_rows(mask, self._ended, tree_map(lambda _: 1, mask))}
 
-    def _before_reset(self, after: Tree, info: Info, done: np.ndarray) -> tuple[Tree, Info]:
-        """The observations and the info of a step, with the last ones in the rows that have restarted."""
+    def _before_reset(self, after: Tree, info: Info, done: np.ndarray) -> Tree:
+        """The observations of a step, with the last ones in the rows that have restarted."""
         if (final := info.get("final_obs")) is None:
             raise EnvError("Its autoreset_mode is SAME_STEP, but an episode ended without `final_obs` in its info.")
         space = self._read.own_space
@@ -99,4 +111,4 @@ class GymnasiumVectorEnv(VectorEnv):
                 running = np.asarray(info.get(key, values))  # in the dtype of a reset's value, if all have restarted
                 if running.shape == values.shape:
                     info[key] = np.where(done.reshape(-1, *[1] * (values.ndim - 1)), values, running)
-        return self._read(replace_rows(fit(space, after, (), self._batch), done, last), info), info
+        return self._read(replace_rows(fit(space, after, (), self._batch), done, last), info)
