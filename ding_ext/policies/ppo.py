@@ -6,20 +6,22 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 from gym import spaces
+from pydantic import NonNegativeInt
 from torch import Tensor
 
 from ding_ext.core.actions import Choices
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.settings import Count, NonNegative, Positive, Probability, Search
 from ding_ext.core.spaces import leaf_spaces, mask_values
-from ding_ext.core.trees import Tree, take
+from ding_ext.core.trees import Tree
 from ding_ext.exploration import CategoricalParameters, ContinuousEntropyParameters, ExplorationParameters, Needs
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner, Rows
 from ding_ext.policies.losses import clipped_surrogate, squared_error
 from ding_ext.policies.networks import fresh, metric
-from ding_ext.policies.parts.actor_critics import Heads, Separate, SharedMemory
+from ding_ext.policies.parts.actor_critics import ActorCritic, Heads, Separate, SharedMemory
 from ding_ext.policies.parts.hybrid import distribution_for, pointer_place
+from ding_ext.policies.parts.imitation import Imitation
 from ding_ext.policies.parts.inputs import finite, to_tensor
 from ding_ext.policies.parts.limits import Multipliers
 from ding_ext.policies.parts.networks import Batch, recordable
@@ -28,7 +30,6 @@ from ding_ext.policies.parts.rollouts import Rollout, Rollouts, gae
 from ding_ext.policies.settings import CollectSettings, LearnerSettings, LearnSettings
 
 _CUT_SMOOTHING = 0.2
-_CLONING_UPDATES, _CLONING_BATCH, _OWN_ACTIONS = 300, 256, 24
 
 
 class PPOLearnSettings(LearnSettings):
@@ -38,6 +39,7 @@ class PPOLearnSettings(LearnSettings):
     entropy_fade: Positive = 1.0  # with `anneal`, that weight follows the share of the budget left, to this power
     entropy_in_reward: bool = False  # later choices earn that bonus too, so that ending early is not settled on at once
     adv_norm: bool = True  # standardise each rollout's advantages
+    critic_warmup: NonNegativeInt = 0  # the first rollouts, in which only the critic learns. For a start that is good
 
 
 class PPOCollectSettings(CollectSettings):
@@ -64,7 +66,7 @@ class PPOPolicy(Learner):
     offers = Needs.PROBABILITIES | Needs.MEAN_AND_STD
     acts_on = "Discrete, MultiDiscrete, MultiBinary or Box actions, or a Dict or Tuple of those"
     can_be_curious = can_remember = reads_lists = keeps_limits = True
-    saved = ("source", "_multipliers", "_cuts")
+    saved = ("source", "_multipliers", "_cuts", "_rollouts")
     settings: PPOSettings
 
     def __init__(self, task: Task, settings: PPOSettings, seed: int) -> None:
@@ -73,7 +75,7 @@ class PPOPolicy(Learner):
         self._distribution = distribution = distribution_for(task)
         pointer = None if task.choose_from is None else (task.choose_from, pointer_place(task, distribution))
         heads = Heads(distribution.outputs, 1 + len(task.limits), pointer)
-        self._model: Separate | SharedMemory
+        self._model: ActorCritic
         if settings.model.recurrent:
             self._model = SharedMemory(self.networks, self.inputs, heads, settings.model.encoder_hidden_size_list)
         else:
@@ -84,6 +86,7 @@ class PPOPolicy(Learner):
         if settings.normalize_values or task.limits:  # whose units no reward transform knows
             self._value_scale = self.networks.weights["values"] = ValueScale(heads.values)
         self._cuts = 0.0  # the recent share of steps that a time limit cut
+        self._rollouts = 0  # that it has learned from
 
     @classmethod
     def accepts(cls, space: spaces.Space) -> bool:
@@ -112,24 +115,21 @@ class PPOPolicy(Learner):
         super().observe(step, extras)
 
     def update(self) -> None:
-        if rollout := self.source.take():
-            learn, learned, rollout = self.settings.learn, self.updates, self._with_advantages(rollout)
-            epochs = (self._model.batches(rollout, learn.batch_size, self.rng) for _ in range(learn.epoch_per_collect))
-            self.run_updates(batch for epoch in epochs for batch in epoch)
-            if learned:
-                self.inputs.observe(rollout["obs"][rollout["live"]])
+        if not (rollout := self.source.take()):
+            return
+        learn, is_first = self.settings.learn, not self.updates
+        steps, warming_up = self._with_advantages(rollout), self._rollouts < learn.critic_warmup
+        if warming_up:
+            del steps["advantage"]
+        epochs = (self._model.batches(steps, learn.batch_size, self.rng) for _ in range(learn.epoch_per_collect))
+        self.run_updates(batch for epoch in epochs for batch in epoch)
+        if not is_first and not warming_up:  # new statistics would move the actor
+            self.inputs.observe(rollout["obs"][rollout["live"]])
+        self._rollouts += 1
 
     def take_demonstrations(self, steps: Mapping[str, Any]) -> None:
-        """It starts as their clone. Some of the actions are its own, so that it keeps exploring."""
-        self.inputs.observe(obs := self.inputs.encode(steps["obs"]))
-        shown, own = self._distribution.rows(steps["action"]), self.compute_actions(steps["obs"])[1]["action"]
-        masks = {} if (mask := mask_values(steps["obs"])) is None else {"mask": mask}
-        for rows in self.rng.integers(len(obs), size=(_CLONING_UPDATES, _CLONING_BATCH)):
-            action = np.concatenate([own[rows[:_OWN_ACTIONS]], shown[rows[_OWN_ACTIONS:]]])
-            batch = self.inputs.batch(take({"obs": obs, **masks}, rows) | {"action": action})
-            output, value = self._model.forward(batch)
-            log_prob = self._distribution.score(output, batch["action"], batch.get("mask"))[0]
-            self._model.minimize(-log_prob, value.square().sum(1))
+        """It becomes their clone. Only `obs` and `action` are read."""
+        Imitation(self, self._model, self._distribution).clone(steps)
 
     def observe_inputs(self, rows: Any) -> None:
         """Only at first. Later the statistics stand still for a whole rollout, as the weights do."""
@@ -140,8 +140,11 @@ class PPOPolicy(Learner):
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         learn, (output, value) = self.settings.learn, self._model.forward(batch)
         log_prob, entropy = self._distribution.score(output, batch["action"], batch.get("mask"))
-        surrogate = clipped_surrogate(log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
         value_loss = squared_error(value.T, batch["return"].T)
+        if "advantage" not in batch:  # the critic's warm-up
+            self._model.fit_critic(value_loss, log_prob)
+            return {"value_loss": metric(value_loss.detach().mean())}
+        surrogate = clipped_surrogate(log_prob, batch["log_prob"], batch["advantage"], learn.clip_ratio)
         bonus = fresh(self._entropy_weight, entropy.device)
         self._model.minimize(surrogate - bonus * entropy if learn.entropy_weight else surrogate, value_loss)
         losses = {"policy_loss": surrogate, "entropy": entropy, "value_loss": value_loss}
@@ -183,31 +186,43 @@ class PPOPolicy(Learner):
     def metrics(self) -> dict[str, float]:
         return super().metrics() | (self._multipliers.metrics() if self._multipliers else {})
 
-    @torch.no_grad()
     def _with_advantages(self, rollout: Rollout) -> Rollout:
-        """Rewards, values and advantages have a last axis here: the return, then minus the use of each limit."""
-        done, live, scale = rollout["done"], rollout["live"], self._value_scale
-        cut = done.copy()
+        """What the updates read. Rewards, values and advantages have a last axis: the reward, then each limit."""
+        done, live = rollout["done"], rollout["live"]
+        value, value_after = self._values(rollout)
+        reward, discount = self._rewards(rollout), self._discounts(rollout["discount"], done, live)
+
+        def advantages(reward: np.ndarray) -> np.ndarray:
+            return gae(reward, value, value_after, discount, done, self.settings.collect.gae_lambda)
+
+        advantage = advantages(reward)
+        if self.settings.learn.entropy_in_reward:  # its weight is in deviations of the advantage, as in the loss
+            reward[..., 0] -= self._entropy_weight() * advantage[live][..., 0].std() * rollout["log_prob"]
+            advantage = advantages(reward)
+        targets = {"return": self._targets(advantage + value, live), "advantage": self._weighed(advantage, live)}
+        return self._model.columns(rollout) | targets
+
+    @torch.no_grad()
+    def _values(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
+        """Of each step's observation and of its true next one, in the units of the rewards."""
+        cut, scale = rollout["done"].copy(), self._value_scale
         cut[-1] = True
         value, at_cuts = (scale.restore(each) if scale else each for each in self._model.values(rollout, cut))
-        del rollout["next_obs"]
-        after = np.roll(value, -1, axis=0)  # within an episode, the next observation is that of the next step
-        after[cut] = at_cuts
-        reward = self.rewards(rollout.pop("reward"), rollout.pop("bonus", None))[..., None]
-        if self._multipliers is not None:
-            reward = np.concatenate([reward, -rollout.pop("used")], -1)
-        discount = self._discounts(rollout.pop("discount"), done, live)
-        rest = value, after, discount[..., None], done[..., None], self.settings.collect.gae_lambda
-        advantage = gae(reward, *rest)
-        if self.settings.learn.entropy_in_reward:
-            weight = self._entropy_weight() * advantage[live][:, 0].std()
-            reward[..., 0] -= weight * rollout["log_prob"]
-            advantage = gae(reward, *rest)
-        rollout["return"] = advantage + value
-        if scale:
-            scale.add(rollout["return"][live])
-            rollout["return"] = scale.standardise(rollout["return"])
-        return rollout | {"advantage": self._weighed(advantage, live).astype(np.float32)}
+        value_after = np.roll(value, -1, axis=0)  # within an episode, the next observation is that of the next step
+        value_after[cut] = at_cuts
+        return value, value_after
+
+    def _rewards(self, rollout: Rollout) -> np.ndarray:
+        """The use of a limit counts as a negative reward of its own."""
+        reward = self.rewards(rollout["reward"], rollout.get("bonus"))[..., None]
+        return reward if self._multipliers is None else np.concatenate([reward, -rollout["used"]], -1)
+
+    def _targets(self, returns: np.ndarray, live: np.ndarray) -> np.ndarray:
+        """The returns in the critic's units."""
+        if self._value_scale is None:
+            return returns
+        self._value_scale.add(returns[live])
+        return self._value_scale.standardise(returns)
 
     def _entropy_weight(self) -> float:
         return self.settings.learn.entropy_weight * self.networks.annealing**self.settings.learn.entropy_fade
@@ -219,12 +234,13 @@ class PPOPolicy(Learner):
         return self.settings.discount_factor * (1 - self._cuts) * own
 
     def _weighed(self, advantage: np.ndarray, live: np.ndarray) -> np.ndarray:
+        """One advantage, in which each limit counts by its Lagrange multiplier."""
         if self._multipliers is None:
             advantage = advantage[..., 0]
         else:
             self._multipliers.update(self.networks.annealing)
             advantage = _standardised(advantage, live) @ np.r_[1, self._multipliers.values]
-        return _standardised(advantage, live) if self.settings.learn.adv_norm else advantage
+        return (_standardised(advantage, live) if self.settings.learn.adv_norm else advantage).astype(np.float32)
 
 
 def _standardised(values: np.ndarray, live: np.ndarray) -> np.ndarray:

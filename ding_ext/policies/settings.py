@@ -40,8 +40,8 @@ class LearnSettings(Settings):
     batch_size: Annotated[int, Field(ge=1, le=65_536), Search("64,128,256,512")] = 128  # rows in an update
     optimizer: Literal["adam", "muon"] = "adam"  # muon costs more for each update, and often needs far fewer
     learning_rate: Annotated[Positive, Search("log:1e-4..1e-1")] = 1e-3  # one rate serves both optimisers
-    learning_rate_factor: Schedule | None = None  # multiplies the learning rate, by env steps
-    anneal: bool = False  # the learning rate, and PPO's entropy_weight, fall to zero over the run's budget
+    learning_rate_factor: Schedule | None = None  # multiplies the learning rate, by env steps, whatever the budget
+    anneal: bool = False  # a run settles: that rate, and PPO's entropy_weight, follow the share of the budget left
     betas: tuple[Beta, Beta] = (0.9, 0.999)  # the decay of the gradient's mean, and of its square
     weight_decay: NonNegative = 0.0  # decoupled, as in AdamW
     grad_clip_value: Positive | None = None  # the largest gradient norm

@@ -14,6 +14,7 @@ from ding_ext.policies.parts.networks import Batch, Networks
 from ding_ext.policies.parts.rollouts import Rollout, shuffled_sequences, shuffled_steps
 
 _DEFAULT_MEMORY = 64  # units, where there is no hidden layer to take their number from
+_COLUMNS = "obs", "action", "log_prob", "mask", "done", "live"  # of a rollout, which updates read
 
 
 class Heads(NamedTuple):
@@ -52,6 +53,9 @@ class Separate:
         value, after = (finite(self.critic(self._inputs.read(each))) for each in rows)
         return value.reshape(*cut.shape, -1), after
 
+    def columns(self, rollout: Rollout) -> Rollout:
+        return {name: rollout[name] for name in _COLUMNS if name in rollout}
+
     def batches(self, rollout: Rollout, size: int, rng: np.random.Generator) -> Iterator[Rollout]:
         return shuffled_steps(rollout, size, rng)
 
@@ -62,6 +66,9 @@ class Separate:
     def minimize(self, actor_loss: Tensor, critic_loss: Tensor) -> None:
         self.actor_optimizer.minimize(actor_loss)
         self.critic_optimizer.minimize(critic_loss)
+
+    def fit_critic(self, loss: Tensor, log_prob: Tensor) -> None:
+        self.critic_optimizer.minimize(loss)
 
 
 class SharedMemory:
@@ -83,8 +90,10 @@ class SharedMemory:
 
     def values(self, rollout: Rollout, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         after = self.step(self.actor, self._inputs.read(rollout["next_obs"][cut]), rollout["state"][cut])[1]
-        rollout["state"] = rollout.pop("state_before")
-        return rollout.pop("value"), finite(after["value"])
+        return rollout["value"], finite(after["value"])
+
+    def columns(self, rollout: Rollout) -> Rollout:
+        return {name: rollout[name] for name in _COLUMNS if name in rollout} | {"state": rollout["state_before"]}
 
     def batches(self, rollout: Rollout, size: int, rng: np.random.Generator) -> Iterator[Rollout]:
         return shuffled_sequences(rollout, size, rng)
@@ -100,7 +109,14 @@ class SharedMemory:
     def minimize(self, actor_loss: Tensor, critic_loss: Tensor) -> None:
         self.actor_optimizer.minimize(actor_loss + critic_loss)
 
+    def fit_critic(self, loss: Tensor, log_prob: Tensor) -> None:
+        """The actor has the same weights, so it is held in place by imitating the actions that it took."""
+        self.minimize(-log_prob, loss)
+
     def _memory(self, state: Any, obs: Tensor) -> Tensor:
         if state is None:
             return obs.new_zeros(len(obs), self._size)
         return to_tensor(state if isinstance(state, Tensor) else np.asarray(state, np.float32), obs.device)
+
+
+ActorCritic = Separate | SharedMemory

@@ -127,6 +127,11 @@ class Networks(Stateful):
     def annealing(self) -> float:
         return self.budget_left if self._learn.anneal else 1.0
 
+    def learning_rate(self, env_steps: int) -> float:
+        """Its schedule knows nothing of the budget, and annealing nothing else."""
+        schedule = self._learn.learning_rate_factor
+        return self._learn.learning_rate * (1.0 if schedule is None else schedule.value(env_steps)) * self.annealing
+
     def act(self, forward: Callable[[Tensor], Tensor], obs: Tensor, testing: bool) -> np.ndarray:
         """`forward(obs)`, which in training must be the same function every time, as it is then recorded."""
         with torch.no_grad():
@@ -146,10 +151,9 @@ class Networks(Stateful):
     ) -> dict[str, float]:
         """One round of updates. Returns its mean losses."""
         learn, history = self._learn, dict[str, list[float]]()
-        factor = 1.0 if learn.learning_rate_factor is None else learn.learning_rate_factor.value(env_steps)
         for optimizer in self._scheduled:
             optimizer.network.set_training(True)
-            optimizer.learning_rate = learn.learning_rate * factor * self.annealing
+            optimizer.learning_rate = self.learning_rate(env_steps)
         recorded = _is_recordable(gradient_step)
         try:
             for batch in batches:

@@ -46,11 +46,13 @@ def _padded(rows: np.ndarray, width: int) -> np.ndarray:
 def gae(
     reward: np.ndarray, value: np.ndarray, value_after: np.ndarray, discount: np.ndarray, done: np.ndarray, decay: float
 ) -> np.ndarray:
-    """Generalised advantage estimates (Schulman et al. 2016), whose lambda is `decay`. All [T, N, ...].
+    """Generalised advantage estimates (Schulman et al. 2016), whose lambda is `decay`.
 
+    `discount` and `done` are [T, N], and the others [T, N, ...].
     `value_after` is that of the true next observation, and `discount` is 0 only at a termination. So a truncated
     episode bootstraps, while `done` still keeps the next episode's errors out of it.
     """
+    discount, done = (each.reshape(done.shape + (1,) * (reward.ndim - 2)) for each in (discount, done))
     advantage = reward + discount * value_after - value
     carry = decay * discount * ~done
     for t in range(len(advantage) - 2, -1, -1):
