@@ -35,6 +35,8 @@ def describe(error: BaseException) -> str:
     """One phrase for any exception. Ours explain themselves; the others need their type."""
     if isinstance(error, SystemExit):
         return f"It called sys.exit({error.code!r})."
+    if model_traceback := vars(error).get("model_traceback"):  # from a SimulationEnv
+        return f"\n{model_traceback}"
     ours = isinstance(error, ConfigError | RunError)
     return str(error) if ours else f"{type(error).__name__}: {error}"
 

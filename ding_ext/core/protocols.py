@@ -21,7 +21,8 @@ class Transitions(NamedTuple):
     discount: np.ndarray  # [N] float32: 0 at a termination, 1 at a time limit, or the env's own value
     done: np.ndarray  # [N] bool: ended for either reason
     episode: dict[str, np.ndarray]  # [N] each, valid where done: "return" and the env's own metrics
-    # [N] bool: rows in which a vectorised env only restarted. They are done, but no steps, and nothing learns from them
+    # [N] bool: rows whose action was ignored, which are done and teach nothing: a vectorised env only restarted,
+    # or an episode needed no decision. Such an episode still counts in an evaluation
     idle: np.ndarray | None = None
     tracked: Mapping[str, np.ndarray] = {}  # [N] for each key of `Task.track` that the step's `info` had
     duration: np.ndarray | None = None  # [N] float32: the time until the next decision, where `info` gives it

@@ -12,11 +12,12 @@ from ding_ext.core.protocols import Task, Transitions
 Info = Mapping[str, Any]
 Column = tuple[np.ndarray, Any]  # the rows that gave a key, and their values as a list or an array
 SUCCESS_KEYS = "success", "is_success"  # the later one wins
+NO_DECISION = "no_decision"  # the episode ended before it needed one, so its only step teaches nothing
 _RANGES = {"discount": (1.0, "from 0 to 1"), "duration": (np.finfo(np.float32).max, "finite and at least 0")}
 
 
 def keys_to_read(task: Task) -> frozenset[str]:
-    return frozenset([*SUCCESS_KEYS, *_RANGES, "item_rewards", *task.track])
+    return frozenset([*SUCCESS_KEYS, *_RANGES, "item_rewards", NO_DECISION, *task.track])
 
 
 def kept(info: Info, keys: frozenset[str]) -> Info:
@@ -70,6 +71,8 @@ class InfoReader:
             added["duration"] = self._in_range("duration", columns["duration"])
         if "item_rewards" in columns:
             added["item_rewards"] = self._item_rewards(step, *columns["item_rewards"])
+        if NO_DECISION in columns:
+            added["idle"] = ~step.live | (step.done & (self._numbers(NO_DECISION, columns[NO_DECISION], 0) > 0))
         return step._replace(**added)
 
     def _successes(self, columns: Mapping[str, Column], done: np.ndarray) -> dict[str, np.ndarray]:
@@ -126,6 +129,4 @@ def _flat_and_finite(value: Any) -> np.ndarray:
 
 
 def _refusal(key: str, value: Any, wanted: str) -> EnvError:
-    return EnvError(
-        f"Its info[{key!r}] is {value!s:.80}, and should be {wanted}. Rename a key of another meaning."
-    )
+    return EnvError(f"Its info[{key!r}] is {value!s:.80}, and should be {wanted}. Rename a key of another meaning.")

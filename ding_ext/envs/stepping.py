@@ -4,6 +4,7 @@ import traceback
 from types import FrameType
 
 import numpy as np
+from greenlet import getcurrent
 
 from ding_ext.core.errors import ConfigError, EnvError, describe
 from ding_ext.core.protocols import Transitions, VectorEnv
@@ -35,9 +36,11 @@ def checked_step(envs: VectorEnv, actions: Tree) -> Transitions:
 
 def is_in_env(frame: FrameType | None) -> bool:
     """Whether that frame was called by one of the two above, so that the learner is not in mid-update."""
-    return any(
-        each.f_code in (checked_reset.__code__, checked_step.__code__) for each, _ in traceback.walk_stack(frame)
-    )
+    callers = [frame]
+    if (parent := getcurrent().parent) is not None:  # a SimulationEnv's model has a stack of its own
+        callers.append(parent.gr_frame)
+    stack = [each.f_code for caller in callers if caller for each, _ in traceback.walk_stack(caller)]
+    return checked_reset.__code__ in stack or checked_step.__code__ in stack
 
 
 def _check_finite(tree: Tree, what: str) -> None:

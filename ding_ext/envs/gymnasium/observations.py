@@ -1,7 +1,7 @@
 """What both adapters do with an observation: join any action mask to it, and check it."""
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.spaces import ACTION_MASK, has_action_mask, in_own_dtypes, to_gym
 from ding_ext.core.trees import Tree, leaves, take
 from ding_ext.envs.gymnasium.loading import gathered_have, layers
+from ding_ext.envs.info import NO_DECISION, Info
 
 
 class Observations:
@@ -36,7 +37,8 @@ class Observations:
         if self._looks:
             self.use(env)
             with contextlib.suppress(Exception), PrivateGlobals(0), quiet():  # the first real reset reports a failure
-                first = self._mask(env.reset(seed=0)[1])
+                infos = (env.reset(seed=seed)[1] for seed in range(1000))
+                first = self._mask(next(info for info in infos if not np.all(info.get(NO_DECISION))))
         if first is not None:
             self.interface = self.interface._replace(bare=not isinstance(self.space, spaces.Dict))
             self.space = with_mask_space(self.space, self.action_space, first)
@@ -47,7 +49,7 @@ class Observations:
         if self._ask is None and gathered_have(env, "action_masks"):
             self._ask = lambda: np.array(env.unwrapped.call("action_masks"))
 
-    def __call__(self, obs: Tree, info: Mapping[str, Any]) -> Tree:
+    def __call__(self, obs: Tree, info: Info) -> Tree:
         mask = self._mask(info) if self._looks else None
         if self._all_legal is not None:
             obs = with_mask(obs, self._all_legal if mask is None else mask, self.space, self.interface.bare)
@@ -55,23 +57,36 @@ class Observations:
             raise EnvError("It gives an action mask that its first reset lacked. Add that, or set env.info_mask=False.")
         return fit(self.space, obs, (), self._batch)
 
-    def _mask(self, info: Mapping[str, Any]) -> np.ndarray | None:
+    def _mask(self, info: Info) -> np.ndarray | None:
+        """Where `info` has none, the method's."""
         mask = info.get(ACTION_MASK)
+        if self._batch and mask is not None and not _is_whole(info, ACTION_MASK):
+            asked = None if self._ask is None else self._ask()
+            rows = [_row_of(info, ACTION_MASK, row) for row in range(*self._batch)]
+            rows = [take(asked, row) if own is None and asked is not None else own for row, own in enumerate(rows)]
+            given = {row: flat_mask(own, self.action_space) for row, own in enumerate(rows) if own is not None}
+            if not given:
+                return None
+            like = next(iter(given.values()))
+            return np.array([given.get(row, np.full_like(like, 2)) for row in range(len(rows))])  # 2 allows anything
         if mask is None and self._ask is not None:
             mask = self._ask()
-        if mask is None:
-            return None
-        if self._batch and any(getattr(part, "dtype", None) == np.dtype(object) for part in leaves(mask)):
-            return self._row_by_row(mask)
-        return flat_mask(mask, self.action_space, self._batch)
-
-    def _row_by_row(self, mask: Tree) -> np.ndarray:
-        """A vector env gathers tuples as objects, with None where a row gave none."""
-        rows = [take(mask, row) for row in range(*self._batch)]
-        free = None if self._all_legal is None else self._all_legal[0]
-        return np.array([free if _is_missing(row) else flat_mask(row, self.action_space) for row in rows])
+        return None if mask is None else flat_mask(mask, self.action_space, self._batch)
 
 
-def _is_missing(mask: Tree) -> bool:
-    """Beside each key of a dict in `info`, a vector env adds `_key` to say which rows gave it."""
-    return mask is None or (isinstance(mask, dict) and not any(mask.get(f"_{key}") for key in mask))
+def _is_whole(info: Info, key: str) -> bool:
+    """Whether every row gave that key of a vector env's info, in plain arrays."""
+    if not np.all(info.get(f"_{key}", True)):
+        return False
+    if isinstance(value := info[key], dict):
+        return all(_is_whole(value, part) for part in value)
+    return all(getattr(leaf, "dtype", None) != np.dtype(object) for leaf in leaves(value))
+
+
+def _row_of(info: Info, key: str, row: int) -> Any:
+    """What one row gave, or None."""
+    if f"_{key}" in info and not info[f"_{key}"][row]:
+        return None
+    if isinstance(value := info[key], dict):
+        return {part: _row_of(value, part, row) for part in value}
+    return take(value, row)

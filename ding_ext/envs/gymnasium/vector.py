@@ -65,7 +65,7 @@ class GymnasiumVectorEnv(VectorEnv):
             reward[idle], done = 0, done | idle
             self.obs = self._without_last_masks(next_obs)
         elif done.any() and self._mode is AutoresetMode.SAME_STEP:
-            next_obs = self._before_reset(after, info, done)
+            next_obs = replace_rows(next_obs, done, self._last_observations(after, info, done))
         elif done.any():
             first = self._read(*self.env.reset(options={"reset_mask": done.copy()}))
             self.obs = replace_rows(next_obs, done, take(first, done))
@@ -99,16 +99,11 @@ class GymnasiumVectorEnv(VectorEnv):
         mask = obs[ACTION_MASK]
         return obs | {ACTION_MASK: replace_rows(mask, self._ended, tree_map(lambda _: 1, mask))}
 
-    def _before_reset(self, after: Tree, info: Info, done: np.ndarray) -> Tree:
-        """The observations of a step, with the last ones in the rows that have restarted."""
+    def _last_observations(self, after: Tree, info: Info, done: np.ndarray) -> Tree:
+        """Of the rows that have ended and restarted in one step."""
         if (final := info.get("final_obs")) is None:
             raise EnvError("Its autoreset_mode is SAME_STEP, but an episode ended without `final_obs` in its info.")
         space = self._read.own_space
         last = stack_fitted(space, [fit(space, take(final, row)) for row in np.flatnonzero(done)])
-        info = dict(info)
-        for key, values in info.pop("final_info", {}).items():
-            if isinstance(values, np.ndarray):
-                running = np.asarray(info.get(key, values))  # in the dtype of a reset's value, if all have restarted
-                if running.shape == values.shape:
-                    info[key] = np.where(done.reshape(-1, *[1] * (values.ndim - 1)), values, running)
-        return self._read(replace_rows(fit(space, after, (), self._batch), done, last), info)
+        batch = replace_rows(fit(space, after, (), self._batch), done, last)
+        return take(self._read(batch, info.get("final_info", {})), done)
