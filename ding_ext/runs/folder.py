@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.runs.files import FORMAT, check_format, write_text
-from ding_ext.runs.migrate import log_record, upgrade_checkpoint, upgrade_config
+from ding_ext.runs.migrate import log_record, upgrade_checkpoint, upgrade_config, upgrade_log_record
 from ding_ext.settings.loading import read_tree
 
 _PACKAGES = "ding_ext", "di-engine", "torch", "numpy", "gym", "gymnasium", "recsim", "dm-control", "bsuite"
@@ -71,7 +71,7 @@ class RunFolder:
         from ding_ext.runs.checkpoints import load_checkpoint
 
         if self.log_record.exists():
-            return load_checkpoint(self.log_record)
+            return upgrade_log_record(load_checkpoint(self.log_record))
         return log_record(self.config) if self.config.is_file() else None
 
     def read_checkpoint(self, path: Path) -> dict[str, Any]:

@@ -65,6 +65,13 @@ def log_record(config_file: Path) -> Tree | None:
     return {"features": features, "id_column": id_column, "ids": "[]", "items": [[], []], "learned": None}
 
 
+def upgrade_log_record(record: Tree) -> Tree:
+    """Format 3 hashed the learned steps at one precision."""
+    if record["format"] == 3 and record["learned"]:
+        record["learned"][1:3] = (hashes[None] for hashes in record["learned"][1:3])
+    return record
+
+
 def upgrade_checkpoint(checkpoint: Tree, config_file: Path) -> Tree:
     """All but the trainer's snapshot, whose parts can only be told beside a new one."""
     if checkpoint["format"] >= 3:

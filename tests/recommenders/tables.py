@@ -52,3 +52,29 @@ class Always(Policy):
 
     def for_evaluation(self, seed):
         return self
+
+
+def eager(sessions, seed=0, steps=1, slots=1, price=None):
+    """30% of users are eager, which the log does not say. Item a is worse for all, and leads mostly the eager's slates.
+
+    It loses 0.05 of the click rate or, with a `price`, that much of what a click earns.
+    """
+    rng, count = np.random.default_rng(seed), sessions * steps
+    is_eager = np.repeat(rng.random(sessions) < 0.3, steps)[:, None]
+    names = np.array(list("abc"))[: slots + 1]
+    preference = np.where(names == "a", np.where(is_eager, 9, 1 / 9) * slots, 1)
+    slates = np.argsort(rng.exponential(size=preference.shape) / preference, 1)[:, :slots]
+    chosen = np.take_along_axis(preference, slates, 1)
+    click = rng.random(slates.shape) < np.where(is_eager, 0.6, 0.15) - 0.05 * (slates == 0) * (price is None)
+    session, step = np.divmod(np.arange(count)[:, None], steps)
+    columns = {
+        "session": session,
+        "step": step,
+        "position": np.arange(slots),
+        "item": names[slates],
+        "click": click * 1,
+    }
+    columns["propensity"] = chosen / (preference.sum(1, keepdims=True) - chosen.cumsum(1) + chosen)
+    if price is not None:
+        columns["reward"] = click * (np.where(is_eager, 20, 5) - price * (slates == 0))
+    return pd.DataFrame({name: np.broadcast_to(x, slates.shape).ravel() for name, x in columns.items()})

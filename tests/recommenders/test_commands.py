@@ -10,9 +10,9 @@ import pytest
 import ding_ext
 from ding_ext.cli import main
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.recommenders.logs import estimators
 from ding_ext.recommenders.logs.collecting import play_slates
 from ding_ext.recommenders.logs.schema import Schema
+from ding_ext.recommenders.two_tower import passes
 from ding_ext.resolve import resolve
 from ding_ext.resolve.stored import load_run
 from ding_ext.tables.writing import write_table
@@ -31,7 +31,7 @@ QUICK = {"max_env_step": 512, "policy.learn.batch_size": 16}
 
 @pytest.fixture(autouse=True)
 def short_fits(monkeypatch):
-    monkeypatch.setattr(estimators, "_MOST_UPDATES", 1)
+    monkeypatch.setattr(passes, "_MOST_UPDATES", 1)
 
 
 def simulated(name="run", scenario="interest_evolution", **overrides):

@@ -8,13 +8,14 @@ from benchmarks.estimators import SHELVES, holds
 from benchmarks.shops import Shelf
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
-from ding_ext.recommenders.logs import estimators
 from ding_ext.recommenders.logs.answers import at_random, from_candidates
+from ding_ext.recommenders.logs.balance import balanced
 from ding_ext.recommenders.logs.choices import Chooser
 from ding_ext.recommenders.logs.estimators import Estimator
 from ding_ext.recommenders.logs.evaluation import unseen
 from ding_ext.recommenders.logs.weights import importance_weights, pseudo_inverse
-from tests.recommenders.tables import Always, read, shop
+from ding_ext.recommenders.two_tower.passes import Passes
+from tests.recommenders.tables import Always, eager, read, shop
 
 
 def log_of(table, **settings):
@@ -142,7 +143,7 @@ def test_a_uniform_log_needs_no_column(no_model):
 
 def test_a_model_with_no_time_is_not_waited_for(monkeypatch):
     updates = []
-    monkeypatch.setattr(estimators.Passes, "update", lambda self, done: updates.append(done))
+    monkeypatch.setattr(Passes, "update", lambda self, done: updates.append(done))
     Estimator(log_of(shop(300)), seconds=0).estimate(None)
     assert updates == [0, 0]
 
@@ -178,3 +179,40 @@ def test_learned_rows_are_known_by_content_and_fresh_ones_are_not_mistaken_for_t
     assert fresh(table(0).sample(frac=1, random_state=0)) == 200
     assert fresh(pd.concat([table(0)[700:], table(1).assign(session=np.arange(1000, 2000))])) == 1200
     assert fresh(table(0).assign(session=np.arange(5000, 6000))) == (200 if distinctive else 0)
+
+
+@pytest.mark.parametrize("decimals", [6, 4, 3, 2])
+def test_learned_rows_are_known_in_a_copy_with_fewer_decimals(decimals):
+    def table(seed):
+        return Shelf(priced=True).log(1000, seed).assign(user_spend=np.random.default_rng(seed).lognormal(6, 1, 1000))
+
+    learned = log_of(table(0)).of_sessions(np.arange(1000) < 800).fingerprints.joined(log_of(shop(2)[:2]).fingerprints)
+    copy = table(0).round(decimals)
+    assert unseen(log_of(copy.assign(reward=copy.reward.round(1))), learned).sum() == 200
+    assert unseen(log_of(copy.assign(session=5000 - copy.session)), learned).sum() == 200
+    assert unseen(log_of(table(1).round(decimals)), learned).sum() >= 995
+
+
+def test_weights_even_out_only_what_the_columns_do_not_explain():
+    table = eager(4000)
+    log = balanced(log_of(table))
+    for item, rate in enumerate([0.235, 0.285]):  # 0.3 * 0.6 + 0.7 * 0.15, less 0.05 for a
+        shown = log.slate[:, 0] == item
+        assert np.average(log.reward[shown], weights=log.weight[shown, 0]) == pytest.approx(rate, abs=0.03)
+    drawn = log.draw(np.random.default_rng(0), 100_000)
+    assert log.reward[drawn].mean() == pytest.approx(np.average(log.reward, weights=log.weight[:, 0]), abs=0.005)
+    told = balanced(log_of(table.assign(user_eager=((table.item == "a") == (table.propensity > 0.5)) * 1)))
+    assert told.weight is None or np.allclose(told.weight, 1)
+    assert balanced(log_of(shop(100))).weight is None
+
+
+def test_a_gain_at_each_step_is_no_verdict_if_it_drives_users_away(no_model):
+    def verdict(table, item):
+        estimator, slates = Estimator(log_of(table)), np.full((len(table), 1), item)
+        return estimator.verdict(slates, estimator.estimate(slates)["gain"])
+
+    table = shop(4000)
+    first_steps = table[table.step == 0]
+    assert [verdict(first_steps, item) for item in (0, 2)] == ["worse", "better"]
+    assert [verdict(table, item) for item in (0, 2)] == ["not_shown", "not_shown"]
+    assert verdict(first_steps.assign(session=first_steps.session // 4, step=first_steps.session), 2) == "better"

@@ -184,6 +184,22 @@ def test_parquets_uuids_are_ids():
         assert read("log.parquet").ids == [str(each) for each in ids.values()]
 
 
+def test_ids_that_were_stored_as_floats_keep_their_digits_or_are_refused():
+    barcodes = frame().item.map({"a": 4006381333932, "b": 96385074, "c": 4006381333930})
+    whole = frame().assign(item=barcodes, session=frame().session.str.len() * 10**11, user_id=10**12 + frame().user_age)
+    whole.to_parquet("whole.parquet")
+    whole.astype(dict.fromkeys(["item", "session", "user_id"], float)).to_parquet("log.parquet")
+    log, expected = read("log.parquet"), read("whole.parquet")
+    assert log.ids == ["96385074", "4006381333930", "4006381333932"]
+    np.testing.assert_equal((arrays(log), log.fingerprints), (arrays(expected), expected.fingerprints))
+    for lossy in barcodes.astype(np.float32), barcodes * 1e6:
+        whole.assign(item=lossy).to_parquet("log.parquet")
+        with pytest.raises(ConfigError, match="row 1: item is .* may have lost digits"):
+            read("log.parquet")
+    with pytest.raises(ConfigError, match="row 3: item is '4.00638E.12', an id that may have lost digits"):
+        of_text(SMALL.replace(",b,", ",4.00638E+12,"))
+
+
 def test_an_item_whose_price_changed_is_one_item_at_its_latest_price():
     log = of_text("date,item,click,item_price\n2024-01-02,a,1,5\n2024-01-01,a,0,9\n2024-01-01,b,0,7\n")
     assert (log.ids, log.items["price"][log.latest].tolist()) == (["a", "b"], [5, 7])

@@ -15,11 +15,11 @@ from benchmarks.shops import Catalogue, Shelf
 from ding_ext.cli import main
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.trees import at_path
-from ding_ext.recommenders.logs import estimators
 from ding_ext.recommenders.logs.answers import from_candidates, from_catalogue
 from ding_ext.recommenders.logs.choices import Chooser
+from ding_ext.recommenders.two_tower import passes
 from ding_ext.resolve import resolve
-from tests.recommenders.tables import shop
+from tests.recommenders.tables import eager, shop
 
 pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
 LEARNERS = {
@@ -31,7 +31,7 @@ SHOP = Catalogue(items=600, genres=4)
 
 @pytest.fixture(autouse=True)
 def short_fits(monkeypatch):
-    monkeypatch.setattr(estimators, "_MOST_UPDATES", 1)
+    monkeypatch.setattr(passes, "_MOST_UPDATES", 1)
 
 
 def trained(table, name="run", **overrides):
@@ -60,7 +60,16 @@ def sessions(count, seed=0, items=("ært", "007", "7", "tea & jam")):
 def test_a_large_catalogue_is_learned_with_embeddings(shop_run):
     assert SHOP.value(ding_ext.load_policy(shop_run), users=100) > 0.3 > SHOP.best_single_item()
     result = json.loads((shop_run / "result.json").read_text())
-    assert result["estimated"] and result["episodes"] == 4000
+    assert result["estimated"] and result["episodes"] == 4000 and result["verdict"] == "not_shown"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [{}, {"slots": 2}, {"price": 3}])
+def test_an_item_that_was_kept_for_eager_users_is_not_taken_for_the_best(kind, monkeypatch):
+    monkeypatch.setattr(passes, "_MOST_UPDATES", 400)
+    table = eager(10_000, **kind)
+    assert table.groupby("item")[table.columns[-1] if "price" in kind else "click"].mean().idxmax() == "a"
+    assert trained(table, max_env_step=20_000).recommend({}, 1) != ["a"]
 
 
 def test_recommend_takes_ids_and_rows_and_ranks_a_new_item_by_its_columns(shop_run):
@@ -134,6 +143,11 @@ def test_the_exported_file_answers_as_recommend_does_and_no_file_holds_a_persons
     (items,) = onnxruntime.InferenceSession("run/shop.onnx").run(["items"], feed)
     assert items.tolist() == [policy.recommend(user, 3) for user in pd.DataFrame(feed).to_dict("records")]
     assert len({tuple(row) for row in items[:9]}) > 1 and set(items.ravel()) <= {"ært", "007", "7", "tea & jam"}
+
+    for texts in [f"\u00a0 {email}\t\n" for email in emails], [" ", ""] * 9:
+        feed["User Email"] = np.array(texts)
+        (items,) = onnxruntime.InferenceSession("run/shop.onnx").run(["items"], feed)
+        assert items.tolist() == [policy.recommend(user, 3) for user in pd.DataFrame(feed).to_dict("records")]
 
     assert main(["report", "run"]) == 0
     phones = np.float32([4_712_345, 4_712_346, 4_712_347])

@@ -1,6 +1,7 @@
 """Each format_N/ holds runs written by a release. They must keep opening, so never write them again."""
 
 import shutil
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 import torch
 
 import ding_ext
+from ding_ext.cli import main
+from ding_ext.core.errors import Notice
 from ding_ext.runs.folder import RunFolder
 from ding_ext.studies.report import write_report
 from tests.runs.stored import answers, observations
@@ -95,6 +98,13 @@ def test_a_stored_run_evaluates_and_exports(stored):
     if stored.name not in ("slateq", "di_engine"):
         first = {"two_tower": "items", "hybrid_list": "action.offers"}.get(stored.name, "action")
         assert first in ding_ext.export(stored, "policy.onnx", trust=True)["outputs"]
+
+
+def test_a_stored_run_knows_the_rows_that_it_learned_from(capsys):
+    stored = Path(__file__).parent / "format_3" / "two_tower"
+    warnings.simplefilter("always", Notice)
+    assert main(["estimate", str(stored), "--data", str(stored / "log.csv")]) == 0
+    assert "learned from 480 of this log's sessions" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """What a policy would have shown at each step of a log."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +8,7 @@ import torch
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import leaf_spaces
 from ding_ext.core.trees import take
+from ding_ext.recommenders.base import CataloguePolicy
 from ding_ext.recommenders.logs.choices import Chooser
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.record import Record
@@ -40,24 +40,24 @@ def from_candidates(log: Log, choose: Chooser, poll: Poll) -> np.ndarray:
 
 
 @torch.no_grad()
-def from_catalogue(log: Log, policy: Any, catalogue: Record, poll: Poll) -> np.ndarray:
+def from_catalogue(log: Log, policy: CataloguePolicy, catalogue: Record, poll: Poll) -> np.ndarray:
     """[S, K]: what `recommend` picks, as indices into the log's own catalogue. Like users are ranked once."""
     ranker, (steps, slots) = policy.ranker(), log.slate.shape
     if slots > len(catalogue.ids):
         raise ConfigError(f"The log has slates of {slots}, and the run's catalogue has {len(catalogue.ids)} items.")
     users, items = Rows.of(log.schema.parts["user"].space, log.user, steps), ranker.items(catalogue.items)
-    histories = policy.histories(log) if hasattr(policy, "histories") and log.lengths.max() > 1 else None
-    distinct = twin = np.arange(steps)
+    histories = policy.histories(log) if log.lengths.max() > 1 else None
+    distinct = like = np.arange(steps)
     if histories is None:
-        distinct, twin = _distinct(np.c_[np.zeros(steps), users.codes, users.numbers])
+        distinct, like = _distinct(np.c_[np.zeros(steps), users.codes, users.numbers])
     chosen, at_a_time = np.empty((len(distinct), slots), np.int64), max(_NUMBERS_AT_A_TIME // 4 // len(items[0]), 16)
     for begin in range(0, len(distinct), at_a_time):
         poll()
         at = distinct[begin : begin + at_a_time]
-        history = None if histories is None else torch.from_numpy(histories.before(at))
+        history = None if histories is None else torch.from_numpy(histories(at))
         chosen[begin : begin + at_a_time] = ranker.choose(ranker.users(users.at(at), history), items, slots)
     places = {item: place for place, item in enumerate(log.ids)}
-    return np.array([places.get(item, ABSENT) for item in catalogue.ids])[chosen[twin]]
+    return np.array([places.get(item, ABSENT) for item in catalogue.ids])[chosen[like]]
 
 
 def at_random(log: Log, rng: np.random.Generator) -> np.ndarray:

@@ -6,27 +6,23 @@ steps, and its interval treats a user, or else a session, as one draw.
 
 import functools
 import math
-import time
 from typing import Any
 
 import numpy as np
-import torch
 
 from ding_ext.core.randomness import derive_seed, spawn
-from ding_ext.core.statistics import Estimate, mean_margins
+from ding_ext.core.statistics import Estimate, mean_margins, verdict_of
 from ding_ext.recommenders.logs.answers import Poll, at_random
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.logs.weights import Unsupported, Weights, importance_weights
-from ding_ext.recommenders.serving.ranker import Rows
-from ding_ext.recommenders.two_tower.fitting import LEARNING_RATE, Fit, Impressions, expected_rewards
+from ding_ext.recommenders.two_tower.fitting import Impressions, expected_rewards, modelled
 from ding_ext.recommenders.two_tower.networks import ResponseModel, Shape
-from ding_ext.recommenders.two_tower.passes import Passes
+from ding_ext.recommenders.two_tower.passes import quick_model
 
 NAMES = "step_reward", "direct", "inverse_propensity", "self_normalized", "doubly_robust", "logged", "gain"
 RETURNS = "return", "fitted_q"
 _NO_RETURN = "A policy changes the course of a session, and no interval from the log would hold for its return."
 _FEW_DRAWS, _FEW_REWARDS = 10, 5
-_WIDTH, _UPDATES_PER_PASS, _PASSES, _LARGEST_BATCH, _MOST_UPDATES = 16, 10, 2, 1024, 400
 _ROWS_AT_A_TIME = 50_000
 
 
@@ -59,6 +55,15 @@ class Estimator:
         if log.lengths.max() == 1 or found["step_reward"].value is None:
             return found | dict.fromkeys(RETURNS, found["step_reward"])
         return found | dict.fromkeys(RETURNS, Estimate(None, reason=_NO_RETURN))
+
+    def verdict(self, slates: np.ndarray | None, gain: Estimate) -> str:
+        """What the `gain` at each step shows, unless the policy has the opposite effect on how long users stay."""
+        log, verdict = self._log, verdict_of(gain.low, gain.high)
+        if verdict == "not_shown" or log.lengths.max() == 1:
+            return verdict
+        weights, at_stake = importance_weights(log, slates)[0], ~log.is_last * log.reward.mean()
+        kept = self._mean(_normalized(weights, at_stake[:, None]) / weights.values.shape[1] - at_stake, weights)
+        return verdict if verdict_of(kept.low, kept.high) in (verdict, "not_shown") else "not_shown"
 
     def _off_policy(self, slates: np.ndarray | None, poll: Poll) -> dict[str, Estimate]:
         log, kinds = self._log, importance_weights(self._log, slates)
@@ -99,30 +104,15 @@ class Estimator:
         return Estimate(value, value - float(below), value + float(above))
 
     @functools.cached_property
-    def _impressions(self) -> tuple[Impressions, Shape, Shape]:
-        """The model reads an item as the catalogue has it, for the log's slates and the policy's alike."""
-        log, slates = self._log, Impressions.of(self._log)
-        user, item = (Shape.of(log.schema.parts[part].space) for part in ("user", "item"))
-        user, item = (Shape([size + 1 for size in shape.sizes], shape.numbers) for shape in (user, item))
-        if log.offers_catalogue and all(each.column != log.id_column for each in log.schema.parts["item"].features):
-            codes = torch.cat([slates.items.codes, torch.from_numpy(log.item_id)[:, None]], 1)
-            slates = slates._replace(items=Rows(codes, slates.items.numbers))
-            item = Shape([*item.sizes, len(log.ids) + 1], item.numbers)
-        return slates._replace(shown=log.first_item[:, None] + log.slate), user, item
+    def _impressions(self) -> tuple[Impressions, tuple[Shape, Shape]]:
+        return modelled(self._log)
 
     def _fit_models(self, poll: Poll) -> None:
         """Each half of the sessions gets a model of the other half, so that its errors are honest."""
-        slates, user, item = self._impressions
+        slates, shapes = self._impressions
         for half in range(len(self._models), 2):
-            steps, seed = np.flatnonzero(self._half != half), derive_seed(self._seed, "reward model", half)
-            fit, began = Fit(user, item, slates.shown.shape[1], _WIDTH, LEARNING_RATE, seed), time.perf_counter()
-            passes = Passes(fit, slates.at(steps), min(max(len(steps) // _UPDATES_PER_PASS, 64), _LARGEST_BATCH), seed)
-            for done in range(min(_PASSES * passes.updates_per_pass, _MOST_UPDATES)):
-                poll()
-                passes.update(done)
-                if time.perf_counter() - began > self._seconds / 2:
-                    break
-            self._models.append(fit.best)
+            other, seed = slates.at(np.flatnonzero(self._half != half)), derive_seed(self._seed, "reward model", half)
+            self._models.append(quick_model(other, shapes, seed, self._seconds / 2, poll))
 
     def _expected(self, slates: np.ndarray) -> np.ndarray:
         """[S, K]."""

@@ -11,6 +11,7 @@ from ding_ext.evaluation.allowance import ONE_EVALUATION, Allowance
 from ding_ext.evaluation.episodes import Metrics
 from ding_ext.evaluation.evaluator import Evaluator
 from ding_ext.policies import Policy, RandomPolicy
+from ding_ext.recommenders.base import CataloguePolicy
 from ding_ext.recommenders.logs.answers import Poll, from_candidates, from_catalogue
 from ding_ext.recommenders.logs.choices import Chooser
 from ding_ext.recommenders.logs.estimators import Estimator, refused
@@ -29,7 +30,7 @@ def unseen(log: Log, learned: Fingerprints | None) -> np.ndarray:
 
 
 def ranks_catalogue(log: Log, policy: Policy, catalogue: Record | None) -> bool:
-    return log.offers_catalogue and hasattr(policy, "ranker") and catalogue is not None and bool(catalogue.ids)
+    return log.offers_catalogue and isinstance(policy, CataloguePolicy) and bool(catalogue and catalogue.ids)
 
 
 def slates_shown(log: Log, policy: Any, catalogue: Any, poll: Poll = lambda: None) -> np.ndarray | None:
@@ -52,7 +53,8 @@ class HeldOutEvaluator(Evaluator):
         self._latest: tuple[Policy, int, Metrics] | None = None
 
     def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
-        return {name: value for name, value in self.conclude(policy, seed, allowance).items() if name != "reason"}
+        found = self.conclude(policy, seed, allowance)
+        return {name: value for name, value in found.items() if not isinstance(value, str)}
 
     def prefers(self, earlier: Policy, last: Policy, seed: int, allowance: Allowance) -> bool:
         """Never: sessions that had picked the weights would flatter them, and a step's reward is not the return."""
@@ -67,12 +69,14 @@ class HeldOutEvaluator(Evaluator):
         return self.conclude(policy, seed, ONE_EVALUATION)
 
     def _metrics(self, policy: Policy, poll: Poll) -> Metrics:
-        found, sessions = refused(_NONE_HELD_OUT), 0
+        found, sessions, verdict = refused(_NONE_HELD_OUT), 0, "not_shown"
         if self._sessions.any():
             self._part = log, estimator = self._part or self._affordable(policy)
-            found, sessions = estimator.estimate(slates_shown(log, policy, self._record, poll), poll), len(log.lengths)
+            slates = slates_shown(log, policy, self._record, poll)
+            found, sessions = estimator.estimate(slates, poll), len(log.lengths)
+            verdict = estimator.verdict(slates, found["gain"])
             self.work += len(log.reward)
-        metrics: Metrics = {"episodes": sessions, "estimated": True}
+        metrics: Metrics = {"episodes": sessions, "estimated": True, "verdict": verdict}
         for name, key in ("return", "eval_return"), ("step_reward", "eval_step_reward"), ("gain", "gain"):
             value, low, high, _ = found[name]
             metrics |= {key + "_mean" if name == "return" else key: value, f"{key}_low": low, f"{key}_high": high}

@@ -1,9 +1,10 @@
 """Finding a log's columns, and reading its features into the arrays of a schema."""
 
 import dataclasses
+import re
+from decimal import Decimal
 
 import numpy as np
-import pandas as pd
 from gym import spaces
 
 from ding_ext.core.errors import ConfigError, suggest
@@ -11,12 +12,13 @@ from ding_ext.core.spaces import Path
 from ding_ext.recommenders.logs.schema import PARTS, Feature, Part, Schema
 from ding_ext.recommenders.logs.settings import Columns
 from ding_ext.tables.keys import keys_of
-from ding_ext.tables.table import Table, fold, matches
+from ding_ext.tables.table import Table, fold, matches, natural
 
 MAX_ONE_HOTS = 1000  # categories of a column, for a learner without embeddings
 _FEW_CATEGORIES, _RARE = 100, 3  # in a column with more categories, one on fewer rows than this gets the spare code
 _ROLES = {role: [role] for role in ("session", "step", "item", "position", "click", "reward", "propensity")}
 _ROLES |= {"time": ["timestamp", "time", "date"], "user": ["user", "user_id", "user_email"]}  # and their usual names
+_WITH_EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+\d+")
 
 
 class Features:
@@ -65,17 +67,31 @@ class Features:
         names = self._named("item") or [self.roles["item"]]
         return sum(len(self._keys(name, "item")[1]) if self._is_category(name) else 1 for name in names)
 
-    def hashes(self, schema: Schema, places: np.ndarray) -> np.ndarray:
-        """One number for the user's features at each of these places among the rows, whatever codes they get."""
-        total = np.zeros(len(places), np.uint64)
+    def labels(self, name: str, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        """`Table.labels`, with all the digits of ids that were stored as floats, such as barcodes."""
+        codes, texts = self._table.labels(name, rows)
+        spelt_out = [f"{Decimal(text):f}" if "+" in text and _WITH_EXPONENT.fullmatch(text) else text for text in texts]
+        if spelt_out == texts:
+            return codes, texts
+        if isinstance(self._table.value(name, rows[0]), float):
+            stored = self._table.numbers(name, rows, np.float64)
+            is_exact = (abs(stored) < 2**53) & (stored == np.array(texts, float)[codes])  # as float32 is not
+        else:  # a spreadsheet saves the few digits that it shows
+            is_exact = np.equal(texts, spelt_out)[codes]
+        self._table.require(name, rows, is_exact, "an id that may have lost digits. Export the column as text.")
+        places = {text: place for place, text in enumerate(sorted(spelt_out, key=natural))}
+        return np.array([places[text] for text in spelt_out])[codes], list(places)
+
+    def of_users(self, schema: Schema, places: np.ndarray) -> list[np.ndarray]:
+        """Each user feature at these places among the rows: its numbers, or its keys, whatever codes those get."""
+        columns = []
         for feature in schema.parts["user"].features:
             if feature.keys is None:
-                values = self._table.numbers(feature.column, self.rows["user"][places]) + np.float32(0)  # no -0.0
+                columns.append(self._table.numbers(feature.column, self.rows["user"][places], np.float64))
             else:
                 indices, keys = self._keys(feature.column, "user")
-                values = keys[indices[places]]
-            total = pd.util.hash_array(total) + pd.util.hash_array(values)
-        return total
+                columns.append(keys[indices[places]])
+        return columns
 
     def bind(self, schema: Schema) -> Schema:
         """The schema with this log's columns."""
@@ -143,7 +159,7 @@ class Features:
     def _keys(self, name: str, part: str) -> tuple[np.ndarray, np.ndarray]:
         """Each row's index into the column's keys, and those."""
         if (name, part) not in self._categories:
-            indices, labels = self._table.labels(name, self.rows[part])
+            indices, labels = self.labels(name, self.rows[part])
             self._categories[name, part] = indices, keys_of(labels)
         return self._categories[name, part]
 

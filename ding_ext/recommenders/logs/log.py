@@ -38,6 +38,7 @@ class Log:
     is_conditional: bool  # whether a propensity is given the slots before it
     fingerprints: Fingerprints
     notes: tuple[str, ...]  # how the file was understood, where it left room for doubt
+    weight: np.ndarray | None = None  # [S, K] float32: how much each shown item counts. The last is its whole slate's
 
     @functools.cached_property
     def reward(self) -> np.ndarray:
@@ -82,6 +83,16 @@ class Log:
         """[S]."""
         return self.elapsed == self.lengths[self.session] - 1
 
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """So many steps, each as often as its weight says."""
+        if self.weight is None:
+            return rng.integers(len(self.reward), size=count)
+        return self._weight_so_far.searchsorted(self._weight_so_far[-1] * rng.random(count))
+
+    @functools.cached_property
+    def _weight_so_far(self) -> np.ndarray:
+        return np.asarray(self.weight)[:, -1].cumsum(dtype=np.float64)
+
     def goes_on(self, task: Task) -> np.ndarray:
         """[S] bool. A session that was cut at the simulator's time limit had a future. Any other end is the user's."""
         return ~self.is_last | (self.elapsed + 1 == task.time_limit)
@@ -90,7 +101,7 @@ class Log:
         """chosen: [sessions] bool."""
         steps, parts = chosen[self.session], dict[str, Tree]()
         by_step = "user", "first_item", "candidates", "slate", "shown", "response", "slot_reward", "propensity"
-        for rows, names in (steps, by_step), (chosen, ("lengths", "time", "person")):
+        for rows, names in (steps, (*by_step, "weight")), (chosen, ("lengths", "time", "person")):
             parts |= {name: take(part, rows) for name in names if (part := getattr(self, name)) is not None}
         kept = dataclasses.replace(self, fingerprints=self.fingerprints.at(steps), **parts)
         vars(kept).update(slates=self.slates, is_ragged=self.is_ragged, is_exclusive=self.is_exclusive)  # of the whole

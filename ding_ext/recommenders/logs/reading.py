@@ -16,6 +16,7 @@ from ding_ext.tables.table import Table
 MAX_ITEMS = 1_000_000
 _MANY_USERS = 50  # fewer are no sample of users, and the log's sessions are taken as the sample
 _EPOCH_SECONDS = 10**9  # a step above this is a time
+_DECIMALS = None, 4, 3, 2  # to which a copy of a log may have been rounded
 Arrays = dict[Path, np.ndarray]
 
 
@@ -29,7 +30,7 @@ class LogReader:
         table, everything = self._table, np.arange(len(self._table))
         if not {"click", "reward"} & set(self._roles):
             raise ConfigError(f"{table.path} has no click and no reward. Name yours with data.columns.click=NAME.")
-        self._item, self._ids = table.labels(self._roles["item"], everything)
+        self._item, self._ids = self.features.labels(self._roles["item"], everything)
         if len(self._ids) > MAX_ITEMS:
             raise ConfigError(f"{table.path} has {len(self._ids):,} items, and the limit is {MAX_ITEMS:,}.")
         position = self._positions(everything)
@@ -51,7 +52,8 @@ class LogReader:
     def read(self, schema: Schema) -> Log:
         features, first, slots, item = self.features, self._first, self._slots, self._item[self._rows]
         bound = features.bind(schema)
-        clicks, reward, propensity = self._outcomes(features.rows["response"], self._unshown)
+        clicks, exact_reward, propensity = self._outcomes(features.rows["response"], self._unshown)
+        reward = exact_reward.astype(np.float32)
         user, items = features.read(bound, "user", first[self._step]), features.read(bound, "item")
         response = features.read(bound, "response") | {(CLICK,): clicks.astype(np.int64)}
         if unused := features.unused(bound):
@@ -93,7 +95,7 @@ class LogReader:
             slot_reward=by_slot(reward),
             propensity=None if propensity is None else by_slot(propensity),
             is_conditional=self._settings.propensity != "marginal",
-            fingerprints=self._fingerprints(bound, clicks, reward, time).at(steps),
+            fingerprints=self._fingerprints(bound, clicks, exact_reward, time).at(steps),
             notes=tuple(self._notes),
         )
 
@@ -112,7 +114,7 @@ class LogReader:
         """[steps], if the log tells many users apart."""
         if "user" not in self._roles:
             return None
-        people, labels = self._table.labels(self._roles["user"], self._rows[self._first])
+        people, labels = self.features.labels(self._roles["user"], self._rows[self._first])
         return people if len(labels) >= _MANY_USERS else None
 
     def _latest(self, item: np.ndarray, time: np.ndarray | None) -> np.ndarray:
@@ -126,11 +128,23 @@ class LogReader:
         self, schema: Schema, clicks: np.ndarray, reward: np.ndarray, time: np.ndarray | None
     ) -> Fingerprints:
         shown = _of_texts(self._ids)[self._item[self._rows[self._slots]]]
-        outcomes = _hashes([shown, clicks.reshape(shown.shape), reward.reshape(shown.shape) + np.float32(0)])
-        contents = _hashes([outcomes, self.features.hashes(schema, self._first)])
-        contents = contents if time is None else _hashes([contents, time.astype(np.float64)])
-        hashes = self._names, _hashes([outcomes, self._names]), contents, contents.sum(keepdims=True)
-        return Fingerprints(*(array.view(np.int64) for array in hashes))
+        users = self.features.of_users(schema, self._first)
+
+        def outcomes(earned: np.ndarray) -> np.ndarray:
+            return _hashes([shown, clicks.reshape(shown.shape), earned.reshape(shown.shape)])
+
+        def contents(decimals: int | None) -> np.ndarray:
+            user = np.zeros(len(shown), np.uint64)
+            for column in users:
+                user = pd.util.hash_array(user) + pd.util.hash_array(_rounded(column, decimals))
+            both = _hashes([outcomes(_rounded(reward, decimals)), user])
+            return both if time is None else _hashes([both, time.astype(np.float64)])
+
+        has_fractions = any((column % 1).any() for column in (reward, *users))
+        rewards = [reward, np.sign(reward)] if (reward % 1).any() else [reward]
+        named = np.stack([_hashes([outcomes(_rounded(each, None)), self._names]) for each in rewards])
+        every = np.stack([contents(decimals) for decimals in (_DECIMALS if has_fractions else [None])])
+        return Fingerprints(*(array.view(np.int64) for array in (self._names, named, every, every.sum(1))))
 
     def _positions(self, rows: np.ndarray) -> np.ndarray:
         """NaN for a candidate that was not shown."""
@@ -152,7 +166,7 @@ class LogReader:
                 self._notes.append("No sessions: each shown row is a slate of one item, whatever its position.")
             rows = rows[~np.isnan(position)]
             return rows, np.arange(len(rows)), np.ones(len(rows), np.int64), _hashes([rows])
-        session, labels = table.labels(self._roles["session"], rows)
+        session, labels = self.features.labels(self._roles["session"], rows)
         time = table.order(self._roles["step"], rows) if "step" in self._roles else np.zeros(len(rows))
         # Candidates go by their ids. An order that followed the slate would tell a policy what was shown.
         rows = np.lexsort((item, time, session))
@@ -189,11 +203,13 @@ class LogReader:
         table, roles, found = self._table, self._roles, {}
         for role in "click", "reward":
             if role in roles:
-                found[role] = table.numbers(roles[role], shown)
+                found[role] = table.numbers(roles[role], shown, np.float64)
                 earned = np.nan_to_num(table.numbers(roles[role], unshown, optional=True)) != 0
                 table.require(roles[role], unshown, ~earned, "but the position is missing.")
         if "click" in roles:
             table.require(roles["click"], shown, np.isin(found["click"], (0, 1)), "not 0 or 1.")
+        if "reward" in roles:
+            table.require(roles["reward"], shown, abs(found["reward"]) < np.finfo(np.float32).max, "far too large.")
         reward, propensity = found["reward" if "reward" in found else "click"], None
         if "propensity" in roles:
             propensity = table.numbers(roles["propensity"], shown, np.float64)
@@ -212,6 +228,12 @@ def _catalogue_first(
         differs |= (array != array[latest][item]).reshape(len(item), -1).any(1)
     places = np.where(differs, len(latest) + differs.cumsum() - 1, item)
     return np.concatenate([latest, np.flatnonzero(differs)]), places[slots]
+
+
+def _rounded(values: np.ndarray, decimals: int | None) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values
+    return (values if decimals is None else values.round(decimals)).astype(np.float32) + np.float32(0)  # no -0.0
 
 
 def _of_texts(texts: list[str]) -> np.ndarray:

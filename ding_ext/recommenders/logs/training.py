@@ -6,6 +6,8 @@ import numpy as np
 
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import spawn
+from ding_ext.recommenders.base import CataloguePolicy
+from ding_ext.recommenders.logs.balance import balanced
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.training.logs import LogTrainer
 
@@ -19,13 +21,14 @@ def trainer_on(log: Log, policy: Any, task: Task, seed: int) -> LogTrainer:
         return task.num_envs
 
     def give_a_batch(drawn: int) -> int:
-        steps = spawn(seed, f"batch {drawn + task.num_envs}").integers(len(log.reward), size=task.num_envs)
+        steps = log.draw(spawn(seed, f"batch {drawn + task.num_envs}"), task.num_envs)
         step = {"obs": log.before(steps), "action": log.slate[steps], "reward": log.reward[steps]}
         after = {"next_obs": log.after(steps), "discount": log.goes_on(task)[steps].astype(np.float32)}
         policy.learn_on_batch(step | after)
         return task.num_envs
 
-    if draws_itself := hasattr(policy, "learn_from"):
+    log = balanced(log)
+    if draws_itself := isinstance(policy, CataloguePolicy):
         policy.learn_from(log)
     content = log.lengths, log.user, log.items, log.candidates, log.slate, log.response, log.reward
     return LogTrainer(policy, update if draws_itself else give_a_batch, content, seed)

@@ -9,6 +9,7 @@ from gym import spaces
 from torch import Tensor, nn
 
 from ding_ext.core.errors import ConfigError, RunError
+from ding_ext.recommenders.base import CataloguePolicy
 from ding_ext.recommenders.logs.schema import Feature
 from ding_ext.recommenders.serving.ranker import Rows, precisely
 from ding_ext.recommenders.serving.recommender import Recommender
@@ -17,6 +18,8 @@ from ding_ext.tables.keys import SEEDS
 
 ITEMS = "items"
 _CHECKED_USERS, _TIES = 64, 0.05  # the share of users whose items may differ, where rounding settles a near tie
+_SOLID = r"[^\t-\r\x1c-\x1f\x85\pZ]"  # what str.strip keeps
+_TRIMMING: dict[str, Any] = {"tokenexp": f"(?s){_SOLID}(.*{_SOLID})?", "mark": 0, "mincharnum": 1, "pad_value": ""}
 
 
 class TopItems(nn.Module):
@@ -44,7 +47,7 @@ class TopItems(nn.Module):
 
 
 def has_catalogue(policy: Any) -> bool:
-    return getattr(policy, "recommender", None) is not None and bool(policy.recommender.record.ids)
+    return isinstance(policy, CataloguePolicy) and bool(policy.recommender and policy.recommender.record.ids)
 
 
 def export_recommender(policy: Any, count: int | None) -> tuple[bytes, dict[str, list[str]]]:
@@ -102,7 +105,7 @@ def _with_texts(traced: bytes, features: Sequence[Feature], ids: Sequence[str], 
 
 
 def _encoding(feature: Feature) -> list[Any]:
-    """The nodes that do what `Feature.codes` does."""
+    """The nodes that trim a text, and then do what `Feature.codes` does."""
     from onnx import TensorProto
     from onnx.helper import make_node
 
@@ -116,7 +119,15 @@ def _encoding(feature: Feature) -> list[Any]:
     spare = len(feature.keys)
     table: Any = {"keys_int64s": [*feature.keys.tolist(), 0], "values_int64s": range(spare + 1), "default_int64": spare}
     return [
-        make_node("Identity", [source], [f"{target}: text"]),
+        make_node("Identity", [source], [f"{target}: given"]),
+        # ONNX cannot trim a text, but can find its one token. A blank text has none, so a word leads the batch.
+        node("Constant", [], "word", value_strings=["word"]),
+        node("Concat", ["word", "given"], "texts", axis=0),
+        node("Tokenizer", ["texts"], "tokens", domain="com.microsoft", **_TRIMMING),
+        node("Constant", [], "one", value_ints=[1]),
+        node("Constant", [], "end", value_ints=[2**31]),
+        node("Slice", ["tokens", "one", "end"], "column"),
+        node("Squeeze", ["column", "one"], "text"),
         node("MurmurHash3", ["text"], "signed", domain="com.microsoft", seed=SEEDS[0], positive=0),
         node("MurmurHash3", ["text"], "unsigned", domain="com.microsoft", seed=SEEDS[1], positive=1),
         node("Cast", ["signed"], "high", to=TensorProto.INT64),

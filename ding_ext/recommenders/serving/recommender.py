@@ -16,7 +16,6 @@ from ding_ext.tables.keys import keys_of
 from ding_ext.tables.names import fold
 
 Row = Mapping[str, Any]
-NOT_FROM_A_LOG = "recommend needs a run that learned from a log, loaded with load_policy. Use act or compute_actions."
 NO_CATALOGUE = "This run has no catalogue yet. It gets one from its log with: ding-ext train --resume -o RUN_DIR"
 
 

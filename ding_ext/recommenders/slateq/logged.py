@@ -61,7 +61,7 @@ class LoggedSlates(Stateful):
             yield self.rows(self.draw(learn.batch_size))
 
     def draw(self, count: int) -> Array:
-        return self._rng.integers(len(self._log.reward), size=count)
+        return self._log.draw(self._rng, count)
 
     def rows(self, steps: Array) -> dict[str, Array]:
         """A log holds nothing after a session's last step, so there only the history is new."""

@@ -1,7 +1,7 @@
 """SlateQ (Ie et al. 2019): a slate's value is its items' values, weighted by a learned choice model."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from ding_ext.core.randomness import spawn
 from ding_ext.core.spaces import ACTION_MASK, SlateSpace, action_mask, has_action_mask
 from ding_ext.core.trees import Tree, tree_map
 from ding_ext.exploration import Needs
-from ding_ext.policies.base import Extras, Policy, Weights
+from ding_ext.policies.base import Extras, Weights
 from ding_ext.policies.losses import cross_entropy, pick, squared_error, td_target
 from ding_ext.policies.networks import MLP, Architecture, Network
 from ding_ext.policies.parts.inputs import check_batch, finite, to_tensor
@@ -24,8 +24,9 @@ from ding_ext.policies.parts.normalization import ObservationNormalizer
 from ding_ext.policies.parts.replay import ReplaySource
 from ding_ext.policies.parts.rewards import RewardTransform
 from ding_ext.policies.parts.strategy import for_testing, new_strategy, wrong_actions
+from ding_ext.recommenders.base import CataloguePolicy
 from ding_ext.recommenders.logs.log import Log
-from ding_ext.recommenders.serving.recommender import NOT_FROM_A_LOG, Recommender
+from ding_ext.recommenders.serving.recommender import Recommender
 from ding_ext.recommenders.slateq.features import SlateFeatures
 from ding_ext.recommenders.slateq.graphs import GreedySlates, SlateRanker
 from ding_ext.recommenders.slateq.logged import Histories, LoggedSlates
@@ -40,16 +41,15 @@ _EPISODES_BEFORE_REFUSAL = 100
 _SCALED_STEPS = 10_000  # of a log, from which the inputs' scales are taken
 
 
-class SlateQPolicy(Policy):
+class SlateQPolicy(CataloguePolicy):
     """Two networks read the user's state, and each gives a vector to multiply with a document's features.
 
     One product is the document's gain in value over "no click", and the other its log odds of a click. So the cost is
     linear in the candidates. An observation's `action_mask`, if it has one, says which of them are on offer.
     """
 
-    settings_class, needs_updates = SlateQSettings, True
+    settings_class = SlateQSettings
     saved = ("networks", "source", "rewards", "exploration", "env_steps", "_pending")
-    recommender: Recommender | None = None
 
     def __init__(self, task: Task, settings: SlateQSettings, seed: int) -> None:
         if not isinstance(task.action_space, SlateSpace):
@@ -111,12 +111,6 @@ class SlateQPolicy(Policy):
         memory = self._features.memory(summary, _of_slates(documents, slates))
         return slates, {"state": memory, "user": user, "documents": documents, "probabilities": probabilities}
 
-    def recommend(self, user: Mapping[str, Any], k: int, candidates: Iterable[Any] | None = None) -> list[str]:
-        """The first slate of a session: `k` ids, best first. `candidates` are ids or rows of item columns."""
-        if self.recommender is None:
-            raise ValueError(NOT_FROM_A_LOG)
-        return self.recommender.recommend(user, k, candidates)
-
     def ranker(self) -> SlateRanker:
         networks, scalers = (self._choice.module, self._q.module), (self._scaler, self._document_scaler)
         return SlateRanker(networks, scalers, self._features, self.settings, self._slate_size)
@@ -130,8 +124,8 @@ class SlateQPolicy(Policy):
             offered[:, : self._slate_size] = 1
         return obs | {"response": tree_map(lambda x: x.clip(-1, 1) if x.dtype.kind == "f" else x, obs["response"])}
 
-    def histories(self, log: Log) -> Histories:
-        return Histories(log, self._features)
+    def histories(self, log: Log) -> Callable[[Array], Array]:
+        return Histories(log, self._features).before
 
     def learn_from(self, log: Log) -> None:
         """The log takes the place of replay. Scales that came with an earlier run's weights stay as they are."""
@@ -145,7 +139,6 @@ class SlateQPolicy(Policy):
             self.rewards.calibrate(log.reward, np.bincount(log.session, log.reward))
 
     def widened(self, weights: Mapping[str, Array], earlier: Task) -> Weights:
-        """The weights of a policy that knew fewer categories. A new one starts as the unseen one was."""
         was = SlateFeatures(earlier.observation_space, self.settings.model.rescale_inputs, self.settings.click_history)
         return widen(weights, self._features, was, self.settings)
 

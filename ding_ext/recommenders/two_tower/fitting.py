@@ -30,16 +30,30 @@ class Impressions(NamedTuple):
     clicked: np.ndarray  # [S, K] bool
     reward: np.ndarray  # [S, K], and 0 without a click
     exclusive: bool  # whether a slate's items compete for one click
+    weight: np.ndarray  # [S, K], as in Log
 
     @classmethod
     def of(cls, log: Log) -> Self:
         users = Rows.of(log.schema.parts["user"].space, log.user, len(log.reward))
         items = Rows.of(log.schema.parts["item"].space, log.items, len(log.item_id))
-        return cls(users, items, log.shown, log.earned, log.slot_reward, log.is_exclusive)
+        weight = np.ones_like(log.slot_reward) if log.weight is None else log.weight
+        return cls(users, items, log.shown, log.earned, log.slot_reward, log.is_exclusive, weight)
 
     def at(self, steps: np.ndarray) -> "Impressions":
-        by_step = {"shown": self.shown[steps], "clicked": self.clicked[steps], "reward": self.reward[steps]}
+        by_step = {name: getattr(self, name)[steps] for name in ("shown", "clicked", "reward", "weight")}
         return self._replace(users=self.users.at(steps), **by_step)
+
+
+def modelled(log: Log) -> tuple[Impressions, tuple[Shape, Shape]]:
+    """For a model of any learner's log. It reads an item as the catalogue has it, with its id."""
+    slates = Impressions.of(log)
+    user, item = (Shape.of(log.schema.parts[part].space) for part in ("user", "item"))
+    user, item = (Shape([size + 1 for size in shape.sizes], shape.numbers) for shape in (user, item))
+    if log.offers_catalogue and all(each.column != log.id_column for each in log.schema.parts["item"].features):
+        codes = torch.cat([slates.items.codes, torch.from_numpy(log.item_id)[:, None]], 1)
+        slates = slates._replace(items=Rows(codes, slates.items.numbers))
+        item = Shape([*item.sizes, len(log.ids) + 1], item.numbers)
+    return slates._replace(shown=log.first_item[:, None] + log.slate), (user, item)
 
 
 class Adagrad(Stateful):
@@ -128,9 +142,8 @@ class Fit(Stateful):
         self._optimizer.minimize(loss)
         return loss.item() / len(batch.shown)
 
-    @torch.no_grad()
     def validate(self, slates: Impressions) -> float:
-        loss = _loss(self.model, slates.users, slates.items.at(slates.shown.ravel()), slates).item() / len(slates.shown)
+        loss = mean_loss(self.model, slates)
         if loss < self._best_loss:
             self._best_loss = loss
             self.best.load_state_dict(self.model.state_dict())
@@ -151,6 +164,11 @@ class Fit(Stateful):
     def _hide_some(self, rows: Rows, unseen: Tensor) -> Rows:
         hidden = torch.from_numpy(self._rng.random(rows.codes.shape) < _DROPOUT)
         return Rows(torch.where(hidden, unseen, rows.codes), rows.numbers)
+
+
+@torch.no_grad()
+def mean_loss(model: ResponseModel, slates: Impressions) -> float:
+    return _loss(model, slates.users, slates.items.at(slates.shown.ravel()), slates).item() / len(slates.shown)
 
 
 @torch.no_grad()
@@ -177,12 +195,15 @@ def load_weights(module: nn.Module, weights: Any) -> None:
 def _loss(model: ResponseModel, users: Rows, items: Rows, slates: Impressions) -> Tensor:
     """The negative log likelihood of the clicks, and of their rewards as normal, summed over the slates."""
     log_odds, clicked = model.log_odds(users, items), torch.from_numpy(slates.clicked).float()
-    total = _with_no_click(log_odds).logsumexp(1) if slates.exclusive else functional.softplus(log_odds)
-    loss = total.sum() - (clicked * log_odds).sum()
+    weight = torch.from_numpy(slates.weight)
+    if slates.exclusive:
+        loss = weight[:, -1] @ (_with_no_click(log_odds).logsumexp(1) - (clicked * log_odds).sum(1))
+    else:
+        loss = (weight * (functional.softplus(log_odds) - clicked * log_odds)).sum()
     if model.reward_spread > 0 and len(paid := np.flatnonzero(slates.clicked)):
         target = (torch.from_numpy(slates.reward.ravel()[paid]) - model.reward_mean) / model.reward_spread
         predicted = model.standard_reward(users.at(paid // log_odds.shape[1]), items.at(paid))
-        loss = loss + (predicted - target).square().sum() / 2
+        loss = loss + weight.ravel()[paid] @ (predicted - target).square() / 2
     return loss
 
 

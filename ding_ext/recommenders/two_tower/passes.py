@@ -1,12 +1,16 @@
 """Passes over logged slates, with a share of them set aside to tell when the model is at its best."""
 
 import math
+import time
+from collections.abc import Callable
 
 from ding_ext.core.randomness import spawn
-from ding_ext.recommenders.two_tower.fitting import Fit, Impressions
+from ding_ext.recommenders.two_tower.fitting import LEARNING_RATE, Fit, Impressions
+from ding_ext.recommenders.two_tower.networks import ResponseModel, Shape
 
 _VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.1, 50_000
 _VALIDATIONS_PER_PASS = 2
+_WIDTH, _UPDATES_PER_PASS, _PASSES, _LARGEST_BATCH, _MOST_UPDATES = 16, 10, 2, 1024, 400  # of a quick model
 
 
 class Passes:
@@ -36,3 +40,22 @@ class Passes:
         if is_early or (place + 1) * _VALIDATIONS_PER_PASS % self.updates_per_pass < _VALIDATIONS_PER_PASS:
             losses["validation_loss"] = fit.validate(self._validation)
         return losses
+
+
+def quick_model(
+    slates: Impressions,
+    shapes: tuple[Shape, Shape],
+    seed: int,
+    seconds: float = math.inf,
+    poll: Callable[[], None] = lambda: None,
+) -> ResponseModel:
+    """A small one, from a few hundred updates at most."""
+    (steps, slots), began = slates.shown.shape, time.perf_counter()
+    fit = Fit(*shapes, slots, _WIDTH, LEARNING_RATE, seed)
+    passes = Passes(fit, slates, min(max(steps // _UPDATES_PER_PASS, 64), _LARGEST_BATCH), seed)
+    for done in range(min(_PASSES * passes.updates_per_pass, _MOST_UPDATES)):
+        poll()
+        passes.update(done)
+        if time.perf_counter() - began > seconds:
+            break
+    return fit.best

@@ -1,7 +1,7 @@
 """Two towers (Yi et al. 2019): the items with the highest expected reward, from embeddings of users and items."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -14,12 +14,13 @@ from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.settings import Positive, Search, Settings
 from ding_ext.core.spaces import SlateSpace, action_mask
 from ding_ext.core.trees import Tree, batch_size, tree_map
-from ding_ext.policies.base import Extras, Policy, PolicySettings, Weights, check_weights
+from ding_ext.policies.base import Extras, PolicySettings, Weights, check_weights
 from ding_ext.policies.parts.strategy import wrong_actions
+from ding_ext.recommenders.base import CataloguePolicy
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.observations import slate_parts
 from ding_ext.recommenders.serving.ranker import Ranker, Rows, Vectors
-from ding_ext.recommenders.serving.recommender import NOT_FROM_A_LOG, Recommender
+from ding_ext.recommenders.serving.recommender import Recommender
 from ding_ext.recommenders.two_tower.fitting import LEARNING_RATE, Fit, Impressions, load_weights, weights_of
 from ding_ext.recommenders.two_tower.networks import ResponseModel, Shape
 from ding_ext.recommenders.two_tower.passes import Passes
@@ -63,13 +64,11 @@ class ExpectedReward(Ranker):
         return chance * (standard_reward * float(model.reward_spread) + float(model.reward_mean))
 
 
-class TwoTowerPolicy(Policy):
+class TwoTowerPolicy(CataloguePolicy):
     """It maximises the reward of each step, and does not plan for later ones. It learns from logs only."""
 
-    settings_class, needs_updates = TwoTowerSettings, True
+    settings_class, takes_any_candidates = TwoTowerSettings, True
     saved = ("_fit", "updates", "env_steps", "_losses")
-    takes_any_candidates = True  # however many its spaces list
-    recommender: Recommender | None = None
 
     def __init__(self, task: Task, settings: TwoTowerSettings, seed: int) -> None:
         if not isinstance(task.action_space, SlateSpace):
@@ -95,12 +94,6 @@ class TwoTowerPolicy(Policy):
             scores = np.where(offered, scores, -np.inf)
         slates = np.argsort(-scores, 1, kind="stable")[:, : len(obs["response"])]
         return slates, {"probabilities": (slates[..., None] == np.arange(len(documents))).astype(np.float64)}
-
-    def recommend(self, user: Mapping[str, Any], k: int, candidates: Iterable[Any] | None = None) -> list[str]:
-        """`k` ids, best first. `candidates` are ids or rows of item columns, and by default the catalogue."""
-        if self.recommender is None:
-            raise ValueError(NOT_FROM_A_LOG)
-        return self.recommender.recommend(user, k, candidates)
 
     def ranker(self) -> ExpectedReward:
         return ExpectedReward(self._fit.best)
@@ -133,7 +126,6 @@ class TwoTowerPolicy(Policy):
         self.recommender = self.recommender and Recommender(self.recommender.record, self.ranker())
 
     def widened(self, weights: Mapping[str, np.ndarray], earlier: Task) -> Weights:
-        """The weights of a policy that knew fewer categories. A new one starts as the unseen one was."""
         widened = dict(weights)
         for name, own in weights_of(self._fit.best).items():
             if ".tables." in name and name in weights and own.shape[1:] == weights[name].shape[1:]:
