@@ -1,19 +1,13 @@
 """Seeds derived from the run's one seed, and a fence around libraries that use the global generators."""
 
-import itertools
 import random
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
-from types import ModuleType
 from typing import Any, cast
 
-import gym
 import numpy as np
 
 from ding_ext.core.state import Stateful
-
-_DEPTH, _WIDTH = 3, 64  # how far into an env its generators are looked for
 
 
 def derive_seed(seed: int, purpose: str, index: int = 0) -> int:
@@ -31,49 +25,6 @@ def draw_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
 
 
-def reseed_generators(envs: Iterable[object], rng: np.random.Generator) -> None:
-    """Reseeds, in place, the generators and spaces that envs keep: in themselves, their parts, class or module.
-
-    An env's own `seed` often forgets them, and then its episodes do not follow the run's.
-    """
-    seen: set[int] = set()
-    for env in envs:
-        shared = [*vars(type(env)).values(), *getattr(sys.modules.get(type(env).__module__), "__dict__", {}).values()]
-        for value in *shared, *_within(env, _DEPTH, seen):
-            if isinstance(value, np.random.Generator):
-                value.bit_generator.state = type(value.bit_generator)(draw_seed(rng)).state
-            elif isinstance(value, np.random.RandomState | random.Random | gym.Space | _loaded("gymnasium", "Space")):
-                value.seed(draw_seed(rng))
-            elif isinstance(value, _loaded("torch", "Generator")):
-                value.manual_seed(draw_seed(rng))
-
-
-def _within(owner: object, depth: int, seen: set[int]) -> Iterator[Any]:
-    """What an object or a short container holds, and so on down. Gymnasium's own generator follows `reset`."""
-    if (
-        depth == 0
-        or id(owner) in seen
-        or isinstance(owner, type | ModuleType | gym.Space | _loaded("gymnasium", "Space"))
-    ):
-        return
-    seen.add(id(owner))
-    if isinstance(owner, list | tuple | dict):
-        parts = list(itertools.islice(owner.values() if isinstance(owner, dict) else owner, _WIDTH))
-    else:
-        parts = [part for name, part in getattr(owner, "__dict__", {}).items() if name != "_np_random"]
-    for part in parts:
-        yield part
-        yield from _within(part, depth - 1, seen)
-
-
-def _loaded(module: str, name: str) -> Any:
-    """A library's class, if anything has imported it. Otherwise no value can be of it."""
-    return getattr(sys.modules.get(module), name, _Nothing)
-
-
-class _Nothing: ...
-
-
 class PrivateGlobals(Stateful):
     """Inside `with`, the global generators of Python, NumPy and torch follow a private stream.
 
@@ -87,10 +38,9 @@ class PrivateGlobals(Stateful):
         self._torch: Any = sys.modules.get("torch")
         # These hold the stream that is not in use: ours outside `with`, and the caller's inside.
         self._python_state = random.Random(seed).getstate()
-        bits = cast(Any, np.random.MT19937(0))
-        bits.state = np.random.RandomState(seed).get_state(legacy=False)  # as np.random.seed would leave it
-        self._own_bits: Any = bits
-        self._numpy_bits: Any = bits
+        self._own_bits = cast(Any, np.random.MT19937(0))
+        self._own_bits.state = np.random.RandomState(seed).get_state(legacy=False)  # as np.random.seed would leave it
+        self._numpy_bits = self._own_bits
         self._entropy: Any = random.getrandbits
         self._torch_state: Any = self._torch and self._torch.Generator().manual_seed(seed).get_state()
 

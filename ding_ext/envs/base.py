@@ -34,7 +34,7 @@ class EnvSettings(Settings):
 class Env(BaseEnv):
     """A subclass gives its settings, its spaces, `_reset` and `_step`. Seeding, returns and checks are done here.
 
-    An env with an vectorised form also has `make_twin(num_envs)`, which returns a VectorEnv or None.
+    An env with a vectorised form also has `make_twin(num_envs)`, which returns a VectorEnv or None.
     """
 
     settings_class: ClassVar[type[EnvSettings]] = EnvSettings

@@ -1,6 +1,7 @@
 """From a registry name and its settings to one env, or to many."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import math
@@ -125,12 +126,18 @@ class EnvFactory:
     def task(self, num_envs: int) -> Task:
         return self.survey.task._replace(num_envs=num_envs)
 
-    @property
+    @functools.cached_property
     def is_vectorised(self) -> bool:
         singly, vectorised = self.forms
         if not singly and (self.subprocess or self.overlap):
             raise ConfigError("A vectorised env steps in this process. Leave env_manager as it is by default.")
-        return vectorised and not (self.cfg.get("flatten_obs") or self.subprocess or self.overlap)
+        allowed = vectorised and not (self.cfg.get("flatten_obs") or self.subprocess or self.overlap)
+        return allowed and (not singly or self._gymnasium is None or self._forms_agree())
+
+    def _forms_agree(self) -> bool:
+        """An id's two forms may be two tasks, as ALE's are. The id means the single one."""
+        with PrivateGlobals(0), quiet(), contextlib.closing(self._vectorised(2)) as envs:
+            return envs.task[:2] == self.survey.task[:2]  # the spaces
 
     def batch(self, task: Task, evaluation: bool = False) -> VectorEnv:
         """`task.num_envs` envs: the vectorised form if there is one and the settings allow it."""
@@ -182,7 +189,7 @@ class EnvFactory:
     def _built(self, cls: Callable[..., Any], *arguments: Any) -> Any:
         same_task = contextlib.nullcontext() if self.seed is None else PrivateGlobals(self.seed)
         with self.copies.building(), same_task, quiet():
-            return cls(*arguments)
+            return cls(*copy.deepcopy(arguments))  # a constructor may consume them
 
 
 def _after_resets(make: Callable[[], Player], count: int) -> Player:

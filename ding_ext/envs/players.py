@@ -11,10 +11,11 @@ from ding.envs import BaseEnv
 from ding_ext.core.conversion import action_converter, fit, readable_part
 from ding_ext.core.errors import EnvError
 from ding_ext.core.protocols import Goal, Interface, Task
-from ding_ext.core.randomness import draw_seed, reseed_generators
+from ding_ext.core.randomness import draw_seed
 from ding_ext.core.spaces import in_own_dtypes, to_gym
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import TRUNCATED, Env
+from ding_ext.envs.generators import reseed_generators
 
 Step = tuple[Tree, float, float, bool, dict[str, Any]]  # obs, reward, 0 at a termination or else 1, done, info
 

@@ -64,6 +64,7 @@ class SimulationEnv(gymnasium.Env):
     """
 
     _agent: Agent | None = None  # of the episode in progress
+    _obs: Any = None
     _waiting: greenlet | None = None  # for an action. It is the episode's own, unless the model uses greenlets too
 
     def __init__(

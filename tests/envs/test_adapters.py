@@ -180,7 +180,7 @@ def test_text_is_refused_unless_it_is_ignored():
     assert ding_ext.load_policy("r").act(space.sample()) in (0, 1)
 
 
-def test_wrappers_apply_innermost_first_and_replace_the_twin():
+def test_wrappers_apply_innermost_first_and_replace_the_vectorised_form():
     clip = {"path": "gymnasium.wrappers:ClipReward", "kwargs": {"min_reward": 0, "max_reward": 0.5}}
     stack = {"path": "gymnasium.wrappers:FrameStackObservation", "kwargs": {"stack_size": 2}}
     with started("cartpole_ppo", {"env.wrappers": [clip, stack, "gymnasium.wrappers:FlattenObservation"]}) as envs:

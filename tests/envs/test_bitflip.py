@@ -44,30 +44,30 @@ def test_an_action_out_of_range_is_refused(action):
 
 
 @pytest.mark.parametrize("n_bits", [1, 2, 3, 8])
-def test_the_twin_matches_step_for_step(n_bits):
+def test_the_vectorised_form_matches_step_for_step(n_bits):
     env, rng = BitFlipEnv({"n_bits": n_bits}), np.random.default_rng(1)
-    twin, env.rng = env.make_twin(1), np.random.default_rng(7)
-    twin.reset(7)
+    arrays, env.rng = env.make_twin(1), np.random.default_rng(7)
+    arrays.reset(7)
     obs = env.reset()
     for action in rng.integers(n_bits, size=(300, 1)):
-        plain, fast = env.step(action), twin.step(action)
+        plain, fast = env.step(action), arrays.step(action)
         np.testing.assert_equal([fast.obs[0], fast.next_obs[0], fast.reward], [obs, plain.obs, plain.reward])
         terminated = plain.done and not plain.info["TimeLimit.truncated"]
         assert (fast.done[0], fast.discount[0]) == (plain.done, not terminated)
         obs = env.reset() if plain.done else plain.obs
 
 
-def test_the_twins_rows_end_on_their_own():
-    twin, ages = BitFlipEnv({"n_bits": 3}).make_twin(40), np.zeros(40)
-    twin.reset(0)
+def test_the_vectorised_rows_end_on_their_own():
+    arrays, ages = BitFlipEnv({"n_bits": 3}).make_twin(40), np.zeros(40)
+    arrays.reset(0)
     for actions in np.random.default_rng(0).integers(3, size=(30, 40)):
-        step, ages = twin.step(actions), ages + 1
+        step, ages = arrays.step(actions), ages + 1
         np.testing.assert_array_equal(step.obs != step.next_obs, np.eye(6)[actions])
         np.testing.assert_array_equal(step.done, (step.reward == 1) | (ages == 3))
-        np.testing.assert_array_equal(twin.obs[~step.done], step.next_obs[~step.done])
+        np.testing.assert_array_equal(arrays.obs[~step.done], step.next_obs[~step.done])
         ages[step.done] = 0
     with pytest.raises(ValueError, match="out of range"):
-        twin.step(np.full(40, -1))
+        arrays.step(np.full(40, -1))
 
 
 @pytest.mark.parametrize("order", ["dizoo.bitflip.envs, ding_ext.envs", "ding_ext.envs, dizoo.bitflip.envs"])

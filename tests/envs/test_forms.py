@@ -1,20 +1,27 @@
 """Every form of an env means the same: one contract, for single and vectorised envs in each autoreset mode."""
 
 import contextlib
+import dataclasses
 import functools
+import itertools
+import random
 
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ding_ext.core.errors import EnvError
 from ding_ext.core.imports import name_of
+from ding_ext.core.randomness import PrivateGlobals
 from ding_ext.core.trees import take
 from ding_ext.envs.factory import EnvFactory
 from ding_ext.envs.gymnasium.registered import GymnasiumEnv
 from ding_ext.envs.stepping import checked_reset, checked_step
+from tests.envs.test_adapters import Strict
 
 ROWS = 3
 
@@ -34,7 +41,7 @@ class Clock(gymnasium.Env):
 
     def step(self, action):
         self.t += 1
-        over, cut = self.t == self.length, self.length == 3
+        over, cut = self.t >= self.length, self.length == 3
         return np.float32([self.t, self.length]), self.t, over and not cut, over and cut, self.info(self)
 
 
@@ -181,3 +188,138 @@ def test_item_rewards_are_padded_only_to_the_list_that_was_acted_on(act_on, extr
         counts = [jobs.count for jobs in envs.obs["jobs"]]
         with contextlib.nullcontext() if act_on and not extra else pytest.raises(EnvError, match="for each of the"):
             assert envs.step(np.zeros(8, int)).item_rewards.tolist() == [[1] * n + [0] * (4 - n) for n in counts]
+
+
+@each(FORMS)
+def test_a_step_without_a_mask_is_free_and_a_last_mask_is_the_episodes_own(form):
+    def masks(env):
+        return {} if env.t == 1 else {"action_mask": np.int8([env.t == 0, env.t != 0])}
+
+    for step in played(form(lambda: Clock(masks))):
+        for obs in step.obs, step.next_obs:
+            assert obs["action_mask"].tolist() == {0: [1, 0], 1: [1, 1]}.get(obs["observation"][0], [0, 1])
+
+
+class InPlace(Clock):
+    """Gives the same array and the same list every time."""
+
+    def __init__(self):
+        self.obs, self.parts = np.zeros(2, np.float32), [0]
+        super().__init__(lambda _: {"item_rewards": self.parts})
+
+    def reset(self, **keywords):
+        (self.obs[:], info), self.parts[0] = super().reset(**keywords), 0
+        return self.obs, info
+
+    def step(self, action):
+        self.obs[:], *rest = super().step(action)
+        self.parts[0] = self.t
+        return self.obs, *rest
+
+
+@each({name: form for name, form in FORMS.items() if name == "single" or name.endswith("Env-SAME_STEP")})
+def test_a_reset_does_not_overwrite_the_last_step(form):
+    assert all(step.next_obs[0] == step.item_rewards[0] == step.reward for step in played(form(InPlace)))
+
+
+def gambler():
+    """Draws from each kind of generator, in its reset too."""
+    own, in_a_closure = np.random.default_rng(), np.random.default_rng()
+
+    def draws(env):
+        sources = np.random, random, env.np_random, env.own, in_a_closure, np.random.default_rng()
+        return {"item_rewards": [*(source.random() for source in sources), torch.rand(()).item()]}
+
+    env = Clock(draws)
+    env.own = own
+    return env
+
+
+def unshared(make):
+    return single(lambda num_envs: AsyncVectorEnv([make] * num_envs, shared_memory=False))
+
+
+@each({name: form for name, form in FORMS.items() if "Native" not in name} | {"no shared memory": unshared})
+def test_rows_differ_and_a_seed_gives_each_candidate_the_same_episodes(form):
+    def draws(seed):
+        with PrivateGlobals(seed):
+            envs.reset(seed)
+            steps = [envs.step(np.zeros(ROWS, int))]
+            while not steps[-1].done.any():  # so the next reset finds a row that has just ended
+                steps.append(envs.step(np.zeros(ROWS, int)))
+        return steps[0].item_rewards
+
+    factory = dataclasses.replace(form(gambler), seed=0)
+    with contextlib.closing(factory.batch(factory.task(ROWS))) as envs:
+        first, other, again = draws(1), draws(100), draws(1)
+    assert (first == again).all()
+    assert len(np.unique([first, other])) == 2 * first.size
+
+
+class Unpaid(Clock):
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, 0.0, *rest
+
+
+@pytest.mark.parametrize("env", [Clock, Unpaid])
+@pytest.mark.parametrize("final_obs", [True, False])
+@pytest.mark.parametrize(("declared", "real"), itertools.permutations(AutoresetMode, 2))
+def test_a_wrong_autoreset_mode_is_refused(declared, real, final_obs, env):
+    class Mistaken(Native):
+        def __init__(self, num_envs):
+            super().__init__([lambda: env(lambda _: {})] * num_envs, real)
+            self.metadata = {"autoreset_mode": declared}
+
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed, options=options if real is AutoresetMode.DISABLED else None)
+
+        def step(self, actions):
+            self.ended &= real is not AutoresetMode.DISABLED
+            *results, info = super().step(actions)
+            return *results, {
+                "final_obs": info.get("final_obs", self.obs)
+            } if final_obs and real is not AutoresetMode.DISABLED else {}
+
+    with pytest.raises(EnvError, match=f"autoreset_mode is {declared.name}.* It does otherwise"):
+        played(single(Mistaken), steps=40)
+
+
+def test_a_wrapper_may_pay_for_a_restart():
+    def make(num_envs):
+        envs = SyncVectorEnv([lambda: Strict(spaces.Discrete(1))] * num_envs)
+        return gymnasium.wrappers.vector.TransformReward(envs, lambda reward: reward + 1)
+
+    assert {step.reward for step in played(single(make))} == {2}
+
+
+@pytest.mark.parametrize("size", [2, 5])
+def test_an_id_means_its_single_form(size, monkeypatch):
+    def many(num_envs):
+        return SyncVectorEnv([lambda: Strict(spaces.Box(0, 1, (size,)))] * num_envs)
+
+    spec = EnvSpec("Both-v0", lambda: Strict(spaces.Box(0, 1, (2,))), vector_entry_point=many)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    factory = EnvFactory(GymnasiumEnv, {"env_id": spec.id})
+    assert (played(factory)[0].obs.shape, factory.is_vectorised) == ((2,), size == 2)
+
+
+def consuming(plan):
+    cost = plan["queues"][0].pop()
+    return Clock(lambda _: {"cost": cost})
+
+
+def consuming_rows(num_envs, plan):
+    env = consuming(plan)
+    return SyncVectorEnv([lambda: Clock(env.info)] * num_envs)
+
+
+@pytest.mark.parametrize(("make", "as_base_env"), [(consuming, False), (consuming, True), (consuming_rows, False)])
+def test_a_constructor_may_consume_its_kwargs(make, as_base_env):
+    factory = single(make, cfg={"kwargs": {"plan": {"queues": [[0, 12]]}}, "rescale_actions": as_base_env})
+    assert {step.tracked["cost"] for step in played(factory, track=("cost",))} == {12}
+
+
+@each({name: FORMS[name] for name in ("single", "SyncVectorEnv-DISABLED", "AsyncVectorEnv-NEXT_STEP")})
+def test_a_time_limit_is_known(form):
+    assert form(lambda: gymnasium.wrappers.TimeLimit(Strict(), 2)).task(1).time_limit == 2

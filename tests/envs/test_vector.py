@@ -1,7 +1,6 @@
 """Gymnasium's vector envs: each way to name one, and each autoreset mode."""
 
 import contextlib
-import functools
 
 import gymnasium
 import numpy as np
@@ -11,7 +10,6 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import ding_ext
 from ding_ext import ConfigError
-from ding_ext.core.trees import stack
 from ding_ext.resolve import resolve
 from tests.envs.scripted import SMALL, config_of
 from tests.toys import metrics
@@ -41,23 +39,6 @@ class Counts(SyncVectorEnv):
 
 
 gymnasium.register("Counts-v0", vector_entry_point=Counts)
-
-
-@pytest.mark.parametrize("mode", AutoresetMode)
-def test_each_mode_gives_the_same_transitions(mode):
-    def make(num_envs):
-        return SyncVectorEnv([functools.partial(Count, 2), functools.partial(Count, 3, True)], autoreset_mode=mode)
-
-    experiment = resolve(config_of(make, collector_env_num=2))
-    with contextlib.closing(experiment.envs.batch(experiment.task)) as envs:
-        envs.reset(0)
-        steps = [envs.step(np.zeros(2, int)) for _ in range(8)]
-    live, done = stack([(step.live, step.done) for step in steps])
-    rows = np.array([np.c_[x.obs, x.reward, x.next_obs, x.discount, x.done] for x in steps])
-    terminated, truncated = [[0, 1, 1, 1, 0], [1, 2, 2, 0, 1]], [[0, 1, 1, 1, 0], [1, 2, 2, 1, 0], [2, 3, 3, 1, 1]]
-    assert rows[live[:, 0], 0][:6].tolist() == terminated * 3
-    assert rows[live[:, 1], 1][:6].tolist() == truncated * 2
-    assert done[~live].all()
 
 
 @pytest.mark.parametrize("learner", ["batched_ppo", "batched_dqn"])

@@ -16,12 +16,13 @@ from pydantic import Field
 from ding_ext.core.conversion import action_converter
 from ding_ext.core.errors import ConfigError, suggest
 from ding_ext.core.imports import import_extra, import_object
-from ding_ext.core.randomness import draw_seed, reseed_generators
+from ding_ext.core.randomness import draw_seed
 from ding_ext.core.settings import Count
 from ding_ext.core.spaces import with_float32
 from ding_ext.core.trees import Tree
 from ding_ext.envs.base import Env, EnvSettings, TaskName
 from ding_ext.envs.dm.adapter import NO_RENDERER, DMEnv
+from ding_ext.envs.generators import reseed_generators
 from ding_ext.envs.headless import prepare_mujoco_renderer
 
 

@@ -1,6 +1,7 @@
 """From `env.env_id` and `env.wrappers` to a Gymnasium env or vector env."""
 
 import contextlib
+import copy
 import importlib.util
 import inspect
 import io
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 from pydantic import field_validator
@@ -16,6 +18,7 @@ from ding_ext.core.errors import ConfigError, describe, suggest
 from ding_ext.core.imports import import_module, import_object, quiet
 from ding_ext.core.settings import Count, Settings
 from ding_ext.envs.base import EnvSettings, OfOneTask, TaskName
+from ding_ext.envs.generators import reseed_generators
 from ding_ext.settings.run import ForDIEngine, SameProblem
 
 # These register their envs only when they are imported.
@@ -45,6 +48,7 @@ class GymnasiumSettings(EnvSettings):
 
 
 def load_env(settings: GymnasiumSettings, for_video: bool = False) -> gymnasium.Env:
+    settings = copy.deepcopy(settings)  # a video builds the env again
     env_id, limit = settings.env_id, settings.max_episode_steps
     picture = {"render_mode": "rgb_array"} if for_video else {}
     with _naming_errors(env_id):
@@ -157,6 +161,20 @@ def is_registered(env_id: str) -> bool:
 def layers(env: gymnasium.Env) -> list[gymnasium.Env]:
     """The wrappers, outermost first, and then the env itself."""
     return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper | VectorWrapper) else [env]
+
+
+def reseed(env: Any, seed: int) -> None:
+    """`reset(seed=...)` reaches only `np_random`, and only if the env passes it on."""
+    with contextlib.suppress(AttributeError):  # a vector env that only gathers others has no generator
+        env.unwrapped.np_random = np.random.default_rng(seed)
+    reseed_generators(layers(env), np.random.default_rng([seed, 1]))
+
+
+def time_limit(env: Any) -> int | None:
+    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
+    if gathered_have(env, "_max_episode_steps"):
+        limits.append(max(env.unwrapped.get_attr("_max_episode_steps")))
+    return min(limits, default=getattr(env.spec, "max_episode_steps", None) if isinstance(env, VectorEnv) else None)
 
 
 def inner_envs(env: Any) -> list[gymnasium.Env]:

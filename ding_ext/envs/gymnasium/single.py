@@ -4,15 +4,11 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-import gymnasium
-import numpy as np
-
 from ding_ext.core.conversion import action_converter
 from ding_ext.core.protocols import Task
-from ding_ext.core.randomness import reseed_generators
 from ding_ext.core.trees import Tree
 from ding_ext.envs.gymnasium.goals import goal_of
-from ding_ext.envs.gymnasium.loading import GymnasiumSettings, layers, load_env, reward_threshold
+from ding_ext.envs.gymnasium.loading import GymnasiumSettings, load_env, reseed, reward_threshold, time_limit
 from ding_ext.envs.gymnasium.observations import Observations
 from ding_ext.envs.headless import prepare_mujoco_renderer
 from ding_ext.envs.players import Player, Step, Survey
@@ -27,16 +23,13 @@ class GymnasiumPlayer(Player):
 
     def survey(self) -> Survey:
         env, settings = self.env, self._settings
-        limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
         read, goal = self._read, goal_of(env, self._read.space, settings.terminate_on_goal)
-        task = Task(read.space, read.action_space, 1, goal, min(limits, default=None), read.interface)
+        task = Task(read.space, read.action_space, 1, goal, time_limit(env), read.interface)
         return Survey(task, read.unreadable, reward_threshold(env, settings))
 
     def seed(self, seed: int) -> None:
         self._next_seed = seed
-        # `reset(seed=...)` reaches only `np_random`, and only if the env passes it on.
-        self.env.unwrapped.np_random = np.random.default_rng(seed)
-        reseed_generators(layers(self.env), np.random.default_rng([seed, 1]))
+        reseed(self.env, seed)
 
     def reset(self) -> Tree:
         seed, self._next_seed, self._return = self._next_seed, None, 0.0

@@ -1,6 +1,5 @@
 """The adapter to a Gymnasium vector env, in each of its autoreset modes."""
 
-import contextlib
 import time
 from collections.abc import Collection
 from typing import Any
@@ -9,14 +8,14 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from ding_ext.core.conversion import action_converter, fit, stack_fitted
-from ding_ext.core.errors import EnvError
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
-from ding_ext.core.randomness import PrivateGlobals, reseed_generators
+from ding_ext.core.randomness import PrivateGlobals, draw_seed
 from ding_ext.core.spaces import ACTION_MASK, has_action_mask
 from ding_ext.core.trees import Tree, replace_rows, take, tree_map
-from ding_ext.envs.gymnasium.gathering import gather_without_loss
-from ding_ext.envs.gymnasium.loading import GymnasiumSettings, inner_envs, layers, load_vector_env, reward_threshold
+from ding_ext.envs.gymnasium.gathering import cancel_restarts, gather_without_loss, keep_last_steps, reseed_rows
+from ding_ext.envs.gymnasium.loading import GymnasiumSettings, load_vector_env, reseed, reward_threshold, time_limit
 from ding_ext.envs.gymnasium.observations import Observations
+from ding_ext.envs.gymnasium.restarts import RestartCheck
 from ding_ext.envs.info import Column, Info, InfoReader, column_of_batch
 from ding_ext.envs.players import Survey
 
@@ -32,25 +31,28 @@ class GymnasiumVectorEnv(VectorEnv):
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
         self._convert = action_converter(env.single_action_space, batch=self._batch)
         self._read = read = Observations(env, settings.info_mask, ignore, self._batch)
-        limit = getattr(env.spec, "max_episode_steps", None)
-        self.task = Task(read.space, read.action_space, num_envs, None, limit, read.interface)
+        self.task = Task(read.space, read.action_space, num_envs, None, time_limit(env), read.interface)
+        self._ended = np.zeros(self._batch, bool)
+        if self._mode is AutoresetMode.SAME_STEP:
+            keep_last_steps(env.unwrapped)
 
     def survey(self) -> Survey:
         return Survey(self.task, self._read.unreadable, reward_threshold(self.env, self._settings))
 
     def reseed(self, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        for env in self.env, *inner_envs(self.env):
-            with contextlib.suppress(AttributeError):  # one that only gathers other envs has no generator
-                env.unwrapped.np_random = rng.spawn(1)[0]
-            reseed_generators(layers(env), rng)
+        reseed(self.env, draw_seed(rng))
+        reseed_rows(self.env.unwrapped, rng)
 
     def reset(self, seed: int) -> None:
+        if self._ended.any():
+            cancel_restarts(self.env.unwrapped)
         self.reseed(seed)
         self._ended, self._info = np.zeros(self._batch, bool), InfoReader(self.task)
         gather_without_loss(self.env.unwrapped, self._info.keys)
         with PrivateGlobals(seed % 2**31):
             self.obs = self._read(*self.env.reset(seed=seed % 2**31))
+        self._check = RestartCheck(self._mode, self.obs)
 
     def step(self, actions: Tree) -> Transitions:
         """The loop and the evaluator keep the global generators private around it."""
@@ -60,14 +62,21 @@ class GymnasiumVectorEnv(VectorEnv):
         reward, terminated = self._column(reward, np.float32), self._column(terminated, bool)
         obs, next_obs, idle = self.obs, self._read(after, info), None
         self.obs, done = next_obs, terminated | self._column(truncated, bool)
+        bare = self.env is self.env.unwrapped  # a wrapper may change rewards and observations, but not final_obs
+        if self._mode is not AutoresetMode.SAME_STEP and bare and done.any() and "final_obs" in info:
+            self._check.expect_same(take(next_obs, done), self._last_observations(after, info, done))
         if self._mode is AutoresetMode.NEXT_STEP:
             idle, self._ended = self._ended, done & ~self._ended
+            self._check.see(next_obs, idle, acted=done | (bare & (reward != 0)))
             reward[idle], done = 0, done | idle
             self.obs = self._without_last_masks(next_obs)
-        elif done.any() and self._mode is AutoresetMode.SAME_STEP:
-            next_obs = replace_rows(next_obs, done, self._last_observations(after, info, done))
+        elif self._mode is AutoresetMode.SAME_STEP:
+            if done.any():
+                next_obs = replace_rows(next_obs, done, self._last_observations(after, info, done))
+            self._check.see(self.obs, done)
         elif done.any():
             first = self._read(*self.env.reset(options={"reset_mask": done.copy()}))
+            self._check.see_reset(next_obs, first, done)
             self.obs = replace_rows(next_obs, done, take(first, done))
         step = Transitions(obs, actions, reward, next_obs, (~terminated).astype(np.float32), done, {}, idle)
         return self._info.complete(step, self._columns(info, step))
@@ -102,7 +111,7 @@ class GymnasiumVectorEnv(VectorEnv):
     def _last_observations(self, after: Tree, info: Info, done: np.ndarray) -> Tree:
         """Of the rows that have ended and restarted in one step."""
         if (final := info.get("final_obs")) is None:
-            raise EnvError("Its autoreset_mode is SAME_STEP, but an episode ended without `final_obs` in its info.")
+            raise self._check.error()
         space = self._read.own_space
         last = stack_fitted(space, [fit(space, take(final, row)) for row in np.flatnonzero(done)])
         batch = replace_rows(fit(space, after, (), self._batch), done, last)
