@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ding_ext.cli.common import add_overwrite, add_trust, heavy_imports
-from ding_ext.cli.numbers import interval, of, other_metrics
+from ding_ext.cli.wording import describe_candidate, describe_rarity
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,14 +34,8 @@ def run(arguments: Namespace) -> int:
         return 0
     print(f"Mean returns on the same {found.episodes:,} episodes, with 95% intervals:")
     for result in found.results:
-        print(result.name)
-        print("  return", "unknown" if result.mean is None else interval(result.mean, result.low, result.high))
-        if result is not found.results[0] and result.difference is not None:
-            percent = (
-                "" if result.get("difference_percent") is None else f", or {of(result, 'difference_percent', '%')}"
-            )
-            print(f"  difference from the first {of(result, 'difference')}{percent}")
-        print(f"  {other_metrics(result)}" + (", NOT within the limits" if result.get("limits_met") is False else ""))
+        print(result.name, *describe_candidate(result, result is found.results[0]), sep="\n  ")
+    print(describe_rarity(found.episodes))
     print(f"Plot: {arguments.plot}")
     return 0
 

@@ -31,4 +31,5 @@ def other_metrics(metrics: Metrics) -> str:
     names = [name for name, value in metrics.items() if name.startswith("eval_") and value is not None]
     ends = {name for name in names if name.endswith(("_low", "_high")) and name.rpartition("_")[0] in names}
     shown = [name for name in names if name not in {*ends, "eval_seconds"} and not name.startswith("eval_return_")]
-    return ", ".join(f"{name.removeprefix('eval_').replace('_', ' ')} {of(metrics, name)}" for name in shown)
+    labels = ["worst 5%" if name == "eval_worst" else name.removeprefix("eval_").replace("_", " ") for name in shown]
+    return ", ".join(f"{label} {of(metrics, name)}" for label, name in zip(labels, shown, strict=True))

@@ -1,43 +1,33 @@
 """Playing a policy, and recording what happened as a control log."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ding_ext.control_logs.log import column_names
 from ding_ext.core.actions import ActionScale
 from ding_ext.core.protocols import Task, Transitions, VectorEnv
-from ding_ext.core.randomness import PrivateGlobals, derive_seed
+from ding_ext.core.randomness import derive_seed
 from ding_ext.core.spaces import leaf_spaces
-from ding_ext.core.trees import Tree, at_path, clear_rows
-from ding_ext.envs.stepping import checked_reset, checked_step
+from ding_ext.core.trees import Tree, at_path
+from ding_ext.evaluation.episodes import Stage
 from ding_ext.policies import Policy
-from ding_ext.policies.rule import RulePolicy
 from ding_ext.settings.run import MAX_EPISODES
 
 Columns = dict[str, np.ndarray]
 
 
-def play_log(policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int) -> Iterator[Columns]:
-    """One whole episode of each env at a time, as taking the first ones to end would favour the short ones."""
-    count, first, seed = envs.task.num_envs, seed * MAX_EPISODES, derive_seed(seed, "log")  # ids differ between seeds
-    policy = policy.for_evaluation(derive_seed(seed, "policy"))
-    for played in range(0, episodes, count):
-        playing, memory, steps = np.arange(count) < episodes - played, None, list[Columns]()
-        if isinstance(policy, RulePolicy):
-            policy.playing = playing
-        with PrivateGlobals(derive_seed(seed, "globals", played) % 2**31):
-            checked_reset(envs, derive_seed(seed, "envs", played))
-            while playing.any() and len(steps) < max_steps:
-                envs.rest(~playing)
-                actions, extras = policy.compute_actions(envs.obs, memory)
-                step = checked_step(envs, actions)
-                memory = clear_rows(extras.get("state"), step.done)
-                columns = {"episode": first + played + np.arange(count), "step": np.full(count, len(steps))}
-                steps.append({name: x[playing] for name, x in (columns | _columns(envs.task, step)).items()})
-                playing &= ~step.done
-        order = np.concatenate([step["episode"] for step in steps]).argsort(kind="stable")
-        yield {name: np.concatenate([step[name] for step in steps])[order] for name in steps[0]}
+def play_log(
+    policy: Policy,
+    envs: VectorEnv,
+    episodes: int,
+    seed: int,
+    max_steps: int,
+    make_one: Callable[[], VectorEnv] | None = None,
+) -> Iterator[Columns]:
+    stage, played = Stage(envs, make_one=make_one), derive_seed(seed, "log")
+    for rows in stage.record(policy, played, episodes, max_steps, lambda step, _: _columns(envs.task, step)):
+        yield rows | {"episode": seed * MAX_EPISODES + rows["episode"]}  # so that logs of two seeds can be joined
 
 
 def _columns(task: Task, step: Transitions) -> Columns:

@@ -30,6 +30,19 @@ def verdict_of(low: float | None, high: float | None) -> str:
     return "worse" if high is not None and high < 0 else "not_shown"
 
 
+def is_within(use: Interval, bound: float) -> bool | None:
+    """None unless the whole interval lies on one side of the bound."""
+    if use.low is None or use.high is None or use.low <= bound < use.high:
+        return None
+    return use.high <= bound
+
+
+def worst_terms(values: np.ndarray, share: float = 0.05) -> np.ndarray:
+    """A term for each value. Their mean is that of the lowest `share`, and has its error (Rockafellar and Uryasev)."""
+    quantile = np.quantile(values, share, method="inverted_cdf")
+    return quantile + np.minimum(values - quantile, 0) / share
+
+
 def mean_interval(values: np.ndarray, level: float = 0.95, paired: bool = False) -> Interval:
     """values: [N], independent. No interval can allow for an outcome too rare to be among them.
 

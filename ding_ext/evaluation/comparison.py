@@ -1,22 +1,29 @@
 """Paired differences between policies that played the same episodes."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from ding_ext.core.errors import ConfigError
-from ding_ext.core.imports import quiet
-from ding_ext.core.statistics import Interval, mean_interval
-from ding_ext.evaluation.episodes import Episodes, Metrics, returns_of
-from ding_ext.runs.outputs import check_replaceable, output
+from ding_ext.core.statistics import Interval, mean_interval, mean_margins, verdict_of
+from ding_ext.evaluation.episodes import DREW, ITEMS, Episodes, Metrics
+from ding_ext.evaluation.plots import check_plot, draw
+from ding_ext.evaluation.summary import named, returns_of, worst
+
+__all__ = ["check_plot", "difference", "draw", "gain_over", "percent_gain", "results"]
+
+Summarise = Callable[[Episodes], Metrics]
 
 
 def difference(ours: Episodes, theirs: Episodes, name: str = "return") -> Interval | None:
-    """None if an episode of either was cut."""
+    """None if an episode of either was cut.
+
+    It has no interval if the env has chance and neither's values vary: the outcomes that matter are then yet to come.
+    """
     if ours["cut"].any() or theirs["cut"].any():
         return None
-    return mean_interval(ours[name] - theirs[name], paired=True)
+    found = mean_interval(ours[name] - theirs[name], paired=True)
+    has_chance = ours[DREW].any() or theirs[DREW].any()
+    return Interval(found.mean) if has_chance and not np.ptp(ours[name]) and not np.ptp(theirs[name]) else found
 
 
 def percent_gain(ours: np.ndarray, theirs: np.ndarray) -> Interval | None:
@@ -29,67 +36,65 @@ def percent_gain(ours: np.ndarray, theirs: np.ndarray) -> Interval | None:
     return mean_interval(100 * linearised, paired=True)
 
 
-def gain_over(baseline: Episodes, episodes: Episodes, of_baseline: Metrics) -> Metrics:
+def item_gains(ours: np.ndarray, theirs: np.ndarray) -> Metrics:
+    """Of the items' returns, [episodes, items]. The intervals hold all at once, at 95%, by Bonferroni's inequality."""
+    gains = (ours - theirs).T.astype(np.float64)
+    mean, (below, above) = gains.mean(1), mean_margins(gains, 1 - 0.05 / len(gains))
+    low, high = mean - below, mean + above
+    found = {
+        "gain": mean,
+        "low": low,
+        "high": high,
+        "better": np.flatnonzero(low > 0),
+        "worse": np.flatnonzero(high < 0),
+    }
+    return {"episodes": len(ours)} | {name: values.tolist() for name, values in found.items()}
+
+
+def verdict(gain: Interval | None, ours_met: bool | None = True, theirs_met: bool | None = True) -> str:
+    """Limits come before the return. Only a policy that is shown to keep them can be the better of the two."""
+    if ours_met is False and theirs_met:
+        return "worse"
+    shown = "not_shown" if gain is None else verdict_of(gain.low, gain.high)
+    return shown if (ours_met if shown == "better" else theirs_met) else "not_shown"
+
+
+def contrast(ours: Episodes, theirs: Episodes, summarise: Summarise, name: str) -> Metrics:
+    """All that is said of one policy against another. `name` is what to call the difference of their returns."""
+    gain = difference(ours, theirs)
+    metrics = named(name, gain)
+    if gain is not None and gain.low is not None:
+        if percent := percent_gain(ours["return"], theirs["return"]):
+            metrics |= named(f"{name}_percent", percent)
+        metrics |= named(f"{name}_worst", worst(ours["return"], theirs["return"]))
+        if len(ours.get(ITEMS, ())) > 1:
+            metrics["item_gains"] = item_gains(ours[ITEMS], theirs[ITEMS])
+    elif ours["cut"].all() and theirs["cut"].all():
+        rates = [each["return"] / each["episode_length"] for each in (ours, theirs)]
+        metrics |= named(f"{name}_per_step", gain := mean_interval(rates[0] - rates[1], paired=True))
+    met = (summarise(each).get("limits_met", True) for each in (ours, theirs))
+    return metrics | {"verdict": verdict(gain, *met)}
+
+
+def gain_over(baseline: Episodes, episodes: Episodes, summarise: Summarise) -> Metrics:
     """What a run's result says of its baseline."""
-    metrics = {name.replace("eval_", "baseline_", 1): x for name, x in of_baseline.items() if name.startswith("eval_")}
-    if "limits_met" in of_baseline:
-        metrics["baseline_limits_met"] = of_baseline["limits_met"]
-    gain = difference(episodes, baseline)
-    metrics |= named("gain", gain)
-    if gain is not None and (percent := percent_gain(episodes["return"], baseline["return"])):
-        metrics |= named("gain_percent", percent)
-    if episodes["cut"].all() and baseline["cut"].all():
-        ours, theirs = (each["return"] / each["episode_length"] for each in (episodes, baseline))
-        metrics |= named("gain_per_step", mean_interval(ours - theirs, paired=True))
-    return metrics
+    own = {name: x for name, x in summarise(baseline).items() if name != "episodes"}
+    metrics = {f"baseline_{name.removeprefix('eval_')}": x for name, x in own.items()}
+    return metrics | contrast(episodes, baseline, summarise, "gain")
 
 
-def results(
-    names: Sequence[str], played: Sequence[Episodes], summarise: Callable[[Episodes], Metrics]
-) -> list[Metrics]:
-    """What `compare` says of each candidate. Differences are from the first."""
+def results(names: Sequence[str], played: Sequence[Episodes], summarise: Summarise) -> list[Metrics]:
+    """What `compare` says of each candidate. Differences and verdicts are against the first."""
     found = []
     for name, episodes in zip(names, played, strict=True):
         summary = summarise(episodes)
         result = {"name": name} | {end: summary.get(f"eval_return_{end}") for end in ("mean", "low", "high")}
-        result |= named("difference", difference(episodes, played[0]))
-        if episodes is played[0] and result["mean"] is not None:
-            result |= named("difference", Interval(0.0, 0.0, 0.0))
-        elif result["difference"] is not None:
-            result |= named("difference_percent", percent_gain(episodes["return"], played[0]["return"]))
+        result |= {key: summary.pop(f"eval_{key}", None) for key in ("worst", "worst_low", "worst_high")}
+        if episodes is played[0]:
+            result |= named("difference", None if result["mean"] is None else Interval(0.0, 0.0, 0.0))
+            result["verdict"] = "not_shown"
+        else:
+            result |= contrast(episodes, played[0], summarise, "difference")
         others = {key: value for key, value in summary.items() if not key.startswith(("eval_return_", "episodes"))}
         found.append(result | others | {"returns": returns_of(episodes)})
     return found
-
-
-def check_plot(path: Path, overwrite: bool) -> None:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ConfigError(f"--plot {path} must end in .png, .svg or .pdf.")
-    check_replaceable(path, overwrite)
-
-
-def draw(results: Sequence[Metrics], path: Path, overwrite: bool) -> None:
-    """On the left the spread of the returns, and on the right what pairing leaves of it."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 1.3 + 0.6 * len(results)), layout="constrained")
-    spread, gains = figure.subplots(1, 2, sharey=True)
-    for row, result in enumerate(results):
-        if result["mean"] is None:
-            spread.annotate("episodes did not end", (0.02, row), xycoords=("axes fraction", "data"), va="center")
-            continue
-        options = dict(positions=[row], whis=(5, 95), widths=0.5, showfliers=False, medianprops={"color": "C0"})
-        spread.boxplot(result["returns"], orientation="horizontal", **options)
-        if row and result["difference_low"] is not None:
-            gains.plot([result["difference_low"], result["difference_high"]], [row, row], "C0|-")
-            gains.plot(result["difference"], row, "C0o")
-    gains.axvline(0, color="0.3", linestyle=":")
-    spread.set_yticks(range(len(results)), [result["name"][-40:] for result in results], parse_math=False)
-    spread.set(xlabel="returns: 5%, quartiles, 95%", ylim=(len(results) - 0.5, -0.5))
-    gains.set_xlabel("difference from the first, 95% interval")
-    with output(path, overwrite) as file, quiet():  # about glyphs that the font lacks
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
-
-
-def named(name: str, interval: Interval | None) -> Metrics:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval or [None] * 3, strict=True))

@@ -1,62 +1,111 @@
-"""Playing whole episodes with a fixed policy, and what they say."""
+"""The one loop that plays episodes with a fixed policy: to measure it, to record a log and to make a video."""
 
+import copy
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ding_ext.core.protocols import Goal, Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
-from ding_ext.core.statistics import mean_interval
-from ding_ext.core.trees import clear_rows
+from ding_ext.core.reach import Draws
+from ding_ext.core.trees import Tree, clear_rows, take, tree_map
 from ding_ext.envs.stepping import checked_reset, checked_step
-from ding_ext.evaluation.allowance import Allowance, work_of
+from ding_ext.evaluation.allowance import ONE_EVALUATION, Allowance, work_of
 from ding_ext.policies import Policy
-from ding_ext.policies.rule import RulePolicy
+from ding_ext.policies.base import Extras
+from ding_ext.policies.rule import RulePolicy, has_state
 
 # A value for each episode, and NaN where it gave none: `return`, `episode_length` and the env's own metrics.
 # `cut` says that it did not end, and `late` that a deadline was the cause.
 Episodes = dict[str, np.ndarray]
+DREW = "_drew"  # among them: whether the env was seen to draw random numbers in that episode's round
+ITEMS = "_items"  # [episodes, items]: each item's return. Only the first episodes of many have one
 Metrics = dict[str, Any]
+# Gets a step, the policy's extras, the rows that count, and the step's index. At 0 a round starts, or starts over.
+Watcher = Callable[[Transitions, Extras, np.ndarray, int], None]
+_SEEDING = 10  # the work of seeding and resetting a single env, which outweighs a short episode
 
 
 class Stage:
     """Envs on which policies play rounds of one episode each. Taking the first ones to end would favour the short."""
 
-    def __init__(self, envs: VectorEnv, goal: Goal | None = None, in_order: bool = False) -> None:
+    def __init__(
+        self,
+        envs: VectorEnv,
+        goal: Goal | None = None,
+        in_order: bool = False,
+        make_one: Callable[[], VectorEnv] | None = None,
+    ) -> None:
         """With a `goal`, an episode that reports no success has one if it ends at its goal.
 
         `in_order`, a round plays the episode that the last one's end began, since another reset would skip it.
+        `make_one` builds a batch of one env. Without it, a rule with memory leaves all of `envs` but one unused.
         """
         self.envs, self._goal, self._in_order, self._begun = envs, goal, in_order, False
+        self._make_one, self._narrow = make_one, list[Stage]()
         self.work = 0  # all so far, in the units of `work_of`
         self.longest = 0  # of the episodes that have ended
 
-    def play(self, policy: Policy, seed: int, count: int, max_steps: int, allowance: Allowance) -> Episodes:
-        """The same seed gives any policy the same random numbers. To meet the deadline, it may play fewer."""
+    def suiting(self, policies: Sequence[Policy]) -> "Stage":
+        """This stage, or one with a single env if a rule with memory is among them."""
+        if self._make_one is None or self.envs.task.num_envs == 1 or not any(map(has_state, policies)):
+            return self
+        if not self._narrow:
+            narrow = copy.copy(self)
+            narrow.envs = self._make_one()
+            self._narrow.append(narrow)
+        return self._narrow[0]
+
+    def close(self) -> None:
+        for stage in self, *self._narrow:
+            stage.envs.close()
+
+    def act(self, policy: Policy, memory: Tree) -> tuple[Tree, Extras]:
+        return policy.compute_actions(self.envs.obs, memory)
+
+    def play(
+        self,
+        policy: Policy,
+        seed: int,
+        count: int,
+        max_steps: int,
+        allowance: Allowance = ONE_EVALUATION,
+        *,
+        watch: Watcher | None = None,
+        wary: bool = False,
+    ) -> Episodes:
+        """The same seed gives any policy the same random numbers. `wary`, it looks whether the env draws any.
+
+        It may play fewer than `count`: to meet the deadline, and only one with a rule that has memory.
+        """
         envs, memory, deadline = self.envs, None, allowance.deadline
         cutoff = max(deadline, allowance.cutoff) if self.longest else deadline
-        policy = policy.for_evaluation(derive_seed(seed, "policy"))
-        playing, steps_taken = np.arange(envs.task.num_envs) < count, 0
+        policy, count = policy.for_evaluation(derive_seed(seed, "policy")), 1 if has_state(policy) else count
+        playing, steps_taken, asked = np.arange(envs.task.num_envs) < count, 0, count
         episodes = {name: np.zeros(len(playing)) for name in ("return", "episode_length", *envs.task.track)}
-        if isinstance(policy, RulePolicy):
-            policy.playing = playing
-        with PrivateGlobals(derive_seed(seed, "globals") % 2**31):
+        private = PrivateGlobals(derive_seed(seed, "globals") % 2**31)
+        with private:
             if self._begun:
                 envs.reseed(derive_seed(seed, "envs"))
             else:
                 checked_reset(envs, derive_seed(seed, "envs"))
-            began = time.perf_counter()
+            self.work += _SEEDING * count if envs.can_rest else 0
+            if isinstance(policy, RulePolicy):
+                policy.begin_round(playing)
+            draws, began = Draws([envs, private]) if wary else None, time.perf_counter()
             for elapsed in range(1, max_steps + 1):
                 allowance.poll()
+                actions, extras = self.act(policy, memory)
                 envs.rest(~playing)
-                actions, extras = policy.compute_actions(envs.obs, memory)
                 step = checked_step(envs, actions)
                 memory = clear_rows(extras.get("state"), step.done)
                 steps_taken += (active := int(np.count_nonzero(playing)))
                 self.work += work_of(env_steps=active, decisions=1)
+                if watch is not None:
+                    watch(step, extras, playing, elapsed - 1)
                 self._tally(episodes, step, playing, elapsed)
                 if deadline < math.inf and playing.any():
                     now = time.perf_counter()
@@ -71,14 +120,44 @@ class Stage:
                             playing[count:] = False
                 if not playing.any():
                     break
+            drew = draws is not None and draws.any()
         self._begun = self._in_order and not playing.any()
-        unfinished: Episodes = {"cut": playing, "late": playing & (elapsed < max_steps)}
-        return {name: values[:count] for name, values in (episodes | unfinished).items()}
+        if isinstance(policy, RulePolicy) and policy.alone is not None and asked > 1:
+            if policy.alone > 0 or not policy.has_state:  # that episode only left the rule ready for a new one
+                return self.play(policy, seed, asked, max_steps, allowance, watch=watch, wary=wary)
+            count = 1
+        episodes |= {"cut": playing, "late": playing & (elapsed < max_steps), DREW: np.full(len(playing), drew)}
+        return {name: values[:count] for name, values in episodes.items()}
+
+    def record(
+        self, policy: Policy, seed: int, count: int, max_steps: int, pick: Callable[[Transitions, Extras], Tree]
+    ) -> Iterator[dict[str, Tree]]:
+        """Plays `count` episodes, and yields the steps of each round, episode by episode.
+
+        `pick` makes a dict of batches of a step of all envs. To those are added `episode`, from 0, and `step`.
+        """
+        done, steps = 0, list[Tree]()
+
+        def watch(step: Transitions, extras: Extras, playing: np.ndarray, index: int) -> None:
+            places = {"episode": done + np.arange(len(playing)), "step": np.full(len(playing), index)}
+            steps[index:] = [take(places | pick(step, extras), playing)]
+
+        while done < count:
+            stage = self.suiting([policy])
+            size = min(stage.envs.task.num_envs, count - done)
+            played = stage.play(policy, derive_seed(seed, "round", done), size, max_steps, watch=watch)
+            done += len(played["cut"])
+            rows = tree_map(lambda *parts: np.concatenate(parts), *steps)
+            yield take(rows, rows["episode"].argsort(kind="stable")[: np.count_nonzero(rows["episode"] < done)])
+        while self._narrow:
+            self._narrow.pop().envs.close()
 
     def _tally(self, episodes: Episodes, step: Transitions, playing: np.ndarray, elapsed: int) -> None:
         """Takes the episodes that end out of `playing`."""
         for name, values in {"return": step.reward, "episode_length": 1, **step.tracked}.items():
             episodes[name] += values * playing
+        if step.item_rewards is not None and self.envs.task.act_on is None:  # a list's elements come and go
+            episodes[ITEMS] = episodes.get(ITEMS, 0) + step.item_rewards * playing[:, None]
         if (ended := step.done & playing).any():
             metrics = step.episode
             if self._goal is not None and "success" not in metrics:
@@ -90,46 +169,8 @@ class Stage:
 
 
 def joined(rounds: Sequence[Episodes]) -> Episodes:
-    names = dict.fromkeys(name for each in rounds for name in each)
-    return {
+    names = dict.fromkeys(name for each in rounds for name in each if name != ITEMS)
+    items = [each[ITEMS] for each in rounds if ITEMS in each]
+    return ({ITEMS: np.concatenate(items)} if items else {}) | {
         name: np.concatenate([each.get(name, np.full(len(each["cut"]), np.nan)) for each in rounds]) for name in names
     }
-
-
-def returns_of(episodes: Episodes) -> list[float | None]:
-    """None for an episode that did not end."""
-    return [None if cut else float(value) for value, cut in zip(episodes["return"], episodes["cut"], strict=True)]
-
-
-def successes(episodes: Episodes) -> np.ndarray:
-    """An episode that claims no success had none."""
-    return np.nan_to_num(episodes.get("success", episodes.get("is_success", 0 * episodes["return"])))
-
-
-def summarise(episodes: Episodes, track: Sequence[str] = (), limits: Mapping[str, float] = {}) -> Metrics:
-    """If any episode was cut before its end, there is no sum over episodes to give, but only means for a step."""
-    returns, lengths, cut = episodes["return"], episodes["episode_length"], episodes["cut"]
-    summary: Metrics = {"eval_return_mean": None, "episodes": len(returns)}
-    if cut.any():
-        summary["eval_cut_share"] = float(cut.mean())
-        sums = {"reward": returns} | {key: episodes[key] for key in track}
-        summary |= {f"eval_{name}_per_step": float(values.sum() / lengths.sum()) for name, values in sums.items()}
-    else:
-        summary |= zip(("eval_return_mean", "eval_return_low", "eval_return_high"), mean_interval(returns), strict=True)
-        summary["eval_return_sem"] = float(returns.std(ddof=1) / math.sqrt(len(returns))) if len(returns) > 1 else 0.0
-    for name, values in episodes.items():
-        if name in ("success", "is_success"):
-            summary |= _with_interval("eval_success", successes(episodes))
-        elif name in ("return", "cut", "late") or cut.any():
-            continue
-        elif name in track:
-            summary |= _with_interval(f"eval_{name}", values)
-        elif (given := np.isfinite(values)).any():
-            summary[f"eval_{name}" if given.all() else f"eval_{name}_where_given"] = float(values[given].mean())
-    if limits:
-        summary["limits_met"] = all(summary.get(f"eval_{key}", math.inf) <= bound for key, bound in limits.items())
-    return summary
-
-
-def _with_interval(name: str, values: np.ndarray) -> Metrics:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), mean_interval(values), strict=True))

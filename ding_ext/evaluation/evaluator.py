@@ -12,14 +12,21 @@ from ding_ext.core.randomness import derive_seed
 from ding_ext.core.statistics import mean_interval
 from ding_ext.evaluation.allowance import ONE_EVALUATION, Allowance
 from ding_ext.evaluation.comparison import gain_over
-from ding_ext.evaluation.episodes import Episodes, Metrics, Stage, joined, returns_of, successes, summarise
-from ding_ext.policies import Policy
+from ding_ext.evaluation.episodes import ITEMS, Episodes, Metrics, Stage, joined
+from ding_ext.evaluation.summary import limits_met, returns_of, successes, summarise
+from ding_ext.policies import Policy, RandomPolicy
+from ding_ext.policies.rule import has_state
 from ding_ext.settings.run import MOST_FINAL_EPISODES, EnvSection
 
 _FIRST_PATIENCE = 2_000  # steps. An untrained policy may never end an episode
 _MOST_TO_CONFIRM = 16  # times the episodes of an evaluation
 _PRECISION = 0.002  # of a return: an interval of half this width is narrow enough
-_FEWEST_FOR_PRECISION = 200  # episodes. Fewer may have missed a rare outcome
+_FEWEST_FOR_PRECISION = 10_000  # episodes. Fewer may well have missed an outcome with a chance of 1 in 2,000
+_MOST_IN_DOUBT = 7, 300_000  # times its allowance, which is about what training took, and in units of work
+_SURE = 0.999  # the level at which a limit is decided early. It is high, since the evaluation looks many times
+_FEWEST_ALONE = 32  # episodes, where they are played one at a time and their number is ours to choose
+_DEAR_ALONE = 10  # times the work, where a vectorised env steps for one episode only
+_MOST_ITEM_RETURNS = 2**22  # that are kept of a policy: 16 MB
 _EVIDENCE = 0.8  # the level of an interval whose low end an earlier policy's advantage must pass
 
 
@@ -61,10 +68,14 @@ class EpisodeEvaluator(Evaluator):
         goal: Goal | None = None,
         baseline: Policy | None = None,
         in_order: bool = False,
+        make_one: Callable[[], VectorEnv] | None = None,
     ) -> None:
-        """`in_order` is for an env whose resets work through a sequence. Each policy then has a copy of its own."""
+        """`in_order` is for an env whose resets work through a sequence. Each policy then has a copy of its own.
+
+        `make_one` builds a batch of one env, on which a rule with memory plays faster.
+        """
         self._make_envs, self._settings, self._goal, self._baseline = make_envs, settings, goal, baseline
-        self._in_order, self._stage = in_order, Stage(make_envs(), goal)
+        self._in_order, self._stage = in_order, Stage(make_envs(), goal, make_one=make_one)
         self._patience, self._attempts = _FIRST_PATIENCE, 0
 
     def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
@@ -82,14 +93,15 @@ class EpisodeEvaluator(Evaluator):
 
         def decided(played: list[Episodes]) -> bool:
             mean, low, _ = mean_interval(self._scores(played[0]), level)
-            return len(played[0]["cut"]) >= settings.n_evaluator_episode and (mean < threshold or clears(low))
+            met = limits_met(played[0], settings.limits, level)
+            return self._has_enough(played) and (mean < threshold or met is False or (clears(low) and met is True))
 
         def clears(low: float | None) -> bool:
             return low is not None and low >= threshold
 
         (episodes,) = self.play([policy], seed, most, allowance, self._steps_for_now(), decided)
         scores = self._scores(episodes)
-        if episodes["cut"].any() or not self.summarise(episodes).get("limits_met", True):
+        if episodes["cut"].any() or not limits_met(episodes, settings.limits, level):
             return False
         # No interval clears the highest possible score.
         return clears(mean_interval(scores, level).low) or (len(scores) == most and scores.min() >= threshold)
@@ -112,16 +124,28 @@ class EpisodeEvaluator(Evaluator):
         return advantage(played, _EVIDENCE)[0] > 0
 
     def conclude(self, policy: Policy, seed: int, allowance: Allowance) -> Metrics:
+        """It goes past its allowance of work for what the user asked: a limit in doubt, or a baseline of their own."""
         policies = [policy] if self._baseline is None else [policy, self._baseline]
-        episodes, *baseline = self.play(policies, seed, self._most(), allowance, None, self._is_precise)
+        limits, due = self._settings.limits, self.work + allowance.work
+        has_rival = self._baseline is not None and not isinstance(self._baseline, RandomPolicy)
+
+        def enough(played: list[Episodes]) -> bool:
+            if limits_met(played[0], limits, _SURE) is None:
+                return False
+            return self._is_precise(played) or (self.work >= due and self._has_enough(played) and not has_rival)
+
+        if limits or has_rival:
+            times, most = _MOST_IN_DOUBT
+            allowance = allowance._replace(work=max(allowance.work, min(times * allowance.work, most)))
+        episodes, *baseline = self.play(policies, seed, self._most(), allowance, None, enough)
         metrics = self.summarise(episodes)
-        if limits := self._settings.limits:
+        if limits:
             parts = {"use": "", "low": "_low", "high": "_high"}
             metrics["limits"] = {
                 key: {part: metrics.get(f"eval_{key}{end}") for part, end in parts.items()} | {"bound": bound}
                 for key, bound in limits.items()
             }
-        return metrics | (gain_over(baseline[0], episodes, self.summarise(baseline[0])) if baseline else {})
+        return metrics | (gain_over(baseline[0], episodes, self.summarise) if baseline else {})
 
     def report(self, policy: Policy, seed: int) -> Metrics:
         (episodes,) = self.play([policy], seed, self._settings.n_evaluator_episode)
@@ -147,22 +171,26 @@ class EpisodeEvaluator(Evaluator):
 
         After the first `trusted` policies, one that is far slower to end an episode is not waited for.
         """
-        stages = [Stage(self._make_envs(), self._goal, True) if self._in_order else self._stage for _ in policies]
+        own = [Stage(self._make_envs(), self._goal, True) for _ in policies] if self._in_order else []
         rounds: list[list[Episodes]] = []
         done, work_before, began, next_check = 0, self.work, time.perf_counter(), 1
+        least = self._settings.n_evaluator_episode
         try:
             while done < count:
-                size = min(self._stage.envs.task.num_envs, count - done)
+                stages = own or [self._stage.suiting(policies)] * len(policies)
+                size = min(stages[0].envs.task.num_envs, count - done)
+                if any(map(has_state, policies)):
+                    size, least = 1, min(least, _FEWEST_ALONE) if count > least else least
                 steps = max_steps or self._settings.max_eval_steps
-                round_seed, patient = derive_seed(seed, "round", done), trusted if max_steps is None else len(policies)
-                played = self._round(stages, policies, round_seed, size, allowance, steps, patient)
+                patient = trusted if max_steps is None else len(policies)
+                played = self._round(stages, policies, seed, done, size, allowance, steps, patient)
                 cut = any(episodes["cut"].any() for episodes in played)
                 if rounds and any(episodes["late"].any() for episodes in played):
                     break
                 rounds.append(played)
                 done += len(played[0]["cut"])
                 a_round_later = time.perf_counter() + (time.perf_counter() - began) / len(rounds)
-                spent = self.work - work_before >= allowance.work and done >= self._settings.n_evaluator_episode
+                spent = self.work - work_before >= allowance.work and done >= least
                 if spent or a_round_later > allowance.deadline or (cut and max_steps is None):
                     break
                 if done >= next_check:  # at each doubling, since every look is a chance to be fooled
@@ -170,8 +198,8 @@ class EpisodeEvaluator(Evaluator):
                     if enough([joined(each) for each in zip(*rounds, strict=True)]):
                         break
         finally:
-            for stage in stages if self._in_order else ():
-                stage.envs.close()
+            for stage in own:
+                stage.close()
         return [joined(each) for each in zip(*rounds, strict=True)]
 
     def summarise(self, episodes: Episodes) -> Metrics:
@@ -184,29 +212,33 @@ class EpisodeEvaluator(Evaluator):
         return all((high or 0) - (low or 0) <= 2 * _PRECISION * abs(mean) for mean, low, high in intervals)
 
     def close(self) -> None:
-        self._stage.envs.close()
+        self._stage.close()
 
     def _round(
         self,
         stages: Sequence[Stage],
         policies: Sequence[Policy],
         seed: int,
+        done: int,
         size: int,
         allowance: Allowance,
         max_steps: int,
         trusted: int,
     ) -> list[Episodes]:
         played: list[Episodes] = []
+        seed, wary = derive_seed(seed, "round", done), done == 0 and len(policies) > 1
+        dearness = _DEAR_ALONE if any(map(has_state, policies)) and not stages[0].envs.can_rest else 1
         for index, (stage, policy) in enumerate(zip(stages, policies, strict=True)):
             steps = max_steps
             if index >= trusted:
                 steps = min(steps, _FIRST_PATIENCE if played[0]["cut"].all() else max(10 * stage.longest, 10_000))
             now, work = time.perf_counter(), stage.work
             deadline = now + (allowance.deadline - now) / (len(policies) - index)
-            played.append(stage.play(policy, seed, size, steps, allowance._replace(deadline=deadline)))
-            size, self.work = len(played[-1]["cut"]), self.work + stage.work - work
+            played.append(stage.play(policy, seed, size, steps, allowance._replace(deadline=deadline), wary=wary))
+            size, self.work = len(played[-1]["cut"]), self.work + dearness * (stage.work - work)
             self._stage.longest = max(self._stage.longest, stage.longest)
-        return [{name: values[:size] for name, values in episodes.items()} for episodes in played]
+        keeps_items = all(ITEMS in each and done * each[ITEMS].shape[1] < _MOST_ITEM_RETURNS for each in played)
+        return [{name: x[:size] for name, x in each.items() if keeps_items or name != ITEMS} for each in played]
 
     def _steps_for_now(self) -> int:
         known = self._stage.envs.task.time_limit or 0

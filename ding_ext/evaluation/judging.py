@@ -18,7 +18,8 @@ def rank(metrics: Mapping[str, Any], env: EnvSection) -> tuple[float, ...]:
 
 
 def reaches_threshold(metrics: Mapping[str, Any], env: EnvSection) -> bool:
-    if env.stop_value is None or not metrics.get("limits_met", True):
+    """A limit in doubt is left to the confirmation, which plays more episodes."""
+    if env.stop_value is None or metrics.get("limits_met") is False:
         return False
     score, error = metrics.get("eval_return_mean"), metrics.get("eval_return_sem") or 0.0
     if env.judged_by == "success":

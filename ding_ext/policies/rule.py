@@ -1,7 +1,6 @@
 """A user's rule, a function from one observation to one action, as a Policy."""
 
 import ast
-import copy
 import functools
 import inspect
 import re
@@ -20,6 +19,7 @@ from ding_ext.core.conversion import fit
 from ding_ext.core.errors import ConfigError, EnvError, RunError, describe, suggest
 from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task
+from ding_ext.core.reach import Holdings
 from ding_ext.core.serving import as_env_observation
 from ding_ext.core.spaces import space_map
 from ding_ext.core.trees import Tree, batch_size, replace_rows
@@ -28,6 +28,7 @@ from ding_ext.policies.random import RandomPolicy
 from ding_ext.settings.modules import find_modules
 
 Rule = Callable[[Any], Any]
+_LOOK = 200  # how much of `Holdings.cost` a call of the rule may be charged
 _NAMED = re.compile(
     r"(?:(?P<file>.+?\.py)(?=$|[:(])|(?P<module>[\w.]+)(?=:\w))(?::(?P<name>[\w.]+))?(?P<call>\(.*)?", re.DOTALL
 )
@@ -126,20 +127,55 @@ def _run_file(path: Path, subject: str) -> ModuleType:
 
 
 class RulePolicy(Policy):
-    playing: np.ndarray | None = None  # the rows to ask the rule about. The others get any legal action
+    """A rule with memory must see one episode at a time, as in its user's own loop. So it is watched as it plays.
+
+    `has_state` is known at once of a rule with `reset`, and of any other once it has played a round.
+    """
+
+    playing: np.ndarray | None = None  # the rows of a round to ask the rule about. The others get any legal action
+    alone: int | None = None  # the row that has had this round to itself since the rule changed what it holds
 
     def __init__(self, rule: Rule, name: str, task: Task) -> None:
         self._rule, self._name, self.task = rule, name, task
-        self._filler = RandomPolicy.of(task, 0)
+        self._filler, self._holdings, self._has_changed = RandomPolicy.of(task, 0), Holdings(rule), False
+        self._reset = _reset_of(rule)
+        self.has_state = self._reset is not None or self._holdings.has_iterator
+
+    def begin_round(self, playing: np.ndarray) -> None:
+        """It may take rows out of `playing`."""
+        self.playing, self.alone = playing, None
+        self.reset()
+
+    def reset(self) -> None:
+        try:
+            if self._reset is not None:
+                self._reset()
+        except (Exception, SystemExit) as error:
+            raise RunError(f"The rule {self._name} failed in reset(). {describe(error)}") from error
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Tree, Extras]:
-        count = batch_size(obs)
+        count, answers = batch_size(obs), []
         rows = np.arange(count) if self.playing is None else np.flatnonzero(self.playing)
-        actions = self._as_ours([self._ask(as_env_observation(self.task, obs, row)) for row in rows])
+        is_watched, every = self.playing is not None and not self.has_state, 1 + self._holdings.cost // _LOOK
+        if is_watched:
+            self._holdings.mark()  # anew, since the env may share objects with the rule
+        for index, row in enumerate(rows.tolist()):
+            answers.append(self._ask(as_env_observation(self.task, obs, row)))
+            if is_watched and (index % every == 0 or index == len(rows) - 1) and self._holdings.changed():
+                self._keep_to(row)
+                break
+        actions, rows = self._as_ours(answers), rows[: len(answers)]
         return actions if len(rows) == count else replace_rows(self._filler.compute_actions(obs)[0], rows, actions), {}
 
     def for_evaluation(self, seed: int) -> Self:
-        return copy.copy(self)
+        return self
+
+    def _keep_to(self, row: int) -> None:
+        """One change is no memory yet: many rules load or work out something at their first call."""
+        self._holdings, self.alone = Holdings(self._rule), row
+        self.has_state, self._has_changed = self._has_changed or self._holdings.has_iterator, True
+        if self.playing is not None:
+            self.playing[:] = np.arange(len(self.playing)) == row
 
     def _ask(self, obs: Any) -> Any:
         try:
@@ -162,3 +198,16 @@ class RulePolicy(Policy):
             lambda leaf, x: x.clip(leaf.low, leaf.high) if isinstance(leaf, spaces.Box) else x, space, batch
         )
         return ActionScale(space).to_unit(batch).reshape(batch.shape) if rescaled else batch
+
+
+def has_state(policy: Policy) -> bool:
+    """Whether it can play only one episode at a time."""
+    return isinstance(policy, RulePolicy) and policy.has_state
+
+
+def _reset_of(rule: Any) -> Callable[[], Any] | None:
+    """Its own, or that of what it wraps or is a method of."""
+    if callable(reset := getattr(rule, "reset", None)):
+        return reset
+    inner = rule.func if isinstance(rule, functools.partial) else rule.__self__ if inspect.ismethod(rule) else None
+    return None if inner is None else _reset_of(inner)

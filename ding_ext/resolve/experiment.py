@@ -112,7 +112,12 @@ class Experiment:
             check_tracked_keys(self.envs, self.task)
         goal, in_order = self.task.goal if env.judged_by == "success" else None, self.follows_a_sequence
         return EpisodeEvaluator(
-            lambda: self.evaluation_envs(1 if in_order else episodes), env, goal, baseline, in_order
+            lambda: self.evaluation_envs(1 if in_order else episodes),
+            env,
+            goal,
+            baseline,
+            in_order,
+            lambda: self.evaluation_envs(1),
         )
 
     def evaluation_envs(self, episodes: int) -> VectorEnv:

@@ -67,7 +67,8 @@ def collect(
     at_a_time = min(episodes, max(_ROWS_AT_A_TIME // rows_of_a_step, 1))
     seed = settings.seed if "seed" in overrides else secrets.randbelow(_SEEDS)
     with torch_threads(settings.threads), contextlib.closing(experiment.evaluation_envs(at_a_time)) as envs:
-        parts = (play_slates if of_slates else play_log)(policy, envs, episodes, seed, settings.env.max_eval_steps)
+        play = play_slates if of_slates else play_log
+        parts = play(policy, envs, episodes, seed, settings.env.max_eval_steps, lambda: experiment.evaluation_envs(1))
         with output(path, overwrite) as file:
             return Collected(episodes, write_table(file, path.suffix, parts), seed, of_slates)
 

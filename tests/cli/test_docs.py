@@ -104,7 +104,7 @@ def test_a_limit():
     # Baking nothing would lose 7 * 20 sales, and baking the most would waste 7 * 30 loaves.
     lost = result["limits"]["lost"]
     assert lost["use"] == pytest.approx(10, abs=5)  # the price has not settled in so few steps
-    assert result["limits_met"] == (lost["use"] <= lost["bound"])
+    assert result["limits_met"] is (True if lost["high"] <= 10 else False if lost["low"] > 10 else None)
     assert result["eval_return_mean"] > -30
     assert policy.act([28]) > policy.act([12]) + 8
 

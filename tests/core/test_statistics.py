@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from ding_ext.core.statistics import mean_interval
+from ding_ext.core.statistics import mean_interval, worst_terms
+from ding_ext.evaluation.summary import FEWEST_FOR_WORST
 
 REPEATS = 400
 
@@ -72,3 +73,17 @@ def test_one_win_among_ties_is_no_evidence_of_a_gain():
     one_win = np.append(np.zeros(19), 1)
     assert mean_interval(one_win, paired=True).low < 0 < mean_interval(one_win).low
     assert mean_interval(np.zeros(20), paired=True) == (0, 0, 0)
+
+
+def test_the_terms_of_the_worst_share_have_its_mean():
+    # 5% of 50 values are two and a half: 0, 1 and half of 2.
+    assert worst_terms(np.arange(50.0)).mean() == pytest.approx((0 + 1 + 2 / 2) / 2.5)
+
+
+@pytest.mark.parametrize("count", [FEWEST_FOR_WORST, 1000])
+@pytest.mark.parametrize("name", ["normal", "lognormal", "exponential cost", "large loss", "lognormal cost"])
+def test_the_interval_holds_the_true_mean_of_the_worst_share(name, count):
+    draw = RETURNS[name][0] if name in RETURNS else lambda rng, size: -rng.lognormal(0, 1, size)
+    rng = np.random.default_rng(3)
+    truth = np.sort(draw(rng, 1_000_000))[:50_000].mean()
+    assert coverage(map(worst_terms, draw(rng, (REPEATS, count))), truth, paired=True) >= 0.9

@@ -1,6 +1,7 @@
 """Playing a policy, and recording what happened as a log of slates."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +10,10 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Transitions, VectorEnv
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.spaces import action_mask
-from ding_ext.core.trees import Tree, clear_rows, tree_map
-from ding_ext.envs.stepping import checked_reset, checked_step
+from ding_ext.core.trees import Tree, tree_map
+from ding_ext.evaluation.episodes import Stage
 from ding_ext.policies import Policy
+from ding_ext.policies.base import Extras
 from ding_ext.recommenders.logs.choices import Choice, Chooser
 from ding_ext.recommenders.logs.schema import CLICK, Schema
 from ding_ext.settings.run import MAX_EPISODES
@@ -19,28 +21,29 @@ from ding_ext.settings.run import MAX_EPISODES
 _ON_SHOWN_ROWS = "position", "click", "reward", "propensity", "response_"
 
 
-def play_slates(policy: Policy, envs: VectorEnv, episodes: int, seed: int, max_steps: int) -> Iterator[pa.Table]:
-    """One whole session of each env at a time, as taking the first sessions to end would favour the short ones."""
-    schema, count = Schema.of_space(envs.task.observation_space), envs.task.num_envs
-    first_session, seed = seed * MAX_EPISODES, derive_seed(seed, "log")  # so that logs of two seeds can be joined
-    choose = Chooser(policy.for_evaluation(derive_seed(seed, "policy")), envs.task)
-    for played in range(0, episodes, count):
-        checked_reset(envs, derive_seed(seed, "envs", played))
-        playing, memory = np.arange(count) < episodes - played, None
-        sessions = first_session + played + np.arange(count)
-        steps: list[dict[str, np.ndarray]] = []
-        while playing.any() and len(steps) < max_steps:
-            choice = choose(envs.obs, memory)
-            step = checked_step(envs, choice.action)
-            memory = clear_rows(choice.memory, step.done)
-            columns = {"session": sessions[:, None], "step": np.full((count, 1), len(steps))}
-            steps.append({name: x[playing] for name, x in (columns | _columns(schema, choice, step)).items()})
-            playing = playing & ~step.done
-        yield _table({name: np.concatenate([step[name] for step in steps]) for name in steps[0]})
+class _SlateStage(Stage):
+    def act(self, policy: Policy, memory: Tree) -> tuple[Tree, Extras]:
+        choice = Chooser(policy, self.envs.task)(self.envs.obs, memory)
+        return choice.action, {"state": choice.memory, "choice": choice}
 
 
-def _columns(schema: Schema, choice: Choice, step: Transitions) -> dict[str, np.ndarray]:
+def play_slates(
+    policy: Policy,
+    envs: VectorEnv,
+    episodes: int,
+    seed: int,
+    max_steps: int,
+    make_one: Callable[[], VectorEnv] | None = None,
+) -> Iterator[pa.Table]:
+    schema, stage = Schema.of_space(envs.task.observation_space), _SlateStage(envs, make_one=make_one)
+    for rows in stage.record(policy, derive_seed(seed, "log"), episodes, max_steps, partial(_columns, schema)):
+        sessions = seed * MAX_EPISODES + rows.pop("episode")  # so that logs of two seeds can be joined
+        yield _table({"session": sessions[:, None], "step": rows.pop("step")[:, None]} | rows)
+
+
+def _columns(schema: Schema, step: Transitions, extras: Extras) -> dict[str, np.ndarray]:
     """Each as [envs, candidates], or [envs, 1] where a step has one value."""
+    choice: Choice = extras["choice"]
     envs, slots = choice.slate.shape
     documents, rows = list(step.obs["doc"].values()), np.arange(envs)[:, None]
 
@@ -72,10 +75,9 @@ def _columns(schema: Schema, choice: Choice, step: Transitions) -> dict[str, np.
 
 
 def _table(columns: dict[str, np.ndarray]) -> pa.Table:
-    order = columns["session"][:, 0].argsort(kind="stable")
-    unshown = columns["position"][order] == 0
-    kept, arrays = columns.pop("offered")[order] | ~unshown, {}
+    unshown = columns["position"] == 0
+    kept, arrays = columns.pop("offered") | ~unshown, {}
     for name, values in columns.items():
         mask = unshown[kept] if name.startswith(_ON_SHOWN_ROWS) else None
-        arrays[name] = pa.array(np.broadcast_to(values[order], unshown.shape)[kept], mask=mask)
+        arrays[name] = pa.array(np.broadcast_to(values, unshown.shape)[kept], mask=mask)
     return pa.table(arrays)
