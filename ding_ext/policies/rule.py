@@ -44,7 +44,8 @@ def load_rule(candidate: Rule | str | Path, setting: str) -> Rule:
 
     A class is built with those keywords, and its instance is the rule. `setting` is what to call it in an error.
     """
-    rule, keywords, subject = candidate, {}, f"{setting}={rule_name(candidate)}"
+    rule: Any = candidate
+    keywords, subject = {}, f"{setting}={rule_name(candidate)}"
     if not callable(rule):
         if not (named := _NAMED.fullmatch(str(candidate))):
             raise ConfigError(f"{subject} is no run folder. Give one, or module:function, or a .py file, or random.")
