@@ -15,8 +15,8 @@ import pandas as pd
 
 from benchmarks.shops import Shelf
 from benchmarks.tools import print_table
-from ding_ext.recommenders.logs.dataset import open_log
 from ding_ext.recommenders.logs.estimators import Estimate, Estimator
+from ding_ext.recommenders.logs.opening import open_log
 from ding_ext.recommenders.logs.settings import DataSettings
 from ding_ext.training.process import torch_threads
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from benchmarks.tools import measure, print_table
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from ding_ext.training.process import torch_threads
 
 WARM_UP, STEPS, PEER_SECONDS = 1_000, 2_400, 150

@@ -17,10 +17,10 @@ import numpy as np
 import ding_ext
 from benchmarks.problems import PROBLEMS, BatchSimulator
 from benchmarks.tools import ROOT, print_table
-from ding_ext.control_logs.dataset import read_log
 from ding_ext.control_logs.evaluation import estimates
+from ding_ext.control_logs.record import read_log
 from ding_ext.control_logs.settings import ControlDataSettings
-from ding_ext.resolve.log_commands import collect
+from ding_ext.log_commands import collect
 from examples import plant
 
 RUNS = ROOT / "runs" / "offline"

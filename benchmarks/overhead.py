@@ -15,7 +15,7 @@ import ding_ext
 from benchmarks.tools import ROOT, print_table, seconds_per_call, spawn
 from ding_ext.recommenders.recsim.google import import_scenario
 from ding_ext.recommenders.recsim.scenarios import SCENARIOS
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from ding_ext.training.process import torch_threads
 
 USERS = 4096
@@ -50,13 +50,13 @@ def start_up() -> tuple[float, float]:
 
 def update(optimizer: str) -> tuple[float, float]:
     """One update of bitflip_50, with its sampling, relabelling, optimiser step and target update."""
-    experiment = resolve("bitflip_50", {"policy.learn.optimizer": optimizer})
-    trainer = experiment.make_trainer()
+    plan = resolve("bitflip_50", {"policy.learn.optimizer": optimizer})
+    trainer = plan.make_trainer()
     trainer.start(None)
     trainer.run(lambda: trainer.env_steps < 20_000, None)
     policy, settings = trainer.policy, trainer.policy.settings
     batch, (hidden,) = settings.learn.batch_size, settings.model.encoder_hidden_size_list
-    inputs, outputs = policy.inputs.encoder.size, experiment.task.action_space.n + 1
+    inputs, outputs = policy.inputs.encoder.size, plan.task.action_space.n + 1
     x, w1, h, w2, y = (
         torch.randn(*s)
         for s in [(batch, inputs), (inputs, hidden), (batch, hidden), (hidden, outputs), (batch, outputs)]

@@ -18,11 +18,11 @@ import numpy as np
 import ding_ext
 from benchmarks.tools import measure, print_table
 from ding_ext.core.trees import tree_map
+from ding_ext.log_commands import collect
 from ding_ext.recommenders.logs.commands import estimate
 from ding_ext.recommenders.logs.reading import LogReader
 from ding_ext.recommenders.logs.settings import DataSettings
-from ding_ext.resolve.log_commands import collect
-from ding_ext.resolve.stored import load_run
+from ding_ext.stored import load_run
 from ding_ext.training.process import torch_threads
 
 SEEDS, EPISODES, SESSIONS = range(3), 2000, 3000
@@ -95,8 +95,8 @@ def offline(shop: Workshop) -> None:
 
 def true_step_reward(run: Path) -> float:
     """Random slates move the users on, and at each step a copy of them is shown the policy's."""
-    experiment, policy = load_run(run, None)
-    envs, rng = experiment.envs.batch(experiment.task._replace(num_envs=SESSIONS)), np.random.default_rng(0)
+    plan, policy = load_run(run, None)
+    envs, rng = plan.source.envs.batch(plan.task._replace(num_envs=SESSIONS)), np.random.default_rng(0)
     envs.reset(0)
     playing, memory, rewards = np.ones(SESSIONS, bool), None, []
     while playing.any():

@@ -20,7 +20,7 @@ TASK, HIDDEN, BATCH, WARM_UP, RATE, TAU = "Pendulum-v1", [64, 64], 100, 100, 1e-
 
 
 def ours(seed: int, steps: int, recorded: bool) -> tuple[float, Act]:
-    from ding_ext.resolve import resolve
+    from ding_ext.sources import resolve
     from ding_ext.training.process import torch_threads
 
     learn = dict(batch_size=BATCH, update_per_collect=1, learning_rate=RATE, target_theta=TAU)

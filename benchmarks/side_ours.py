@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from benchmarks.referee import Referee
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from ding_ext.training.process import torch_threads
 
 

@@ -8,28 +8,32 @@ from typing import Any
 
 from easydict import EasyDict
 
+from ding_ext import stored
 from ding_ext.core.errors import ConfigError, RunError
+from ding_ext.core.imports import import_object
 from ding_ext.core.randomness import derive_seed
 from ding_ext.envs.factory import EnvFactory, env_class
 from ding_ext.evaluation import comparison
 from ding_ext.evaluation.allowance import Allowance
 from ding_ext.evaluation.video import record_video
+from ding_ext.plan.request import Overrides
 from ding_ext.policies import Policy
-from ding_ext.resolve import Overrides, resolve, resolve_run, stored
-from ding_ext.resolve.experiment import as_callback
-from ding_ext.resolve.resuming import read_progress, rescore_best, restore_trainer
-from ding_ext.resolve.stored import Candidate, load_run
-from ding_ext.runs.files import write_text
+from ding_ext.policies.rule import rule_name
+from ding_ext.resuming import reopen, rescore_best
 from ding_ext.runs.folder import RunFolder, locked
 from ding_ext.runs.outputs import check_replaceable, output
 from ding_ext.runs.progress import say
-from ding_ext.runs.trust import open_config, sign
+from ding_ext.runs.trust import open_config
 from ding_ext.runs.weights import locate
-from ding_ext.settings import text
-from ding_ext.settings.loading import Source
-from ding_ext.settings.run import MAX_EPISODES
+from ding_ext.settings.loading import Config
+from ding_ext.settings.run import MAX_EPISODES, RACE
+from ding_ext.sources import open_source
+from ding_ext.sources.log import simulator_of
+from ding_ext.stored import Candidate, load_run
+from ding_ext.training.pacing import Budget
 from ding_ext.training.process import stop_requests, torch_threads
-from ding_ext.training.supervisor import Callback, Run, Supervisor
+from ding_ext.training.race import Race
+from ding_ext.training.supervisor import Callback, Judges, Supervisor
 
 __all__ = ["ConfigError", "RunError", "compare", "evaluate", "export", "load_policy", "make_env", "train"]
 
@@ -37,7 +41,7 @@ _WORK_OF_A_COMPARISON = 300_000  # env steps, where the user sets no number of e
 
 
 def train(
-    config: Source | None = None,
+    config: Config | None = None,
     overrides: Overrides = None,
     output_dir: str | Path | None = None,
     *,
@@ -64,44 +68,41 @@ def train(
                 raise ConfigError("--resume needs the run's folder: -o DIR.")
             folder = RunFolder.existing(output_dir)
             stack.enter_context(locked(folder.path))
-            experiment = resolve_run(folder, overrides, trust) if config is None else resolve(config, overrides, folder)
-            history = read_progress(folder, experiment)
+            plans, history, states = reopen(folder, config, overrides, trust)
         else:
             if config is None:
                 raise ConfigError("Name a config with -c, or an env with --env. `ding-ext list` shows the choices.")
             if output_dir is not None:
                 RunFolder(output_dir).check_unused()
-            experiment, history = resolve(config, overrides), {}
+            plans, history, states = open_source(config, overrides).plans, {}, {}
 
         # All that can be the user's mistake is built before there is a folder.
-        settings, config_text = experiment.settings, text.dump(experiment.config)
+        plan, source, settings = plans[0], plans[0].source, plans[0].settings
         callbacks = [callbacks] if callable(callbacks) or isinstance(callbacks, str) else callbacks
-        called = [as_callback(callback) for callback in (*settings.callbacks, *callbacks)]
+        called = [_as_callback(callback) for callback in (*settings.callbacks, *callbacks)]
         stack.enter_context(torch_threads(settings.threads))
-        baseline = stored.as_policy(settings.baseline, experiment.task, trust, "baseline")
-        trainer = stack.enter_context(contextlib.closing(experiment.make_trainer(fresh=not history)))
-        evaluator = stack.enter_context(contextlib.closing(experiment.make_evaluator(baseline)))
-        if history:
-            restore_trainer(trainer, history)
-        else:
-            trainer.start(None)
-        if history.get("best") is not None:
-            rescore_best(history["best"], experiment, evaluator)
-        if progress and experiment.headline:
-            say(experiment.headline)
+        baseline = stored.as_policy(settings.baseline, plan.task, trust, "baseline")
+        runs = [stack.enter_context(contextlib.closing(each.make_run(fresh=not history))) for each in plans]
+        judge = stack.enter_context(contextlib.closing(source.judge(plan, baseline)))
+        if test_judge := source.test_judge(plan, baseline):
+            stack.callback(test_judge.close)
+        for run in runs:
+            run.start(states.get(run.name))
+            rescore_best(run, judge)
+        if progress and not resume and (headline := source.headline(plans)):
+            say(headline)
 
         stop = stack.enter_context(stop_requests())
         if not resume:
             folder = RunFolder.fresh(settings.exp_name, settings.seed) if output_dir is None else RunFolder(output_dir)
             stack.enter_context(locked(folder.path))
             folder.check_unused()
-        experiment.save_records(folder, fresh=not history)
-        write_text(folder.config, config_text)
-        sign(folder)
+        source.save(folder, fresh=not history)
         folder.result.unlink(missing_ok=True)
-        setup_seconds = time.perf_counter() - began
-        run = Run(settings, config_text, trainer, evaluator, folder, called, experiment.with_weights, setup_seconds)
-        result = Supervisor(run, stop, history, progress).run()
+        is_shared = source.request.given("max_env_step") is not None
+        budget = Budget(settings, history, time.perf_counter() - began, judge.closing_share, is_shared)
+        race, judges, rows = Race(runs, history.get(RACE)), Judges(judge, test_judge), history.get("metrics", ())
+        result = Supervisor(race, judges, folder, budget, stop, called, rows, progress).run()
     return EasyDict(result, run_dir=str(folder.path))
 
 
@@ -121,16 +122,17 @@ def evaluate(
 ) -> EasyDict:
     """Measures a run's policy on episodes that training never saw, and records one as `video` (.mp4 or .gif)."""
     _check_episodes(episodes)
-    experiment, policy = load_run(run_dir, overrides, trust)
-    settings = experiment.settings
+    plan, policy = load_run(run_dir, overrides, trust)
+    settings = plan.settings
     seed, count = derive_seed(settings.seed, "later evaluation"), int(episodes or settings.env.n_evaluator_episode)
     with torch_threads(settings.threads):
         if video is not None:
-            player = experiment.envs.players(1, evaluation=True)[0]()
+            player = simulator_of(plan).envs.players(1, evaluation=True)[0]()
             with contextlib.closing(player.env):
                 record_video(policy, player, seed % 2**31, settings.env.max_eval_steps, Path(video), overwrite)
-        with contextlib.closing(experiment.make_evaluator(episodes=count)) as evaluator:
-            return EasyDict(evaluator.report(policy, seed))
+        judge = plan.source.test_judge(plan, episodes=count) or plan.source.judge(plan, episodes=count)
+        with contextlib.closing(judge):
+            return EasyDict(judge.report(policy, seed))
 
 
 def compare(
@@ -153,13 +155,15 @@ def compare(
         raise ConfigError("A comparison needs two or more rules, run folders or `random`.")
     if plot is not None:
         comparison.check_plot(plot := Path(plot).expanduser(), overwrite)
-    experiment = stored.experiment_for(candidates, env, overrides, trust)
-    policies = [stored.as_policy(each, experiment.task, trust, "compare") for each in candidates]
-    seed, vectorised = derive_seed(experiment.settings.seed, "comparison"), experiment.envs.is_vectorised
-    least, work = (1024, 10 * _WORK_OF_A_COMPARISON) if vectorised else (32, _WORK_OF_A_COMPARISON)
-    with torch_threads(1), contextlib.closing(experiment.episode_evaluator(int(episodes or least))) as judge:
+    plan = stored.plan_for(candidates, env, overrides, trust)
+    policies = [stored.as_policy(each, plan.task, trust, "compare") for each in candidates]
+    seed, simulator = derive_seed(plan.settings.seed, "comparison"), simulator_of(plan)
+    least, work = (1024, 10 * _WORK_OF_A_COMPARISON) if simulator.envs.is_vectorised else (32, _WORK_OF_A_COMPARISON)
+    count = int(episodes or least)
+    judge = simulator.test_judge(plan, episodes=count) or simulator.judge(plan, episodes=count)
+    with torch_threads(1), contextlib.closing(judge):
         played = judge.compare(policies, seed, None if episodes else Allowance(work=work))
-        results = comparison.results([stored.name_of_candidate(each) for each in candidates], played, judge.summarise)
+        results = comparison.results([rule_name(each) for each in candidates], played, judge.summarise)
     if plot is not None:
         comparison.draw(results, plot, overwrite)
     return EasyDict(episodes=len(played[0]["return"]), results=results)
@@ -192,6 +196,13 @@ def export(
 def make_env(name: str, /, **settings: Any) -> Any:
     """One registered BaseEnv, such as `make_env("bitflip", n_bits=8)`."""
     return EnvFactory(env_class(name, settings.pop("import_names", ())), settings).make()
+
+
+def _as_callback(callback: Callback | str) -> Callback:
+    function = import_object(callback, "callbacks") if isinstance(callback, str) else callback
+    if not callable(function):
+        raise ConfigError(f"callbacks: {callback!r} cannot be called. It should take (row, policy).")
+    return function
 
 
 def _check_episodes(episodes: int | None) -> None:

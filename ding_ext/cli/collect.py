@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with heavy_imports():
-        from ding_ext.resolve.log_commands import collect
+        from ding_ext.log_commands import collect
         from ding_ext.settings.overrides import parse_overrides
 
     options = {name: getattr(arguments, name) for name in ("env", "episodes", "trust", "overwrite")}

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with heavy_imports():
-        from ding_ext.resolve.log_commands import estimate
+        from ding_ext.log_commands import estimate
         from ding_ext.settings.overrides import parse_overrides
 
     found = estimate(arguments.run_dir, arguments.data, parse_overrides(arguments.overrides), arguments.trust)

@@ -43,14 +43,14 @@ def run(arguments: Namespace) -> int:
         from ding_ext.studies.contrast import in_full
         from ding_ext.studies.plan import check_variant
         from ding_ext.studies.report import check_report_replaceable
-        from ding_ext.studies.search import Effort, search
+        from ding_ext.studies.search import Effort, declared_ranges, search
 
     effort = Effort(arguments.trials, arguments.finalists, arguments.repeats, not arguments.no_early_stopping)
     ranges = dict(map(split_assignment, arguments.space))
     if len(ranges) < len(arguments.space):
         raise ConfigError("--space gives one key two ranges.")
     start = check_variant(source(arguments), parse_overrides(arguments.overrides) | data_override(arguments), {})
-    if not ranges and (ranges := start.search_ranges()):
+    if not ranges and (ranges := declared_ranges(start)):
         print("Searching", *(f"--space {key}={span}" for key, span in ranges.items()))
     root = Path(arguments.output_dir).expanduser()
     overwrite = arguments.overwrite

@@ -22,14 +22,14 @@ def run(arguments: Namespace) -> int:
     config, overrides = _read_request(arguments)
     with heavy_imports():
         from ding_ext import api
-        from ding_ext.resolve import resolve
         from ding_ext.runs.folder import RunFolder
         from ding_ext.settings import text
+        from ding_ext.sources import resolve
 
     if arguments.print_config:
-        experiment = resolve(config or source(arguments), overrides)
-        experiment.make_policy()  # the last of the checks
-        print(text.dump(experiment.config), end="")
+        plan = resolve(config or source(arguments), overrides)
+        plan.make_policy()  # the last of the checks
+        print(text.dump(plan.config), end="")
         return 0
     before = RunFolder(arguments.output_dir).read_result() if arguments.resume and arguments.output_dir else None
     result = api.train(

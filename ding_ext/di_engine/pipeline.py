@@ -21,6 +21,7 @@ from ding_ext.di_engine.config import split_config
 from ding_ext.di_engine.policy import DIEnginePolicy
 from ding_ext.envs.factory import EnvFactory
 from ding_ext.settings.overrides import get, merge
+from ding_ext.training.loop import Trainer
 
 LOG_FOLDER = "stock"  # DI-engine's logs, within the run folder
 
@@ -29,16 +30,15 @@ class _Stop(BaseException):
     """Leaves the pipeline, carrying what the supervisor raised, if anything."""
 
 
-class PipelineTrainer:
+class PipelineTrainer(Trainer):
     """A pipeline asks its policy for settings before every collection. That is where the supervisor gets its turn."""
+
+    policy: DIEnginePolicy
 
     def __init__(self, config: Mapping[str, Any], policy: DIEnginePolicy, envs: EnvFactory) -> None:
         self._envs = envs
         self._config, self.policy, self.env_steps = config, policy, 0
         self._returns: list[float] = []
-
-    def start(self, saved: dict[str, Any] | None) -> None:
-        """The pipeline makes its own envs."""
 
     def run(self, proceed: Callable[[], bool], folder: Path) -> None:
         with quiet():
@@ -65,21 +65,15 @@ class PipelineTrainer:
         if failure is not None:
             raise failure
 
-    def evaluation_due(self, since: dict[str, Any], every: int) -> bool:
+    def evaluation_due(self, steps: int, since: Mapping[str, Any], every: int) -> bool:
         """A config's own `eval_freq` counts the learner's iterations, as in DI-engine."""
         if frequency := get(self._config, "policy.eval.evaluator.eval_freq"):
             return self.policy.updates // frequency > since["updates"] // frequency
-        return self.env_steps // every > since["env_steps"] // every
+        return super().evaluation_due(steps, since, every)
 
-    def take_figures(self) -> dict[str, float]:
+    def take_metrics(self) -> dict[str, float]:
         returns, self._returns = self._returns, []
         return {"train_return_mean": statistics.fmean(returns)} if returns else {}
-
-    def snapshot(self, envs_intact: bool) -> None:
-        return None
-
-    def close(self) -> None:
-        """`run` leaves nothing open."""
 
     def _env_setting(self) -> list[Any]:
         """The class of the envs, and the `cfg` of each collecting and each evaluating one."""

@@ -40,6 +40,11 @@ class Evaluator(ABC):
     def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
         """`eval_return_mean`, which may be None, `episodes`, and any other `eval_*`."""
 
+    def score(self, policy: Policy, seed: int, allowance: Allowance) -> tuple[Metrics, np.ndarray]:
+        """For a race: the same, with each episode's score."""
+        metrics = self.measure(policy, seed, allowance)
+        return metrics, np.array([metrics["eval_return_mean"] or 0.0])
+
     def confirms(self, policy: Policy, seed: int, allowance: Allowance) -> bool:
         """Whether a policy whose evaluation reached `env.stop_value` really does."""
         return True
@@ -79,11 +84,14 @@ class EpisodeEvaluator(Evaluator):
         self._patience, self._attempts = _FIRST_PATIENCE, 0
 
     def measure(self, policy: Policy, seed: int, allowance: Allowance = ONE_EVALUATION) -> Metrics:
+        return self.score(policy, seed, allowance)[0]
+
+    def score(self, policy: Policy, seed: int, allowance: Allowance) -> tuple[Metrics, np.ndarray]:
         """In the course of a run, it waits twice as long each time that an episode does not end."""
         (episodes,) = self.play([policy], seed, self._settings.n_evaluator_episode, allowance, self._steps_for_now())
         if episodes["cut"].any():
             self._patience = 2 * self._steps_for_now()
-        return self.summarise(episodes)
+        return self.summarise(episodes), self._scores(episodes)
 
     def confirms(self, policy: Policy, seed: int, allowance: Allowance) -> bool:
         """Each attempt asks for more confidence than the one before, so that luck does not pass in the end."""

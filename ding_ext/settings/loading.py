@@ -20,7 +20,7 @@ from ding_ext.settings import text
 from ding_ext.settings.limits import check_size
 from ding_ext.settings.overrides import merge, nest
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+Config = str | os.PathLike[str] | Mapping[str, Any]
 MAX_FILE_BYTES = 2**20
 _SURROGATE_PAIR = re.compile(rb"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
@@ -31,7 +31,7 @@ def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
 
 
-def load_config(source: Source) -> dict[str, Any]:
+def load_config(source: Config) -> dict[str, Any]:
     if isinstance(source, Mapping):
         return _merged(source)
     path = _find(source)

@@ -17,6 +17,7 @@ EnvCount = Annotated[int, Field(ge=1, le=16_384)]
 MAX_EPISODES = 1_000_000
 _OWN_METRICS = "return", "return_mean", "return_sem", "episode_length", "success", "seconds", "cut", "late", "cut_share"
 MOST_FINAL_EPISODES = 100_000  # where the user sets no number
+RACE = "race"  # the key under which the files of an unfinished race keep all its runs
 FORMAT = 4  # of the run folder; stored in config.yaml, result.json and checkpoints
 
 
@@ -46,6 +47,7 @@ class EnvSection(Settings):
     act_on: SameProblem[str | None] = None  # the key of a Sequence observation whose elements each get an action
     obs_names: OfEvaluation[Names] = ()  # a name for each number of a flat observation, or of an item's row
     ignore_obs: SameProblem[Names] = ()  # keys of the observation, such as text, that the policy does without
+    test_kwargs: dict[str, Any] = {}  # laid over env.kwargs for the final evaluation and the verdict alone
     max_eval_steps: OfScores[Count] = 100_000  # an evaluation episode that lasts longer counts as endless
     largest_bound: SameProblem[Positive | None] = LARGEST_REAL_BOUND  # an action's bound of this size counts as none
     judged_by: OfScores[Literal["return", "success"]] = "return"  # the metric that picks the weights and stops the run
@@ -148,9 +150,9 @@ def check_resumable(saved: Mapping[str, Any], config: Mapping[str, Any]) -> None
             )
 
 
-def check_budget(config: Mapping[str, Any], steps_taken: int) -> None:
-    """A run passes its budget by less than one step of all envs."""
-    if (budget := config["max_env_step"]) + config["env"]["collector_env_num"] <= steps_taken:
+def check_budget(saved: Mapping[str, Any], config: Mapping[str, Any], steps_taken: int) -> None:
+    """A run may pass its own budget, by a step of all envs or a round of updates."""
+    if (budget := config["max_env_step"]) < min(saved["max_env_step"], steps_taken):
         raise ConfigError(f"Cannot resume with max_env_step={budget}: the run has taken {steps_taken} steps.")
 
 

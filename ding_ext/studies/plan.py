@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.resolve import Experiment, resolve
+from ding_ext.plan.source import Plan
 from ding_ext.settings import text
-from ding_ext.settings.loading import Source, plain
+from ding_ext.settings.loading import Config, plain
 from ding_ext.settings.overrides import combine, get, split_assignment
+from ding_ext.sources import resolve
 from ding_ext.studies.stopping import MedianRule
 
 MAX_RUNS = 10_000
@@ -46,7 +47,7 @@ def parse_grid(arguments: Iterable[str]) -> dict[str, list[Any]]:
 
 
 def plan_jobs(
-    source: Source, overrides: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], seeds: Sequence[int]
+    source: Config, overrides: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], seeds: Sequence[int]
 ) -> list[Job]:
     """Checks every variant, so that any mistake shows before anything runs. The grid wins over the overrides."""
     if "seed" in {*overrides, *grid}:
@@ -55,28 +56,28 @@ def plan_jobs(
     jobs = {}
     for values in itertools.product(*grid.values()):
         variant = dict(zip(grid, values, strict=True))
-        experiment = check_variant(source, overrides, variant)
+        plan = check_variant(source, overrides, variant)
         # A number goes by its value, unless the setting is text.
-        texts = {key for key in variant if isinstance(get(experiment.config, key), str)}
+        texts = {key for key in variant if isinstance(get(plan.config, key), str)}
         label = ",".join(f"{key}={value if key in texts else plain(value)}" for key, value in variant.items())
         for seed in seeds:
             name = f"{_folder_name(label)}/seed_{seed}" if label else f"seed_{seed}"
-            jobs[name] = Job(name, experiment.config | {"seed": seed}, not experiment.uses_di_engine)
+            jobs[name] = Job(name, plan.config | {"seed": seed}, plan.policy_class is not None)
     return list(jobs.values())
 
 
-def check_variant(source: Source, overrides: Mapping[str, Any], variant: Mapping[str, Any]) -> Experiment:
+def check_variant(source: Config, overrides: Mapping[str, Any], variant: Mapping[str, Any]) -> Plan:
     """Builds the env and the policy once."""
     try:
         for (key, value), (other, other_value) in itertools.permutations(variant.items(), 2):
             if combine({key: value}, {other: other_value}).get(key, ...) != value:
                 raise ConfigError(f"{other} undoes {key}. Vary only one of them.")
-        experiment = resolve(source, combine(overrides, variant))
-        experiment.make_policy()
+        plan = resolve(source, combine(overrides, variant))
+        plan.make_policy()
     except ConfigError as error:
         label = ",".join(f"{key}={value}" for key, value in variant.items())
         raise ConfigError(f"With {label}: {error}" if label else str(error)) from error
-    return experiment
+    return plan
 
 
 def _folder_name(label: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.imports import import_extra
-from ding_ext.resolve import Experiment
+from ding_ext.plan.source import Plan
 from ding_ext.runs.outputs import check_replaceable, mark_as_ours, output
 from ding_ext.settings import text
 from ding_ext.settings.loading import read_tree
@@ -43,7 +43,7 @@ class Effort:
 
 
 def search(
-    start: Experiment,
+    start: Plan,
     ranges: Mapping[str, str],
     root: Path,
     effort: Effort,
@@ -76,14 +76,20 @@ def search(
     return record
 
 
-def _best_config(root: Path, finalist: str, start: Experiment) -> bytes:
+def declared_ranges(start: Plan) -> dict[str, str]:
+    """Those that the learner declares beside its settings, by dotted key."""
+    ranges = start.policy_class.settings_class.search_ranges() if start.policy_class else {}
+    return {f"policy.{key}": text for key, text in ranges.items()}
+
+
+def _best_config(root: Path, finalist: str, start: Plan) -> bytes:
     """That of the finalist's runs, under the name and the seed that the search started with."""
     for path in sorted((root / FINAL / finalist).glob("*/config.yaml")):
         return text.dump(read_tree(path) | {key: start.config[key] for key in ("exp_name", "seed")}).encode()
     return b""
 
 
-def _checked_space(start: Experiment, ranges: Mapping[str, str]) -> dict[str, Range]:
+def _checked_space(start: Plan, ranges: Mapping[str, str]) -> dict[str, Range]:
     """Tries each choice and both ends of each interval, so that a mistake shows before anything runs."""
     if not ranges:
         raise ConfigError(f"policy.type={start.config['policy']['type']} declares no ranges. Give them with --space.")
@@ -97,7 +103,7 @@ def _checked_space(start: Experiment, ranges: Mapping[str, str]) -> dict[str, Ra
     return space
 
 
-def _open_record(root: Path, start: Experiment, ranges: Mapping[str, str]) -> Record:
+def _open_record(root: Path, start: Plan, ranges: Mapping[str, str]) -> Record:
     record = Record.read(root)
     if record is None:
         if root.is_dir() and any(not entry.name.startswith(".") for entry in root.iterdir()):
@@ -109,7 +115,7 @@ def _open_record(root: Path, start: Experiment, ranges: Mapping[str, str]) -> Re
     return record
 
 
-def _final_jobs(start: Experiment, trials: Trials, effort: Effort) -> list[Job]:
+def _final_jobs(start: Plan, trials: Trials, effort: Effort) -> list[Job]:
     """The starting config and the best trials that differ from it and from each other, all on the same seeds."""
     ranked = [trials.record.trials[number] for number in trials.ranking()]
     if not ranked[0].complete:
@@ -120,14 +126,16 @@ def _final_jobs(start: Experiment, trials: Trials, effort: Effort) -> list[Job]:
     for trial in ranked:
         if len(finalists) > effort.finalists or not trial.complete:
             break
-        experiment = check_variant(start.config, {}, trial.settings)
-        if all(experiment.config != other.config for other in finalists.values()):
+        plan = check_variant(start.config, {}, trial.settings)
+        if all(plan.config != other.config for other in finalists.values()):
             # By the first trial of these settings, so that an extended search finds the runs that it has.
             first = [other.settings for other in trials.record.trials].index(trial.settings)
-            finalists[f"trial_{first}"] = experiment
+            finalists[f"trial_{first}"] = plan
     seeds = [offset_seed(start, MAX_TRIALS + index) for index in range(effort.repeats)]
     return [
-        Job(f"{FINAL}/{name}/seed_{seed}", each.config | {"exp_name": name, "seed": seed}, not each.uses_di_engine)
+        Job(
+            f"{FINAL}/{name}/seed_{seed}", each.config | {"exp_name": name, "seed": seed}, each.policy_class is not None
+        )
         for name, each in finalists.items()
         for seed in seeds
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.settings import Fact, keys_with
 from ding_ext.di_engine.pipeline import LOG_FOLDER
-from ding_ext.resolve.resuming import with_defaults
+from ding_ext.resuming import with_defaults
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.progress import Progress
 from ding_ext.settings.overrides import differences
@@ -66,7 +66,7 @@ def is_missing(job: Job, root: Path) -> bool:
         result = {}  # its resume reports that, and the other jobs still run
     missing = bool(changes) or result.get("status") not in COMPLETE
     if job.resumable:
-        check_budget(job.config, result.get("env_steps", 0))
+        check_budget(stored, job.config, result.get("env_steps", 0))
     elif missing:
         _check_erasable(folder)
     return missing

@@ -10,7 +10,7 @@ from typing import Any
 from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.randomness import derive_seed
 from ding_ext.evaluation.judging import NO_SUCCESS
-from ding_ext.resolve import Experiment
+from ding_ext.plan.source import Plan
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.progress import Progress
 from ding_ext.studies.contrast import in_short
@@ -27,9 +27,7 @@ from ding_ext.studies.workers import Workers
 class Trials:
     """A trial is in the record before it starts, and the sampler keeps no other state."""
 
-    def __init__(
-        self, start: Experiment, space: Mapping[str, Range], root: Path, record: Record, stop_early: bool
-    ) -> None:
+    def __init__(self, start: Plan, space: Mapping[str, Range], root: Path, record: Record, stop_early: bool) -> None:
         self.record, self._start, self._space, self._root, self._stop_early = record, start, space, root, stop_early
         self._trials = record.trials
         ended = [number for number, trial in enumerate(self._trials) if trial.complete]
@@ -77,14 +75,14 @@ class Trials:
             if self._trials[number].status != "running":
                 continue
             try:
-                experiment = check_variant(self._start.config, {}, self._trials[number].settings)
+                plan = check_variant(self._start.config, {}, self._trials[number].settings)
             except ConfigError as error:  # values that are each allowed, but not together
                 self._update(number, status="failed", error=str(error))
                 continue
-            config = experiment.config | {"seed": offset_seed(self._start, number)}
+            config = plan.config | {"seed": offset_seed(self._start, number)}
             metric, stop_value = JUDGED[settings.env.judged_by], settings.env.stop_value
             rule = MedianRule.set_by(self._runs, metric, stop_value) if self._stop_early else None
-            job = Job(f"{TRIALS}/{number}", config, not experiment.uses_di_engine, rule)
+            job = Job(f"{TRIALS}/{number}", config, plan.policy_class is not None, rule)
             if is_missing(job, self._root):
                 yield job
             else:
@@ -132,5 +130,5 @@ def _steps_left(run: Run) -> int:
     return budget - steps
 
 
-def offset_seed(start: Experiment, offset: int) -> int:
+def offset_seed(start: Plan, offset: int) -> int:
     return (start.settings.seed + offset) % 2**31

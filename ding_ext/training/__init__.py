@@ -1,1 +1,1 @@
-"""The loop, evaluation, and the supervision of a run."""
+"""The loop, a run that can pause, a race of runs, and their supervision."""

@@ -9,10 +9,11 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.core.trees import Tree, leaves
 from ding_ext.policies import Policy
+from ding_ext.training.loop import Trainer
 
 
-class LogTrainer:
-    """A Trainer whose `env_steps` are logged steps that were drawn."""
+class LogTrainer(Trainer):
+    """Its `env_steps` are logged steps that were drawn."""
 
     def __init__(self, policy: Policy, learn: Callable[[int], int], content: Tree, seed: int) -> None:
         """`learn` gets the steps so far, draws some more, and returns how many. A resume needs the same `content`."""
@@ -37,15 +38,6 @@ class LogTrainer:
             while proceed():
                 self.env_steps += self._learn(self.env_steps)
 
-    def evaluation_due(self, since: dict[str, Any], every: int) -> bool:
-        return self.env_steps // every > since["env_steps"] // every
-
-    def take_figures(self) -> dict[str, float]:
-        return {}
-
     def snapshot(self, envs_intact: bool) -> dict[str, Any]:
         state = {"env_steps": self.env_steps, "policy": self.policy.state_dict(), "envs": {"digest": self._digest}}
         return state | {"globals": self._globals.state_dict()}
-
-    def close(self) -> None:
-        pass

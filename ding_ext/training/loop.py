@@ -1,8 +1,9 @@
 """The one training loop."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,30 +15,33 @@ from ding_ext.envs.stepping import checked_reset, checked_step
 from ding_ext.policies import Policy
 
 
-class Trainer(Protocol):
-    """What a Supervisor drives: the array loop, or one of DI-engine's pipelines."""
+class Trainer(ABC):
+    """What gives a policy its batches: the array loop, draws from a log, or one of DI-engine's pipelines."""
 
-    env_steps: int
-
-    @property
-    def policy(self) -> Policy: ...
+    policy: Policy
+    env_steps = 0
 
     def start(self, saved: dict[str, Any] | None) -> None:
         """Gets ready for the first step, or for the step after a `snapshot`."""
 
+    @abstractmethod
     def run(self, proceed: Callable[[], bool], folder: Path) -> None:
         """Trains for as long as `proceed`, asked between steps, says so. Any files of its own go below `folder`."""
 
-    def evaluation_due(self, since: dict[str, Any], every: int) -> bool:
+    def evaluation_due(self, steps: int, since: Mapping[str, Any], every: int) -> bool:
         """`since` is the latest line of the metrics."""
+        return steps // every > since["env_steps"] // every
 
-    def take_figures(self) -> dict[str, float]:
+    def take_metrics(self) -> dict[str, float]:
         """Those of the training episodes that have ended since the last call."""
+        return {}
 
     def snapshot(self, envs_intact: bool) -> dict[str, Any] | None:
-        """All that `start` needs to go on from here."""
+        """All that `start` needs to go on from here. None if it cannot."""
+        return None
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Releases any envs."""
 
 
 class ReturnTally(Stateful):
@@ -55,16 +59,15 @@ class ReturnTally(Stateful):
             self.running[step.done] = 0
 
     def take(self) -> dict[str, float]:
-        figures = {"train_return_mean": self._total / self._count} if self._count else {}
+        metrics = {"train_return_mean": self._total / self._count} if self._count else {}
         self._total, self._count = 0.0, 0
-        return figures
+        return metrics
 
 
-class Loop:
+class Loop(Trainer):
     def __init__(self, envs: VectorEnv, policy: Policy, seed: int, overlap: bool = False) -> None:
         """With `overlap`, the policy updates while the envs step, and so lags exactly one step behind."""
         self.envs, self.policy, self._seed, self._overlap = envs, policy, seed, overlap
-        self.env_steps = 0
         self._memory: Tree = None
         self._returns = ReturnTally(envs.task.num_envs)
         self._globals = PrivateGlobals(derive_seed(seed, "globals") % 2**31)  # for users' modules, such as dropout
@@ -100,10 +103,7 @@ class Loop:
             self.policy.end_episodes()
             self._returns.running[:] = 0
 
-    def evaluation_due(self, since: dict[str, Any], every: int) -> bool:
-        return self.env_steps // every > since["env_steps"] // every
-
-    def take_figures(self) -> dict[str, float]:
+    def take_metrics(self) -> dict[str, float]:
         return self._returns.take()
 
     def snapshot(self, envs_intact: bool) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ding_ext.evaluation.allowance import Allowance, work_of
 from ding_ext.settings.run import RunSettings
+from ding_ext.training.run import Run
 
 _OVERDUE = 3  # times eval_share, once the steps have doubled since the latest evaluation
 _CLOSING_EVALUATIONS = 5  # the last weights; the best and the last together; the winner and the baseline
@@ -29,9 +30,14 @@ class Budget:
         settings: RunSettings,
         history: Mapping[str, Any],
         setup_seconds: float,
-        closing_share: float | None = None,
+        closing_share: float | None,
+        is_shared: bool,
     ) -> None:
-        """Setting up counts against `max_seconds`, but for no more than half: most of a long one is imports."""
+        """Setting up counts against `max_seconds`, but for no more than half: most of a long one is imports.
+
+        The runs of a race share a budget of steps that the user gave. Otherwise each has its own default.
+        """
+        self._is_shared: bool = history.get("is_shared", is_shared)
         self._settings, self.total = settings, settings.max_seconds or math.inf
         charged = 0.0 if history or settings.max_seconds is None else min(setup_seconds, self.total / 2)
         self._started = time.perf_counter() - history.get("train_seconds", 0.0) - charged
@@ -44,10 +50,20 @@ class Budget:
     def seconds(self) -> float:
         return time.perf_counter() - self._started
 
-    def left(self, steps: int) -> float:
+    def state_dict(self) -> dict[str, Any]:
+        return {"eval_work": self.eval_work, "is_shared": self._is_shared}
+
+    def charge(self, seconds: float, work: int, is_usual: bool) -> None:
+        """For an evaluation."""
+        self.eval_seconds, self.eval_work = self.eval_seconds + seconds, self.eval_work + work
+        if is_usual:
+            self.latest_seconds = seconds
+
+    def left(self, run: Run, steps_of_others: int) -> float:
         """The share of training that is still to come."""
+        steps = run.trainer.env_steps + (steps_of_others if self._is_shared else 0)
         by_clock = self.seconds() / (self.total * (1 - self._closing_share()))
-        return max(1 - max(steps / self._settings.max_env_step, by_clock), 0.0)
+        return max(1 - max(steps / run.settings.max_env_step, by_clock), 0.0)
 
     def is_overdue(self, updates: int) -> bool:
         """Whether a warm-up or a rollout is taking up the time that there is to learn."""
@@ -55,7 +71,7 @@ class Budget:
             self._updates, self._updated_at = updates, self.seconds() - self.eval_seconds
         return self.seconds() - self.eval_seconds - self._updated_at > _LONGEST_WAIT * self.total
 
-    def affords_evaluation(self, steps: int, updates: int, latest_steps: int) -> bool:
+    def affords_evaluation(self, run: Run, steps: int, latest_steps: int) -> bool:
         settings = self._settings
         if (share := settings.eval_share) is None:
             return True
@@ -63,17 +79,17 @@ class Budget:
             share *= _OVERDUE  # so that a run that has learned does not go on for long
         if settings.max_seconds is not None:
             return self.eval_seconds <= share * (self.seconds() - self.eval_seconds)
-        return self.eval_work <= share * self._training_work(steps, updates)
+        return self.eval_work <= share * _training_work(run, steps)
 
     def for_evaluation(self, poll: Callable[[], None], to_confirm: bool = False) -> Allowance:
         share = _LONGEST_CONFIRMATION if to_confirm else _LONGEST_EVALUATION
         seconds = min(self.seconds() + share * self.total, self.total)
         return Allowance(self._started + seconds, poll=poll)
 
-    def for_closing(self, share: float, steps: int, updates: int, poll: Callable[[], None]) -> Allowance:
+    def for_closing(self, share: float, run: Run, steps: int, poll: Callable[[], None]) -> Allowance:
         """That share of what is left for it."""
         if self._settings.max_seconds is None:
-            return Allowance(work=share * _CLOSING_WORK * self._training_work(steps, updates), poll=poll)
+            return Allowance(work=share * _CLOSING_WORK * _training_work(run, steps), poll=poll)
         now, needed = self.seconds(), _CLOSING_EVALUATIONS * (self.latest_seconds or self.total)
         # A run that has stopped early does not spend the rest of its budget on evaluations.
         end = min(self.total, now + max(_CLOSING_SHARES[0] * now, needed))
@@ -90,5 +106,6 @@ class Budget:
         least = growing if self._settings.env.max_evaluator_episode else 0.0
         return min(max(_CLOSING_EVALUATIONS * self.latest_seconds / self.total, least), most)
 
-    def _training_work(self, steps: int, updates: int) -> int:
-        return work_of(steps, steps // self._settings.env.collector_env_num, updates)
+
+def _training_work(run: Run, steps: int) -> int:
+    return work_of(steps, steps // run.settings.env.collector_env_num, run.policy.updates)

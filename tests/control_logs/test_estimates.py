@@ -8,8 +8,8 @@ import ding_ext
 from benchmarks.offline import SOURCES, coverage_of, problem
 from benchmarks.problems import PROBLEMS
 from ding_ext.control_logs import estimation, evaluation
-from ding_ext.control_logs.dataset import read_log
 from ding_ext.control_logs.log import ControlLog
+from ding_ext.control_logs.record import read_log
 from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.policies.rule import RulePolicy
 

@@ -11,8 +11,8 @@ import torch
 import ding_ext
 from ding_ext.cli import main
 from ding_ext.core.errors import ConfigError
+from ding_ext.log_commands import collect, estimate
 from ding_ext.policies.iql import ValueUnits, expectile_loss
-from ding_ext.resolve.log_commands import collect, estimate
 from tests.toys import same_weights, weights
 
 BRIEF = {"max_env_step": 1024, "policy.learn.batch_size": 32}
@@ -42,7 +42,7 @@ def stepped():
 
 
 def lever_log(env, rule, episodes=200, path="log.csv", seed=0):
-    collect(rule, path, {"seed": seed}, env=env, episodes=episodes)
+    collect(rule, path, {"seed": seed}, env=env, episodes=episodes, overwrite=True)
     return path
 
 

@@ -6,12 +6,14 @@ import pandas as pd
 import pytest
 from gym import spaces
 
-from ding_ext.control_logs.dataset import ControlDataset, read_log
+from ding_ext.control_logs.record import read_log
 from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.protocols import Task
 from ding_ext.recommenders.logs.settings import DataSettings
-from ding_ext.resolve.data import take_settings
+from ding_ext.settings.overrides import nest
+from ding_ext.sources import open_source
+from ding_ext.sources.kinds import kind_of
 
 NAN = float("nan")
 CLEAN = """episode,step,obs_0,obs_1,action,reward,terminated
@@ -66,8 +68,8 @@ def test_a_log_as_people_save_it_reads_the_same(change):
 def test_the_held_out_episodes_do_not_depend_on_their_ids():
     def held(ids):
         rows = "".join(f"{name},0,{value},0,1\n" for value, name in enumerate(ids))
-        data = ControlDataset(settings("episode,step,obs,action,reward\n" + rows), False, None, None)
-        return sorted(data.log.obs[data.held_out(0), 0])
+        data = open_source({"data": settings("episode,step,obs,action,reward\n" + rows).path})
+        return sorted(data.log.obs[data.held_out, 0])
 
     assert held(range(20)) == held(range(20, 0, -1))
     assert len(held(range(20))) == 4
@@ -144,7 +146,7 @@ def test_a_minari_folder_has_its_last_observations():
             episode["observations/goal"], episode["observations/at"] = np.full((3, 2), index), np.arange(3.0)
             episode["actions"], episode["rewards"] = [1, 0], [0.5, index]
             episode["terminations"], episode["truncations"] = [False, index == 2], [False, index != 2]
-    log = read_log(take_settings({"data": "set-v0"}, {}))
+    log = read_log(kind_of({"path": "set-v0"}).settings_class(path="set-v0"))
     assert log.obs_names == ["obs_at", "obs_goal_0", "obs_goal_1"]
     assert log.next_obs.tolist() == [[1, 2, 2], [2, 2, 2], [1, 10, 10], [2, 10, 10]]
     assert (log.returns.tolist(), log.ends.tolist(), log.task().action_space.n) == ([2.5, 10.5], [True, False], 2)
@@ -153,7 +155,7 @@ def test_a_minari_folder_has_its_last_observations():
 def test_the_header_or_a_setting_tells_the_kind_of_log():
     def kind(header, **changes):
         Path("log.csv").write_text(header + "\n")
-        return type(take_settings({"data": "log.csv"}, changes))
+        return kind_of(nest({"data.path": "log.csv"} | changes)["data"]).settings_class
 
     assert kind("Episode,Step,Obs 0,Action,Reward") is ControlDataSettings
     assert kind("episode,step,obs_stock,action,item") is ControlDataSettings

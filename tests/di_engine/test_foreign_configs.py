@@ -12,10 +12,10 @@ from ding.utils import ENV_REGISTRY, POLICY_REGISTRY
 
 import ding_ext
 from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.resolve import resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import load_config
 from ding_ext.settings.overrides import get
+from ding_ext.sources import resolve
 from tests.toys import ROOT
 
 DIZOO = Path(dizoo.__file__).parent
@@ -40,13 +40,13 @@ def test_the_classic_configs_build_and_act_unless_they_are_for_another_entry():
     refusals = {}
     for path in CLASSIC:
         try:
-            experiment = resolve(path, {"policy.cuda": False})
+            plan = resolve(path, {"policy.cuda": False})
         except ConfigError as error:
             refusals[path] = str(error)
             continue
-        obs = experiment.task.observation_space.sample()[None].repeat(5, axis=0)
-        actions, _ = experiment.make_policy().compute_actions(obs)
-        assert actions.shape == (5, *experiment.task.action_space.shape), path
+        obs = plan.task.observation_space.sample()[None].repeat(5, axis=0)
+        actions, _ = plan.make_policy().compute_actions(obs)
+        assert actions.shape == (5, *plan.task.action_space.shape), path
         assert np.isfinite(actions).all(), path
     assert "at least env.collector_env_num=8" in refusals.pop(pendulum("pg"))
     assert list(refusals) == [path for path in CLASSIC if not is_serial(path)]

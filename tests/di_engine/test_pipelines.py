@@ -15,8 +15,8 @@ from easydict import EasyDict
 import ding_ext
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.imports import quiet
-from ding_ext.resolve import resolve
 from ding_ext.settings.loading import shipped_configs
+from ding_ext.sources import resolve
 from tests.toys import finish, metrics, same_weights, start, toy_config, weights
 
 DIZOO = Path(dizoo.__file__).parent

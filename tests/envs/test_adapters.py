@@ -17,9 +17,9 @@ from ding_ext import ConfigError, RunError
 from ding_ext.core.imports import name_of
 from ding_ext.core.trees import leaves, take
 from ding_ext.policies import RandomPolicy
-from ding_ext.resolve import resolve
 from ding_ext.runs.checkpoints import load_checkpoint
 from ding_ext.runs.folder import RunFolder
+from ding_ext.sources import resolve
 from tests.toys import ToyEnv, metrics, toy_config
 
 SMALL = {"model": {"encoder_hidden_size_list": [8]}, "collect": {"n_sample": 16}}
@@ -62,8 +62,8 @@ def config_of(make, policy=None, steps=32, **env):
 
 
 def started(config, overrides=None):
-    experiment = resolve(config, overrides)
-    envs = experiment.envs.batch(experiment.task)
+    plan = resolve(config, overrides)
+    envs = plan.source.envs.batch(plan.task)
     envs.reset(0)
     return contextlib.closing(envs)
 
@@ -302,9 +302,9 @@ def test_an_error_keeps_its_cause_under_both_managers(method, error, message, ma
             return super().__getattribute__(name)
 
     Broken.armed = False
-    experiment = resolve(toy_config({"type": name_of(Broken)}, {"type": "random"}, 8), {"env_manager.type": manager})
+    plan = resolve(toy_config({"type": name_of(Broken)}, {"type": "random"}, 8), {"env_manager.type": manager})
     Broken.armed = True
-    with contextlib.closing(experiment.make_trainer()) as loop, pytest.raises(RunError, match=message):
+    with contextlib.closing(plan.make_trainer()) as loop, pytest.raises(RunError, match=message):
         loop.start(None)
         loop.run(lambda: True, None)
 

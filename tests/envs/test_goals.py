@@ -7,7 +7,7 @@ import pytest
 import ding_ext
 from ding_ext import ConfigError, RunError
 from ding_ext.core.imports import name_of
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from tests.toys import Reach, toy_config
 
 HER = {"type": "batched_td3", "her": {}, "random_collect_size": 10**6}

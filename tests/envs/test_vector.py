@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import ding_ext
 from ding_ext import ConfigError
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from tests.envs.scripted import SMALL, config_of
 from tests.toys import metrics
 
@@ -54,9 +54,9 @@ def test_each_mode_gives_the_true_metrics(mode, learner):
     "env", [Counts, "Counts-v0", "tests.envs.test_vector:Counts", lambda num_envs: Counts(num_envs)]
 )
 def test_auto_takes_a_class_an_id_or_a_factory(env):
-    experiment = resolve({"env": env})
-    with contextlib.closing(experiment.envs.batch(experiment.task)) as envs:
-        assert (type(envs.env).__name__, envs.env.num_envs) == ("Counts", experiment.task.num_envs)
+    plan = resolve({"env": env})
+    with contextlib.closing(plan.source.envs.batch(plan.task)) as envs:
+        assert (type(envs.env).__name__, envs.env.num_envs) == ("Counts", plan.task.num_envs)
 
 
 @pytest.mark.parametrize(

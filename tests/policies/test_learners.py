@@ -11,7 +11,7 @@ from ding_ext.policies.dqn import DQNPolicy, DQNSettings
 from ding_ext.policies.ppo import PPOPolicy, PPOSettings
 from ding_ext.policies.sac import SACPolicy
 from ding_ext.policies.td3 import TD3Policy
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from tests.toys import TINY, metrics, same_weights, toy_config, weights
 
 FAST = {"model": {"encoder_hidden_size_list": [16]}, "collect": {"n_sample": 16}}
@@ -213,8 +213,8 @@ def test_gaussian_ppo_logs_its_own_deviation():
 
 @pytest.mark.parametrize("config", ["bitflip", "pendulum_td3", "cartpole_ppo", "recsim_slateq"])
 def test_learn_on_batch_takes_what_the_env_gives(config):
-    experiment = resolve(config, {"env.collector_env_num": 8, "policy.learn.learning_rate": 1e-3})
-    envs, policy = experiment.envs.batch(experiment.task), experiment.make_policy()
+    plan = resolve(config, {"env.collector_env_num": 8, "policy.learn.learning_rate": 1e-3})
+    envs, policy = plan.source.envs.batch(plan.task), plan.make_policy()
     envs.reset(0)
     actions, extras = policy.compute_actions(envs.obs)
     batch = envs.step(actions)._asdict() | {"discount": np.zeros(8), "log_prob": extras.get("log_prob")}

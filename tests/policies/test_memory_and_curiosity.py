@@ -8,7 +8,7 @@ import ding_ext
 from ding_ext import ConfigError
 from ding_ext.core.encoding import Encoder
 from ding_ext.policies.curiosity import CATALOG, Curiosity
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from tests.toys import TINY, metrics, same_weights, toy_config, weights
 
 RECURRENT = {"policy.type": "batched_ppo", "policy.model.recurrent": True}

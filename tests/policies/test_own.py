@@ -10,7 +10,7 @@ import ding_ext
 from ding_ext import ConfigError, RunError
 from ding_ext.core.imports import name_of
 from ding_ext.policies.dqn import DQNPolicy
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from tests import own
 from tests.toys import TINY, metrics, same_weights, toy_config, weights
 

@@ -10,7 +10,7 @@ from ding_ext.core.errors import RunError
 from ding_ext.policies.dqn import DQNPolicy
 from ding_ext.policies.networks import fresh, metric
 from ding_ext.policies.networks.recording import Recorder
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from tests.toys import finish, same_weights, start, toy_config
 
 CPU = torch.device("cpu")

@@ -13,8 +13,8 @@ from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.recommenders.logs.collecting import play_slates
 from ding_ext.recommenders.logs.schema import Schema
 from ding_ext.recommenders.two_tower import passes
-from ding_ext.resolve import resolve
-from ding_ext.resolve.stored import load_run
+from ding_ext.sources import resolve
+from ding_ext.stored import load_run
 from ding_ext.tables.writing import write_table
 from tests.recommenders.tables import Always, read, shop
 
@@ -105,8 +105,8 @@ def test_two_collected_logs_differ_unless_they_are_given_one_seed(capsys):
 
 def test_slateq_draws_from_a_log_what_it_would_have_stored_of_the_same_steps():
     main(["collect", simulated(scenario="interest_exploration"), "-o", "log.csv", "--episodes", "5", "seed=0"])
-    experiment = resolve({"data": "log.csv"}, {"data.holdout": 0})
-    policy, log = experiment.make_trainer().policy, experiment.data.log
+    plan = resolve({"data": "log.csv"}, {"data.holdout": 0})
+    policy, log = plan.make_trainer().policy, plan.source.log
     memory, features = None, policy._features
     for elapsed in range(4):
         at = log.starts + elapsed
@@ -135,10 +135,10 @@ class Counting(Always):
 def test_no_session_is_both_learned_from_and_held_out():
     table = shop(100)
     table.assign(user_session=table.session).to_csv("log.csv", index=False)
-    experiment = resolve({"data": "log.csv"}, {"policy.type": f"{Counting.__module__}:Counting"})
-    trainer = experiment.make_trainer()
+    plan = resolve({"data": "log.csv"}, {"policy.type": f"{Counting.__module__}:Counting"})
+    trainer = plan.make_trainer()
     trainer.run(lambda: trainer.env_steps < 3000, None)
-    seen, held = trainer.policy.sessions, set(np.flatnonzero(experiment.make_evaluator(1)._sessions))
+    seen, held = trainer.policy.sessions, set(np.flatnonzero(plan.source.judge(plan)._sessions))
     assert (len(seen), len(held), seen & held) == (80, 20, set())
 
 
@@ -175,8 +175,8 @@ def test_a_run_resumes_exactly_on_the_same_log_and_loads_without_it(whole):
 @pytest.mark.parametrize("keys", [("data", "data.path"), ("data.path", "data")])
 def test_the_later_of_two_logs_wins(keys):
     shop(100).to_csv("later.csv", index=False)
-    experiment = resolve({}, dict(zip(keys, ["earlier.csv", "later.csv"], strict=True)))
-    assert Path(experiment.data.settings.path).name == "later.csv"
+    plan = resolve({}, dict(zip(keys, ["earlier.csv", "later.csv"], strict=True)))
+    assert Path(plan.source.settings.path).name == "later.csv"
 
 
 @pytest.mark.parametrize("key", [{"env.stop_value": 1}, {"baseline": "my:rule"}, {"env_manager.overlap": True}])
@@ -223,8 +223,8 @@ def test_a_log_with_varying_candidates_trains_and_is_never_answered_with_an_abse
     table = pd.read_csv("full.csv")
     table[table.position.notna() | (table.item < 2 * table.step)].to_csv("log.csv", index=False)
     ding_ext.train({"data": "log.csv"}, QUICK, "offline")
-    experiment, policy = load_run("offline", None)
-    log = experiment.data.log
+    plan, policy = load_run("offline", None)
+    log = plan.source.log
     obs = log.before(np.arange(len(log.reward)))
     assert (policy.compute_actions(obs)[0] < log.candidates[:, None]).all()
     assert set(log.candidates) >= {2, 8}

@@ -18,7 +18,7 @@ from ding_ext.core.trees import at_path
 from ding_ext.recommenders.logs.answers import from_candidates, from_catalogue
 from ding_ext.recommenders.logs.choices import Chooser
 from ding_ext.recommenders.two_tower import passes
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from tests.recommenders.tables import eager, shop
 
 pytestmark = pytest.mark.filterwarnings("ignore::ding_ext.core.errors.Notice")
@@ -179,9 +179,9 @@ def test_init_from_keeps_what_each_category_meant(overrides):
     later = sessions(60, 1, items=("0", "1", "2", "7", "ært")).replace("søren0@example.com", "al@example.com")
     later.assign(response_note=later.response_note.replace("no-way", "nay")).to_csv("later.csv", index=False)
     own = {key: value for key, value in overrides.items() if key != "policy.type"}  # `auto` follows the earlier run
-    experiment = resolve({"data": "later.csv"}, own | {"init_from": "earlier"})
-    policy = experiment.make_trainer().policy
-    experiment.data.equip(policy)
+    plan = resolve({"data": "later.csv"}, own | {"init_from": "earlier"})
+    policy = plan.make_trainer().policy
+    plan.source.equip(policy)
     assert policy.recommender.record.ids == ["0", "1", "2", "7", "ært"]
 
     def log_odds(recommender, email):
@@ -199,10 +199,10 @@ def test_init_from_keeps_what_each_category_meant(overrides):
 
 def test_slateq_picks_the_same_from_a_catalogue_as_from_its_observations():
     Shelf(items=6, slots=2).log(300).eval("step = session % 5\nsession = session // 5").to_csv("log.csv", index=False)
-    experiment = resolve({"data": "log.csv"})
-    policy, log = experiment.make_trainer().policy.for_evaluation(0), experiment.data.log
-    expected = from_candidates(log, Chooser(policy, experiment.task), lambda: None)
-    np.testing.assert_equal(from_catalogue(log, policy, experiment.data.stored, lambda: None), expected)
+    plan = resolve({"data": "log.csv"})
+    policy, log = plan.make_trainer().policy.for_evaluation(0), plan.source.log
+    expected = from_candidates(log, Chooser(policy, plan.task), lambda: None)
+    np.testing.assert_equal(from_catalogue(log, policy, plan.source.record, lambda: None), expected)
     assert len(np.unique(expected, axis=0)) > 3
 
 

@@ -18,7 +18,7 @@ from ding_ext.recommenders.slateq.selection import (
     top_k,
     without_absent,
 )
-from ding_ext.resolve import resolve
+from ding_ext.sources import resolve
 from ding_ext.training.loop import Loop
 
 SMALL = {"env.collector_env_num": 16, "env.n_evaluator_episode": 8, "policy.collect.n_sample": 64}
@@ -73,8 +73,8 @@ def test_running_moments_match_numpy():
 
 @pytest.mark.parametrize("target", ["q_learning", "sarsa"])
 def test_replay_holds_the_next_state_and_memory_ends_with_the_episode(target):
-    experiment = resolve("recsim_slateq", SMALL | {"policy.target": target, "env.max_episode_steps": 5})
-    loop = Loop(experiment.envs.batch(experiment.task), experiment.make_policy(), 0)
+    plan = resolve("recsim_slateq", SMALL | {"policy.target": target, "env.max_episode_steps": 5})
+    loop = Loop(plan.source.envs.batch(plan.task), plan.make_policy(), 0)
     loop.start(None)
     loop.run(lambda: loop.env_steps < 16 * 8, None)
     rows = {
@@ -101,8 +101,8 @@ def test_replay_holds_the_next_state_and_memory_ends_with_the_episode(target):
     ],
 )
 def test_no_slate_repeats_a_document(overrides):
-    experiment = resolve("recsim_slateq", {"env.num_candidates": 4, "env.collector_env_num": 200} | overrides)
-    envs, policy = experiment.envs.batch(experiment.task), experiment.make_policy()
+    plan = resolve("recsim_slateq", {"env.num_candidates": 4, "env.collector_env_num": 200} | overrides)
+    envs, policy = plan.source.envs.batch(plan.task), plan.make_policy()
     envs.reset(0)
     for _ in range(5):
         slates, extras = policy.compute_actions(envs.obs)
@@ -130,8 +130,8 @@ def auto(scenario, overrides):
     return resolve({"env": f"recsim/{scenario}"}, SMALL | {"policy.learn.batch_size": 32} | overrides)
 
 
-def play(experiment, steps):
-    loop = experiment.make_trainer()
+def play(plan, steps):
+    loop = plan.make_trainer()
     loop.start(None)
     loop.run(lambda: loop.env_steps < steps, None)
     return loop.policy
@@ -165,8 +165,8 @@ def test_an_absent_document_is_worse_than_any_harmful_one(select):
 
 def test_the_units_of_rewards_make_no_difference():
     def weights(unit):
-        experiment = auto("interest_exploration", {})
-        envs, policy = experiment.envs.batch(experiment.task), experiment.make_policy()
+        plan = auto("interest_exploration", {})
+        envs, policy = plan.source.envs.batch(plan.task), plan.make_policy()
         envs.reset(0)
         for _ in range(20):
             slates, extras = policy.compute_actions(envs.obs)

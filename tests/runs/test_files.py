@@ -41,7 +41,7 @@ def test_a_checkpoint_keeps_nesting_dtypes_and_generator_states(tmp_path):
     content = {"a": (np.ones(2, bool), [np.zeros((), np.uint8)]), "rng": np.random.default_rng(0).bit_generator.state}
     save_checkpoint(tmp_path / "c.pt", content)
     loaded = load_checkpoint(tmp_path / "c.pt")
-    np.testing.assert_equal(loaded, content | {"format": 3})
+    np.testing.assert_equal(loaded, content | {"format": 4})
     assert (type(loaded["a"]), loaded["a"][1][0].dtype) == (tuple, np.uint8)
 
 
@@ -61,7 +61,7 @@ class Trap:
 
 
 def test_pickled_code_is_not_run_and_a_newer_format_is_refused(tmp_path):
-    for content, message in ({"format": 1, "weights": Trap()}, "pickled objects"), ({"format": 4}, "newer format 4"):
+    for content, message in ({"format": 1, "weights": Trap()}, "pickled objects"), ({"format": 5}, "newer format 5"):
         torch.save(content, tmp_path / "c.pt")
         with pytest.raises(RunError, match=message):
             load_checkpoint(tmp_path / "c.pt")

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.settings import Settings
-from ding_ext.resolve import resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import load_config, plain
 from ding_ext.settings.overrides import parse_overrides
+from ding_ext.sources import resolve
 
 TREE = {"exp_name": "café", "steps": 100_000, "policy": {"rate": 0.001, "double": True, "her": None}}
 YAML = "exp_name: café\nsteps: 1e5\npolicy:\n  rate: 1e-3  # a comment\n  double: True\n  her: none\n"

@@ -10,9 +10,9 @@ import pytest
 
 from ding_ext.cli import main
 from ding_ext.core.errors import ConfigError
-from ding_ext.resolve import resolve
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings import text
+from ding_ext.sources import resolve
 from ding_ext.studies.curves import make_curve
 from ding_ext.studies.reading import RETURN, read_runs
 from ding_ext.studies.report import write_report

@@ -9,10 +9,10 @@ import pytest
 
 from ding_ext.cli import main
 from ding_ext.core.errors import ConfigError, Notice, RunError
-from ding_ext.resolve import resolve
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import differences
+from ding_ext.sources import resolve
 from ding_ext.studies import work
 from ding_ext.studies.reading import RETURN, Run
 from ding_ext.studies.record import Record, Trial

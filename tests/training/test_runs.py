@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import ding_ext
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.runs.checkpoints import load_checkpoint
-from tests.resolve.test_auto import Match
+from tests.plan.test_auto import Match
 from tests.toys import TINY, ToyEnv, metrics, same_weights, toy_config, weights
 
 
@@ -21,7 +21,7 @@ def test_the_run_folder():
     folder = Path(result.pop("run_dir"))
     assert json.loads((folder / "result.json").read_text()) == result
     assert (result.format, result.status, result.env_steps, result.versions["di-engine"]) == (
-        3,
+        4,
         "finished",
         400,
         "0.5.3",

@@ -1,4 +1,4 @@
-"""What `estimate` does with a run that picks slates. An `experiment` is the run's resolved config."""
+"""What `estimate` does with a run that picks slates. A `plan` is the run's resolved config."""
 
 import warnings
 from collections.abc import Callable
@@ -8,10 +8,10 @@ from typing import Any
 from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.statistics import Estimate
 from ding_ext.policies import Policy, RandomPolicy
-from ding_ext.recommenders.logs.dataset import open_log, read_log
 from ding_ext.recommenders.logs.estimators import Estimator, refused
 from ding_ext.recommenders.logs.evaluation import ranks_catalogue, slates_shown, unseen
 from ding_ext.recommenders.logs.log import Log
+from ding_ext.recommenders.logs.opening import open_log, read_log
 from ding_ext.recommenders.logs.record import Record
 from ding_ext.recommenders.logs.schema import Schema, slates_of
 from ding_ext.recommenders.logs.settings import DataSettings
@@ -19,15 +19,15 @@ from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import assign
 from ding_ext.training.process import torch_threads
 
-Load = Callable[[dict[str, Any]], tuple[Any, Policy]]  # a run's experiment and policy, under some overrides
+Load = Callable[[dict[str, Any]], tuple[Any, Policy]]  # a run's plan and policy, under some overrides
 
 
 def estimate(load: Load, path: str, overrides: dict[str, Any]) -> dict[str, Estimate]:
     of_run = {key: value for key, value in overrides.items() if not key.startswith("data.")}
-    experiment, policy = load(of_run)
-    trained_on, record = (experiment.data.settings, experiment.data.stored) if experiment.data else (None, None)
+    plan, policy = load(of_run)
+    trained_on, record = (plan.source.settings, plan.source.record) if "data" in plan.config else (None, None)
     settings = _data_settings(trained_on, path, {key: overrides[key] for key in overrides.keys() - of_run.keys()})
-    schema = record.schema if record else Schema.of_space(experiment.task.observation_space)
+    schema = record.schema if record else Schema.of_space(plan.task.observation_space)
     log = read_log(open_log(settings), schema)
     catalogue = record if settings.catalogue == "run" and record and record.ids else Record.of(log, None)
 
@@ -40,8 +40,8 @@ def estimate(load: Load, path: str, overrides: dict[str, Any]) -> dict[str, Esti
             warnings.warn(f"{message} It is valued on the other {fresh.sum():,}.", Notice, stacklevel=2)
             log = log.of_sessions(fresh)
     if not (isinstance(policy, RandomPolicy) or hasattr(policy, "takes_any_candidates")):
-        policy = policy if ranks_catalogue(log, policy, catalogue) else _resized(load, of_run, experiment, policy, log)
-    with torch_threads(experiment.settings.threads):
+        policy = policy if ranks_catalogue(log, policy, catalogue) else _resized(load, of_run, plan, policy, log)
+    with torch_threads(plan.settings.threads):
         return Estimator(log).estimate(slates_shown(log, policy, catalogue))
 
 
@@ -56,12 +56,12 @@ def _data_settings(trained_on: DataSettings | None, path: str, changes: dict[str
     return DataSettings.parse(tree["data"], "data")
 
 
-def _resized(load: Load, overrides: dict[str, Any], experiment: Any, policy: Policy, log: Log) -> Policy:
+def _resized(load: Load, overrides: dict[str, Any], plan: Any, policy: Policy, log: Log) -> Policy:
     """The policy, built for the log's numbers of candidates and slots."""
-    own, sizes = slates_of(experiment.task), f"slates of {log.slates.slate_size} out of {log.slates.num_candidates}"
+    own, sizes = slates_of(plan.task), f"slates of {log.slates.slate_size} out of {log.slates.num_candidates}"
     if repr(own) == repr(log.slates):
         return policy
-    if "slate_size" not in experiment.envs.cfg:
+    if "slate_size" not in plan.config["env"]:
         raise ConfigError(f"The log has {sizes}, but the run's env has {own}.")
     message = (
         f"The run has slates of {own.slate_size} out of {own.num_candidates}. It is valued with the log's {sizes}."

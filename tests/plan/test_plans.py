@@ -7,10 +7,10 @@ import pytest
 
 from ding_ext.core.errors import ConfigError
 from ding_ext.exploration import STRATEGIES, BoltzmannParameters
-from ding_ext.resolve import resolve
 from ding_ext.settings import text
 from ding_ext.settings.loading import shipped_configs
 from ding_ext.settings.overrides import get
+from ding_ext.sources import resolve
 from tests.toys import same_weights, toy_config
 
 
@@ -100,10 +100,10 @@ def test_another_task_loses_the_pass_mark(config, overrides, mark):
 
 @pytest.mark.parametrize(("name", "config"), [("td3", "pendulum_td3"), ("sac", "pendulum_ppo"), ("dqn", "bitflip")])
 def test_a_own_policy_does_not_inherit_our_model(name, config):
-    experiment = resolve(config, {"policy.type": name})
-    assert "encoder_hidden_size_list" not in experiment.config["policy"]["model"]
+    plan = resolve(config, {"policy.type": name})
+    assert "encoder_hidden_size_list" not in plan.config["policy"]["model"]
     with pytest.raises(NotImplementedError, match="only in its pipeline"):
-        experiment.make_policy().learn_on_batch({})
+        plan.make_policy().learn_on_batch({})
 
 
 def test_a_module_beside_the_config_is_found_again_from_the_saved_one(monkeypatch):

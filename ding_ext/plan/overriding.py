@@ -3,22 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ding_ext.auto.choice import AUTO
 from ding_ext.core.components import Catalog
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.settings import Fact, keys_with
 from ding_ext.envs.factory import declared_keys, env_class
 from ding_ext.exploration.catalog import CATALOG as STRATEGY_CATALOG
 from ding_ext.exploration.schedules import retyped
+from ding_ext.plan.env_names import as_name, env_section
 from ding_ext.policies import policy_class
 from ding_ext.policies.curiosity import CATALOG as BONUS_CATALOG
-from ding_ext.resolve.env_names import as_name, env_section
 from ding_ext.settings.loading import as_typed, plain
 from ding_ext.settings.overrides import assign, flatten, get, keep_only
 from ding_ext.settings.run import EVAL_SHARE, EnvSection, RunSettings, loop_keys, task_names
 
+AUTO = "auto"
 EXPLORATION = STRATEGY_CATALOG.key
 _COMPONENTS = STRATEGY_CATALOG, BONUS_CATALOG
+_OF_THE_TASK = "stop_value", "judged_by", "limits", "track", "choose_from", "act_on", "obs_names", "test_kwargs"
 _SCHEDULES = "_schedule", "learning_rate_factor", "curiosity.weight"
 
 
@@ -44,25 +45,15 @@ def expand_env_names(tree: dict[str, Any], changes: dict[str, Any]) -> None:
         changes |= {f"env.{key}": value for key, value in section.items()} | changes
 
 
-def take_policy_changes(tree: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Takes out what the user asks of `auto`'s learner. A config that was tuned for another learner asks nothing."""
-    section = tree.get("policy") if get(tree, "policy.type") in (AUTO, None) else None
-    own = as_changes({"policy": section}) if section else {}
-    own |= {key: changes.pop(key) for key in list(changes) if key.startswith("policy.")}
-    if policy_class(str(get(tree, "policy.type", AUTO))) is None and get(tree, "policy.type", AUTO) != AUTO:
-        _drop_di_engine_keys(tree)
-    tree["policy"] = {"type": AUTO}
-    own.pop("policy.type", None)
-    return own
+def drop_replaced(tree: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Takes out of `tree` what belongs to an env or a learner that the changes replace."""
+    _pace_evaluations(tree, changes, _replace_env(tree, changes))
+    _replace_policy(tree, changes)
 
 
-def apply_overrides(tree: dict[str, Any], changes: dict[str, Any], pace: bool = True) -> dict[str, bool]:
+def apply_overrides(tree: dict[str, Any], changes: dict[str, Any]) -> dict[str, bool]:
     """Changes `tree` in place. Returns each overridden key, and whether it was new to the tree."""
     changes = dict(changes)
-    new_task = _replace_env(tree, changes)
-    if pace:
-        _pace_evaluations(tree, changes, new_task)
-    _replace_policy(tree, changes)
     for catalog in _COMPONENTS:
         _replace_component(catalog, tree, changes)
     missing = object()
@@ -99,7 +90,7 @@ def _replace_env(tree: dict[str, Any], changes: dict[str, Any]) -> bool:
     if _replaces("env.type", tree, changes):
         new_task |= _keep_shared_settings(tree, changes)
     if new_task and isinstance(tree.get("env"), dict):
-        for key in "stop_value", "judged_by", "limits", "track", "choose_from":  # which speak of the old task
+        for key in _OF_THE_TASK:
             tree["env"].pop(key, None)
     return new_task
 
@@ -132,8 +123,8 @@ def _replace_policy(tree: dict[str, Any], changes: dict[str, Any]) -> None:
     name = str(changes["policy.type"])
     old = str(tree["policy"]["type"])
     new_class, was_di_engine = policy_class(name), old != AUTO and policy_class(old) is None
-    if new_class is not None:
-        keys = new_class.settings_class.dotted_keys()
+    if new_class is not None or name == AUTO:
+        keys = new_class.settings_class.dotted_keys() if new_class else []
         if was_di_engine:
             _drop_di_engine_keys(tree)
     else:

@@ -2,13 +2,15 @@
 
 import contextlib
 import functools
+import os
 import secrets
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ding_ext import stored
 from ding_ext.control_logs.collecting import play_log
-from ding_ext.control_logs.dataset import Record
 from ding_ext.control_logs.evaluation import estimates, refused
+from ding_ext.control_logs.record import Record
 from ding_ext.control_logs.settings import ControlDataSettings
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
@@ -16,13 +18,13 @@ from ding_ext.core.spaces import SlateSpace
 from ding_ext.core.statistics import Estimate
 from ding_ext.recommenders.logs import commands as on_slates
 from ding_ext.recommenders.logs.schema import slates_of
-from ding_ext.resolve import stored
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.outputs import output
 from ding_ext.runs.spaces import parse_task
 from ding_ext.runs.weights import locate, read_weights
 from ding_ext.settings.overrides import assign
 from ding_ext.settings.run import MAX_EPISODES
+from ding_ext.sources.log import simulator_of
 from ding_ext.tables import require_extra
 from ding_ext.tables.names import fold, matches
 from ding_ext.training.process import torch_threads
@@ -54,21 +56,24 @@ def collect(
     from ding_ext.tables.writing import check_suffix, write_table
 
     check_suffix(path := Path(path).expanduser())
+    if os.path.lexists(path) and not overwrite:
+        raise ConfigError(f"{path} exists, and a log cannot be made again. Choose another name, or add --overwrite.")
     if not callable(source) and stored.is_run(source):
-        experiment, policy = stored.load_run(source, ({} if env is None else {"env": env}) | overrides, trust)
+        plan, policy = stored.load_run(source, ({} if env is None else {"env": env}) | overrides, trust)
     else:
-        experiment = stored.experiment_for([source], env, overrides, trust)
-        policy = stored.as_policy(source, experiment.task, trust, "collect")
-    settings, of_slates = experiment.settings, _picks_slates(experiment.task)
+        plan = stored.plan_for([source], env, overrides, trust)
+        policy = stored.as_policy(source, plan.task, trust, "collect")
+    settings, of_slates = plan.settings, _picks_slates(plan.task)
     episodes = settings.env.n_evaluator_episode if episodes is None else episodes
     if not 1 <= episodes <= MAX_EPISODES:
         raise ConfigError(f"--episodes {episodes}: should be from 1 to {MAX_EPISODES:,}.")
-    rows_of_a_step = slates_of(experiment.task).num_candidates if of_slates else 1
+    rows_of_a_step = slates_of(plan.task).num_candidates if of_slates else 1
     at_a_time = min(episodes, max(_ROWS_AT_A_TIME // rows_of_a_step, 1))
     seed = settings.seed if "seed" in overrides else secrets.randbelow(_SEEDS)
-    with torch_threads(settings.threads), contextlib.closing(experiment.evaluation_envs(at_a_time)) as envs:
+    make_envs = functools.partial(simulator_of(plan).evaluation_envs, plan)
+    with torch_threads(settings.threads), contextlib.closing(make_envs(at_a_time)) as envs:
         play = play_slates if of_slates else play_log
-        parts = play(policy, envs, episodes, seed, settings.env.max_eval_steps, lambda: experiment.evaluation_envs(1))
+        parts = play(policy, envs, episodes, seed, settings.env.max_eval_steps, lambda: make_envs(1))
         with output(path, overwrite) as file:
             return Collected(episodes, write_table(file, path.suffix, parts), seed, of_slates)
 

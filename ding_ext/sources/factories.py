@@ -9,12 +9,13 @@ from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.settings import unknown_key
+from ding_ext.core.spaces import leaf_spaces
 from ding_ext.envs.factory import EnvFactory, declared_keys, default_settings, env_class
 from ding_ext.settings.loading import plain
 from ding_ext.settings.run import EnvSection, RunSettings
 
 
-def check_foreign_keys(envs: EnvFactory, overridden: dict[str, bool]) -> None:
+def check_foreign_keys(envs: EnvFactory, overridden: Mapping[str, bool]) -> None:
     """An env that declares no keys may take any, so there only a near miss of a known key is an error."""
     declared = declared_keys(envs.cls)
     added = [key for key, is_new in overridden.items() if is_new and key.startswith("env.") and key.count(".") == 1]
@@ -37,6 +38,15 @@ def task_of(envs: EnvFactory, env: EnvSection) -> Task:
     if task.choose_from is not None:
         pointing_choice(task)  # refuses a key or actions that do not fit
     return task
+
+
+def same_spaces(first: Task, second: Task) -> bool:
+    """As far as a policy depends on them. The bounds of an observation may follow the data."""
+
+    def shapes(task: Task) -> list[Any]:
+        return [(path, leaf.shape, getattr(leaf, "n", None)) for path, leaf in leaf_spaces(task.observation_space)]
+
+    return shapes(first) == shapes(second) and first.action_space == second.action_space
 
 
 def env_factory(section: Mapping[str, Any], settings: RunSettings) -> EnvFactory:

@@ -1,35 +1,37 @@
 """Policies from elsewhere: a stored run's, a user's rule, or the random one."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.imports import import_object
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
-from ding_ext.core.spaces import leaf_spaces
+from ding_ext.plan.overriding import apply_overrides, as_changes, drop_replaced
+from ding_ext.plan.policy import resolve_policy
+from ding_ext.plan.request import Overrides
+from ding_ext.plan.source import Plan
 from ding_ext.policies import Policy, RandomPolicy, policy_class
-from ding_ext.policies.rule import RulePolicy
-from ding_ext.resolve import Experiment, Overrides, resolve, resolve_run
-from ding_ext.resolve.arrays import resolve_policy
-from ding_ext.resolve.overriding import apply_overrides, as_changes
+from ding_ext.policies.rule import RulePolicy, is_rule, load_rule, rule_name
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.spaces import parse_task
 from ding_ext.runs.trust import open_config
 from ding_ext.runs.weights import locate, read_weights
 from ding_ext.settings.modules import find_modules
+from ding_ext.sources import resolve, resolve_run
+from ding_ext.sources.factories import same_spaces
 
 Candidate = str | Path | Callable[[Any], Any]
 _REMEDY = "Neither an override nor an edit of config.yaml may change the spaces or the network."
 
 
-def load_run(run: str | Path, overrides: Overrides = None, trust: bool = False) -> tuple[Experiment, Policy]:
+def load_run(run: str | Path, overrides: Overrides = None, trust: bool = False) -> tuple[Plan, Policy]:
     """The run with its env, and its policy in the TEST phase."""
     folder, weights = RunFolder.existing(locate(run)[0]), read_weights(run)
-    experiment = resolve_run(folder, {"policy.cuda": False, **(overrides or {})}, trust)
-    policy = experiment.make_policy_with(weights, _REMEDY)
-    return experiment, policy.for_evaluation(derive_seed(experiment.settings.seed, "loaded policy"))
+    plan = resolve_run(folder, {"policy.cuda": False, **(overrides or {})}, trust)
+    policy = plan.load(weights, _REMEDY)
+    return plan, policy.for_evaluation(derive_seed(plan.settings.seed, "loaded policy"))
 
 
 def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = False, on: Task | None = None) -> Policy:
@@ -44,7 +46,8 @@ def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = Fals
         return load_run(run, overrides, trust)[1]
     tree, trusted = open_config(folder, trust, section="policy")
     find_modules(tree, changes, [*([folder.path] if trust else []), Path.cwd()], trusted)
-    apply_overrides(tree, changes, pace=False)
+    drop_replaced(tree, changes)
+    apply_overrides(tree, changes)
     task, seed = parse_task(weights.task), weights.config["seed"]
     if on is not None and weights.logged_actions is not None:
         if on.interface.rescaled:
@@ -62,22 +65,23 @@ def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = Fals
     return policy.for_evaluation(derive_seed(seed, "loaded policy"))
 
 
-def experiment_for(candidates: Sequence[Candidate], env: Any, overrides: Overrides, trust: bool) -> Experiment:
+def plan_for(candidates: Sequence[Candidate], env: Any, overrides: Overrides, trust: bool) -> Plan:
     """One whose env they can play on: `env`, or else that of the first run among them."""
     if runs := [RunFolder.existing(locate(str(each))[0]) for each in candidates if is_run(each)]:
         changes = ({} if env is None else {"env": env}) | {"policy.cuda": False, **(overrides or {})}
         return resolve_run(runs[0], changes, trust)
     if env is None:
-        raise ConfigError(f"{name_of_candidate(candidates[0])} is no run folder, so name the env with --env.")
+        raise ConfigError(f"{rule_name(candidates[0])} is no run folder, so name the env with --env.")
     return resolve({"env": env, "policy": {"type": "random"}}, overrides)
 
 
 def is_run(candidate: Candidate) -> bool:
-    return not callable(candidate) and candidate != "random" and Path(candidate).expanduser().exists()
-
-
-def name_of_candidate(candidate: Candidate) -> str:
-    return getattr(candidate, "__name__", repr(candidate)) if callable(candidate) else str(candidate)
+    if callable(candidate) or candidate == "random":
+        return False
+    path = Path(candidate).expanduser()
+    with contextlib.suppress(OSError):  # a rule with its arguments may be too long for a file's name
+        return path.is_dir() if is_rule(candidate) else path.exists()
+    return False
 
 
 def as_policy(candidate: Candidate, task: Task, trust: bool, setting: str) -> Policy:
@@ -86,22 +90,10 @@ def as_policy(candidate: Candidate, task: Task, trust: bool, setting: str) -> Po
         return RandomPolicy.of(task, 0)
     if not callable(candidate) and is_run(candidate):
         policy = load_policy(candidate, None, trust, on=task)
-        if _shapes(policy.task) != _shapes(task) or policy.task.action_space != task.action_space:
+        if not same_spaces(policy.task, task):
             raise ConfigError(
                 f"{setting}={candidate} was trained on other spaces: {policy.task.observation_space} and "
                 f"{policy.task.action_space}, where this env has {task.observation_space} and {task.action_space}."
             )
         return policy
-    if not callable(candidate) and ":" not in str(candidate):
-        raise ConfigError(f"{setting}={candidate} is no run folder. Give one, or module:function, or random.")
-    rule = candidate
-    if not callable(rule):
-        find_modules({setting: str(candidate)}, {}, [Path.cwd()], trusted=True)
-        rule = import_object(str(candidate), setting)
-    if not callable(rule):
-        raise ConfigError(f"{setting}={candidate} must be a function from one observation to one action.")
-    return RulePolicy(rule, name_of_candidate(candidate), task)
-
-
-def _shapes(task: Task) -> list[Any]:
-    return [(path, leaf.shape, getattr(leaf, "n", None)) for path, leaf in leaf_spaces(task.observation_space)]
+    return RulePolicy(load_rule(candidate, setting), rule_name(candidate), task)

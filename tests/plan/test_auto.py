@@ -8,8 +8,8 @@ from gymnasium import spaces
 import ding_ext
 from ding_ext import ConfigError
 from ding_ext.cli import main
-from ding_ext.resolve import resolve
 from ding_ext.settings.overrides import get
+from ding_ext.sources import resolve
 from tests.envs.test_adapters import Strict
 from tests.toys import Reach, ToyEnv, metrics, same_weights, weights
 

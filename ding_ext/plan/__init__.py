@@ -1,0 +1,1 @@
+"""From a config and its overrides to checked, frozen plans."""
