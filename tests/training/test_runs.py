@@ -35,7 +35,7 @@ def test_the_run_folder():
         (row["env_steps"], row["eval_return_mean"]) for row in rows
     ]
     assert imageio.imread(folder / "curve.png").shape[:2] == (400, 640)
-    assert torch.load(folder / "ckpt" / "last.pt", weights_only=True)["format"] == 3
+    assert torch.load(folder / "ckpt" / "last.pt", weights_only=True)["format"] == 4
 
 
 def test_the_saved_config_and_seed_fix_the_weights_whatever_is_evaluated(tiny_run):
