@@ -16,10 +16,11 @@ lint: .venv/.all
 	.venv/bin/lint-imports
 	.venv/bin/mkdocs build --strict
 
-# The lowest and the highest Python. It needs micromamba.
+# The lowest and the highest Python, and the lowest versions that setup.py allows. It needs micromamba.
 installs:
 	.ci/install 3.11 wheel
 	.ci/install 3.12 git
+	.ci/install 3.11 lowest
 
 # Stable-Baselines3 loads TensorFlow wherever that is installed, so the races get a venv without RecSim.
 bench: .venv/.all .venv-bench/.peers .venv-sbx/.peer .venv-d3rlpy/.peer
@@ -29,6 +30,7 @@ bench: .venv/.all .venv-bench/.peers .venv-sbx/.peer .venv-d3rlpy/.peer
 	.venv-bench/bin/python -m benchmarks.overhead
 	.venv-bench/bin/python -m benchmarks.fetch
 	.venv/bin/python -m benchmarks.overhead
+	.venv/bin/python -m benchmarks.simulation
 	.venv/bin/python -m benchmarks.scaling
 	.venv/bin/python -m benchmarks.auto
 	.venv/bin/python -m benchmarks.offline learning

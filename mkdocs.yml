@@ -15,6 +15,7 @@ nav:
   - tutorial.md
   - How-tos:
       - envs.md
+      - models.md
       - decisions.md
       - problems.md
       - control-logs.md

@@ -49,7 +49,8 @@ def column_of_batch(info: Info, key: str, rows: np.ndarray) -> Column:
 
 def as_success(value: Any) -> float:
     """NaN for what is no number."""
-    return float(np.mean(value)) if np.asarray(value).dtype.kind in "biuf" else np.nan
+    array = np.asarray(value)
+    return float(array.mean() if array.ndim else array) if array.dtype.kind in "biuf" else np.nan
 
 
 class InfoReader:
@@ -89,7 +90,7 @@ class InfoReader:
     def _numbers(self, key: str, column: Column, neutral: float) -> np.ndarray:
         (rows, values), numbers = column, np.full(self._task.num_envs, neutral, float)
         try:
-            numbers[rows] = values if _is_flat(values) else [np.asarray(value, float).item() for value in values]
+            numbers[rows] = values if _is_flat(values) else [_number(value) for value in values]
         except (TypeError, ValueError):
             raise _refusal(key, values[0], "one number") from None
         return numbers
@@ -116,6 +117,10 @@ class InfoReader:
 
 def _is_flat(values: Any) -> bool:
     return isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf"
+
+
+def _number(value: Any) -> float:
+    return value if isinstance(value, float) else np.asarray(value, float).item()
 
 
 def _flat_and_finite(value: Any) -> np.ndarray:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import datetime
+import functools
 import inspect
 import traceback
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from ding_ext.core.spaces import ACTION_MASK
 from ding_ext.envs.info import NO_DECISION, SUCCESS_KEYS
 
 _THROWS = 1000  # SimPy catches the exception that ends an abandoned episode, and other processes may decide meanwhile
+_ASIDE = PrivateGlobals(0)  # what an abandoned episode draws must not change the next one
 
 
 class Agent:
@@ -46,7 +48,7 @@ class Agent:
             if key in SUCCESS_KEYS or isinstance(value, str):
                 self.info[key] = value
             else:
-                self.info[key] = self.info.get(key, 0) + (np.array(value) if isinstance(value, list | tuple) else value)
+                self.info[key] = self.info.get(key, 0) + (np.array(value) if type(value) in (list, tuple) else value)
 
     def take(self, ended: bool) -> tuple[float, dict[str, Any]]:
         """The reward and the info since the last call."""
@@ -83,9 +85,8 @@ class SimulationEnv(gymnasium.Env):
         # A stream for each episode, so that one episode's actions do not change the next one's luck.
         rng = _Generator(np.random.PCG64(self.np_random.integers(2**63)))
         self._generators = rng.family = [rng]
-        self._agent = agent = Agent()
-        self._episode = greenlet(_play)
-        if self._run(self._episode, self.model, agent, rng):
+        agent, self._episode = Agent(), greenlet(functools.partial(_play, self.model, rng))
+        if self._run(agent, self._episode, agent):
             return self._obs, {ACTION_MASK: agent.info.pop(ACTION_MASK)} if ACTION_MASK in agent.info else {}
         self._obs, agent.info[NO_DECISION] = _any_observation(self.observation_space), True
         return self._obs, {NO_DECISION: True}
@@ -93,8 +94,7 @@ class SimulationEnv(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if (agent := self._agent) is None:
             raise gymnasium.error.ResetNeeded("No episode is in progress. Call reset() first.")
-        agent.caller = getcurrent()
-        if ended := self._waiting is None or not self._run(self._waiting, action):
+        if ended := self._waiting is None or not self._run(agent, self._waiting, action):
             self._agent, self._obs = None, _copied(self.observation_space, self._obs)
         reward, info = agent.take(ended)
         return self._obs, reward, ended, False, info
@@ -104,7 +104,7 @@ class SimulationEnv(gymnasium.Env):
         agent, waiting, self._agent, self._waiting = self._agent, self._waiting, None, None
         if agent is None or waiting is None:
             return
-        with contextlib.suppress(Exception), PrivateGlobals(0):  # a model may not expect to be cut short
+        with contextlib.suppress(Exception), _ASIDE:  # a model may not expect to be cut short
             agent.caller = self._episode.parent = getcurrent()
             for _ in range(_THROWS):
                 asked = waiting.throw()
@@ -114,15 +114,14 @@ class SimulationEnv(gymnasium.Env):
 
     __del__ = close
 
-    def _run(self, waiting: greenlet, *given: Any) -> bool:
+    def _run(self, agent: Agent, waiting: greenlet, given: Any) -> bool:
         """Runs the model until it needs a decision, and says whether it does."""
-        agent, self._agent, self._waiting = self._agent, None, None  # a failure ends the episode
-        self._episode.parent = getcurrent()
-        asked = waiting.switch(*given)
-        self._agent = agent
+        self._agent = self._waiting = None  # a failure ends the episode
+        if agent.caller is not getcurrent():
+            agent.caller = self._episode.parent = getcurrent()
+        asked, self._agent = waiting.switch(given), agent
         if not self._episode.dead:
-            self._waiting = asked[0]
-            self._obs = _copied(self.observation_space, asked[1])
+            self._waiting, self._obs = asked[0], _copied(self.observation_space, asked[1])
         return self._waiting is not None
 
 
@@ -139,7 +138,7 @@ class _Generator(np.random.Generator):
         return children
 
 
-def _play(model: Callable[..., object], agent: Agent, rng: np.random.Generator) -> None:
+def _play(model: Callable[..., object], rng: np.random.Generator, agent: Agent) -> None:
     try:
         model(agent, rng)
     except Exception as error:

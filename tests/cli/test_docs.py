@@ -73,6 +73,12 @@ def test_a_simulator():
 
 
 @pytest.mark.slow
+def test_a_model_that_calls_its_rule():
+    names = follow("models.md", {"max_seconds=60": "max_env_step=1000 env.n_evaluator_episode=4"})
+    assert result_of("station")["baseline_return_mean"] == pytest.approx(2100, rel=0.2) and names["takings"] >= 0
+
+
+@pytest.mark.slow
 def test_a_rule_to_beat(capsys):
     briefly = "max_env_step=1500 env.n_evaluator_episode=4"
     follow("decisions.md", {"max_seconds=120": briefly, "compare": "compare --episodes 20"})
