@@ -42,3 +42,10 @@ def in_process(monkeypatch):
 def tiny_run(tmp_path):
     ding_ext.train("bitflip", TINY, tmp_path / "run")
     return tmp_path / "run"
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Spares the drawing, which takes most of a report's time."""
+    for name in "render", "draw_curves", "draw_aggregate":
+        monkeypatch.setattr(f"ding_ext.studies.report.{name}", lambda *_, **__: b"picture")

@@ -26,8 +26,8 @@ def run(_: Namespace) -> int:
     _print_table("Bonuses (policy.curiosity)", BONUSES.items())
     envs = our_envs()
     _print_table("Envs (env.type)", ((name, ", ".join(cls.settings_class.model_fields)) for name, cls in envs.items()))
-    stock = "dqn, rainbow, ppo, sac, td3 and DI-engine's others, and explore_dqn, run in DI-engine's pipelines"
-    print(f"Policies (policy.type)\n  auto, {', '.join(POLICIES)}\n  {stock}")
+    theirs = "dqn, rainbow, ppo, sac, td3 and DI-engine's others, and explore_dqn, run in DI-engine's pipelines"
+    print(f"Policies (policy.type)\n  auto, {', '.join(POLICIES)}\n  {theirs}")
     return 0
 
 

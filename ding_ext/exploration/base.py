@@ -67,7 +67,6 @@ class ExplorationPolicy(Stateful, ABC):
     needs: ClassVar[Needs] = Needs.VALUES
     saved: ClassVar[tuple[str, ...]] = ("rng", "steps")
     params: Any  # of its parameters_class, which a subclass says in an annotation
-    stalled = False  # a learner sets it while its own best actions have long found no reward
 
     def __init__(
         self,

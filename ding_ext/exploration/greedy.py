@@ -52,7 +52,7 @@ class EpsilonMixture(DiscreteExploration):
     def epsilon(self) -> float:
         if self.phase is RunPhase.TEST:
             return self.params.evaluation_epsilon
-        return 1.0 if self.stalled else self.params.epsilon_schedule.value(self.steps)
+        return self.params.epsilon_schedule.value(self.steps)
 
     def weights(self, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
         return self._mix(best_actions(values), mask)

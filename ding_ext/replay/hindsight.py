@@ -34,7 +34,7 @@ def locate(goal: str | slice, encoder: Encoder, key: str) -> tuple[slice, np.nda
 
 
 def unexplained(goal: Goal, step: Transitions) -> np.ndarray:
-    """[N] bool: where the goals do not give the reward that the env paid, or end an episode that went on."""
+    """[N] bool: where the goals do not give the reward that the env gave, or end an episode that went on."""
     (achieved, desired), desired_before = goal.read(step.next_obs), goal.read(step.obs)[1]
     wrong = step.live
     for target in desired_before, desired:  # some envs move their goal in the step that reaches it

@@ -87,7 +87,7 @@ class RunFolder:
         check_format(result.get("format"), self.result)
         return result
 
-    def write_result(self, status: str, **figures: Any) -> dict[str, Any]:
+    def write_result(self, status: str, **metrics: Any) -> dict[str, Any]:
         versions = {}
         for package in _PACKAGES:
             with contextlib.suppress(metadata.PackageNotFoundError):
@@ -96,7 +96,7 @@ class RunFolder:
             ["eval_return_mean", "eval_return_low", "eval_return_high", "eval_return_sem", "last_return_mean"]
         )
         result = {"format": FORMAT, "status": status, "env_steps": 0, "updates": 0, "train_seconds": 0.0}
-        result |= blank | figures | {"versions": versions}
+        result |= blank | metrics | {"versions": versions}
         write_text(self.result, json.dumps(result, indent=2) + "\n")
         return result
 

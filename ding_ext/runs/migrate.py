@@ -89,6 +89,8 @@ def upgrade_snapshot(checkpoint: Tree, fresh: Tree, policy: Any) -> Tree:
     saved = checkpoint["trainer"]
     if checkpoint["format"] == FORMAT:
         return saved
+    if "figures" in saved["envs"]:  # RecSim's name for them
+        saved["envs"]["metrics"] = saved["envs"].pop("figures")
     if checkpoint["format"] == 3:
         return _completed(saved, fresh | {"envs": {}})
     if "returns" not in saved:  # format 1 did not count what the open episodes had earned

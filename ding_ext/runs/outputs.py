@@ -20,7 +20,7 @@ def check_replaceable(path: Path, overwrite: bool) -> None:
         return
     if not path.is_symlink() and not path.is_file():
         raise ConfigError(f"{path} is not a file. Choose another name.")
-    if not overwrite and not is_ours(path):
+    if not overwrite and not _is_ours(path):
         raise ConfigError(f"{path} was not written by ding_ext, or was changed since. Move it, or add --overwrite.")
 
 
@@ -31,26 +31,22 @@ def output(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
     with atomic(path) as file:
         yield file
         check_replaceable(path, overwrite)  # writing may have taken long
-    mark_as_ours(path)
+    with contextlib.suppress(OSError, RunError):  # without a record, the file merely counts as the user's
+        write_text(_record(path), _digest(path))
 
 
 def remove_if_ours(path: Path) -> None:
-    if is_ours(path):
+    if _is_ours(path):
         with naming_write_errors(path):
             path.unlink()
             _record(path).unlink()
 
 
-def is_ours(path: Path) -> bool:
+def _is_ours(path: Path) -> bool:
     try:
         return path.is_file() and _record(path).read_bytes() == _digest(path).encode()
     except OSError:
         return False
-
-
-def mark_as_ours(path: Path) -> None:
-    with contextlib.suppress(OSError, RunError):  # without a record, the file merely counts as the user's
-        write_text(_record(path), _digest(path))
 
 
 def _record(path: Path) -> Path:

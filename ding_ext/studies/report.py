@@ -9,10 +9,10 @@ from typing import Any
 import jinja2
 
 from ding_ext.core.errors import ConfigError, suggest
-from ding_ext.runs.outputs import check_replaceable, is_ours, mark_as_ours, output, remove_if_ours
+from ding_ext.runs.outputs import check_replaceable, output, remove_if_ours
 from ding_ext.studies.contrast import in_short
 from ding_ext.studies.curves import make_panel
-from ding_ext.studies.figures import assign_lines, draw_aggregate, draw_curves, render
+from ding_ext.studies.plots import assign_lines, draw_aggregate, draw_curves, render
 from ding_ext.studies.reading import RETURN, STEP_REWARDS, Run, read_runs
 from ding_ext.studies.record import FINAL, Record
 from ding_ext.studies.summary import Summary, aggregate, final_interval, ranked, summarise
@@ -21,13 +21,11 @@ from ding_ext.studies.variants import find_variants
 
 AXES = {"steps": "env_steps", "seconds": "train_seconds"}
 _TITLES = {"env_steps": "env steps", "train_seconds": "training seconds", RETURN: "evaluation return"}
-_OLDER_PAGE = b": ding_ext report</title>", b"with a 95% bootstrap"
 _PAGE, _CSV, _TEX = "report.html", "summary.csv", "summary.tex"
 _CURVES, _AGGREGATE = ([f"{stem}.{suffix}" for suffix in ("png", "svg", "pdf")] for stem in ("curves", "aggregate"))
 
 
 def check_report_replaceable(root: Path, overwrite: bool, with_aggregate: bool = False) -> None:
-    _recognise_older_report(root)
     for name in _PAGE, _CSV, _TEX, *_CURVES, *(_AGGREGATE if with_aggregate else ()):
         check_replaceable(root / name, overwrite)
 
@@ -88,16 +86,6 @@ def write_report(
         with output(root / name, overwrite) as file:
             file.write(content)
     return rows
-
-
-def _recognise_older_report(root: Path) -> None:
-    """Release 0.2 kept no record of its files. It wrote the page last, so a file that is newer has been edited."""
-    page = root / _PAGE
-    if page.is_file() and not is_ours(page) and all(mark in page.read_bytes() for mark in _OLDER_PAGE):
-        written = page.stat().st_mtime
-        for path in (root / name for name in (_CSV, _TEX, *_CURVES, *_AGGREGATE, _PAGE)):
-            if path.is_file() and 0 <= written - path.stat().st_mtime < 600:
-                mark_as_ours(path)
 
 
 def _logged_metric(name: str, runs: Sequence[Run], flag: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.imports import import_extra
 from ding_ext.plan.source import Plan
-from ding_ext.runs.outputs import check_replaceable, mark_as_ours, output
+from ding_ext.runs.outputs import check_replaceable, output
 from ding_ext.settings import text
 from ding_ext.settings.loading import read_tree
 from ding_ext.settings.overrides import differences, flatten, get
@@ -55,11 +55,8 @@ def search(
     """Writes best.yaml into `root`. Goes on with the search that is there, if any."""
     import_extra("optuna", "search")
     root, space = root.expanduser().absolute(), _checked_space(start, ranges)
-    earlier = _open_record(root, start, ranges).best  # refuses a folder before the lock is written into it
-    best = root / "best.yaml"
-    if earlier and best.is_file() and best.read_bytes() == _best_config(root, earlier, start):
-        mark_as_ours(best)  # release 0.2 kept no record of its files
-    check_replaceable(best, overwrite)
+    _open_record(root, start, ranges)  # refuses a folder before the lock is written into it
+    check_replaceable(best := root / "best.yaml", overwrite)
     with open_workers(root, workers, start.config, ray) as pool:
         trials = Trials(start, space, root, _open_record(root, start, ranges), effort.stop_early)
         trials.run(effort.trials, pool, progress)
@@ -70,8 +67,9 @@ def search(
         if all(run.failed for run in runs):
             raise RunError(f"Every config failed on fresh seeds. {winner.name}: {winner.result.get('error')}")
         record = trials.record.model_copy(update={"best": winner.config["exp_name"]})
+        config = read_tree(root / FINAL / winner.name / "config.yaml")
         with output(best, overwrite) as file:
-            file.write(_best_config(root, winner.config["exp_name"], start))
+            file.write(text.dump(config | {key: start.config[key] for key in ("exp_name", "seed")}).encode())
         record.write(root)
     return record
 
@@ -80,13 +78,6 @@ def declared_ranges(start: Plan) -> dict[str, str]:
     """Those that the learner declares beside its settings, by dotted key."""
     ranges = start.policy_class.settings_class.search_ranges() if start.policy_class else {}
     return {f"policy.{key}": text for key, text in ranges.items()}
-
-
-def _best_config(root: Path, finalist: str, start: Plan) -> bytes:
-    """That of the finalist's runs, under the name and the seed that the search started with."""
-    for path in sorted((root / FINAL / finalist).glob("*/config.yaml")):
-        return text.dump(read_tree(path) | {key: start.config[key] for key in ("exp_name", "seed")}).encode()
-    return b""
 
 
 def _checked_space(start: Plan, ranges: Mapping[str, str]) -> dict[str, Range]:

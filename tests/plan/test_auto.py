@@ -61,29 +61,6 @@ def test_sac_starts_cooler_with_fewer_action_dimensions(size, temperature):
     assert get(resolve({"env": Slide}).config, "policy.learn.initial_temperature") == temperature
 
 
-def test_without_any_reward_pure_chance_gets_every_other_turn_until_one_comes(monkeypatch):
-    monkeypatch.setattr("ding_ext.policies.parts.replay._TURN", 64)
-
-    class Late(gymnasium.Env):
-        observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
-
-        def reset(self, *, seed=None, options=None):
-            self.steps = 0
-            return np.zeros(1, np.float32), {}
-
-        def step(self, action):
-            self.steps += 1
-            return np.zeros(1, np.float32), float(self.steps == 230), False, False, {}
-
-    trainer = resolve({"env": Late}, {"env.collector_env_num": 1}).make_trainer()
-    trainer.start(None)
-    epsilons = []
-    for end in 60, 70, 130, 200, 240:  # turns change at 64, 128 and 192, and the reward at 230 starts them anew
-        trainer.run(lambda end=end: trainer.env_steps < end, None)
-        epsilons.append(trainer.policy.metrics()["exploration"])
-    assert epsilons == pytest.approx([0.5, 1, 0.5, 1, 0.5])
-
-
 def test_a_grid_of_codes_does_not_widen_the_network():
     config = resolve({"env": "MiniGrid-DoorKey-5x5-v0"}).config
     assert get(config, "policy.model.encoder_hidden_size_list") == [64, 64]

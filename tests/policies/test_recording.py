@@ -130,6 +130,7 @@ def used_again_late(x):
         (lambda x: x.pow(1) + x.square() * x.pow(3) + x.abs().pow(x), 2),
         (lambda x: x.double() / 3 + x.long().square() + x.sum(0).double() * x, 2),
         (lambda x: torch.div(x, 3, out=torch.empty(5)) + torch.mul(x, 0.1, out=torch.empty(5).double()), 2),
+        (lambda x: x.sum() + x.mean() + x.mean(0, dtype=torch.float64) + x.amax() + x.max(0).values + x.sort()[1], 2),
         (lambda x: x * x.sum().item(), 0),
         (lambda x: x[x > 0], 0),
         (lambda x: x + torch.from_numpy(x.numpy() * 2), 0),

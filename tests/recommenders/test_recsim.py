@@ -22,7 +22,7 @@ from ding_ext.policies import RandomPolicy
 from ding_ext.recommenders.recsim.google_scenarios import google_scenario, import_recsim
 from ding_ext.recommenders.recsim.scenarios import SCENARIOS
 from ding_ext.recommenders.recsim.settings import RecSimSettings
-from ding_ext.recommenders.recsim.slates import EpisodeFigures
+from ding_ext.recommenders.recsim.slates import EpisodeMetrics
 from ding_ext.recommenders.slateq.features import SlateFeatures
 from ding_ext.settings.run import EnvSection
 
@@ -106,14 +106,14 @@ def test_users_and_documents_are_drawn_like_googles(scenario, changed):
 @pytest.mark.slow
 @each_scenario
 def test_returns_lengths_and_click_rates_match_googles(scenario):
-    def figures(name, count, episodes, seed):
+    def metrics(name, count, episodes, seed):
         factory = EnvFactory(our_envs()[name], {"scenario": scenario, "slate_size": 3})
         task = factory.task(count)
         settings = EnvSection(type=name, n_evaluator_episode=episodes)
         return EpisodeEvaluator(lambda: factory.batch(task), settings).measure(RandomPolicy(*task[:2]), seed)
 
     # Where does Google's mean over 60 episodes fall among ours over as many?
-    theirs, ours = figures("RecSim-v1", 20, 60, 0), [figures("recsim", 60, 60, seed) for seed in range(20)]
+    theirs, ours = metrics("RecSim-v1", 20, 60, 0), [metrics("recsim", 60, 60, seed) for seed in range(20)]
     for name in "return_mean", "episode_length", "click_rate", "watch_time", "topic_coverage":
         values = [row[f"eval_{name}"] for row in ours]
         assert abs(theirs[f"eval_{name}"] - np.mean(values)) <= 4 * np.std(values), name
@@ -189,7 +189,7 @@ def test_the_seed_reaches_a_factorys_first_observation():
     assert first_user(1) == first_user(1) != first_user(2)
 
 
-def test_the_figures_of_an_episode():
+def test_the_metrics_of_an_episode():
     env, responses = make_env("recsim", max_episode_steps=30), []
     env.reset()
     for _ in range(30):
@@ -202,10 +202,10 @@ def test_the_figures_of_an_episode():
 
 
 def test_every_click_of_a_slate_adds_its_watch_time():
-    figures = EpisodeFigures(users=2, topics=1)
+    metrics = EpisodeMetrics(users=2, topics=1)
     clicks, times = np.array([[1, 0, 1], [0, 0, 0]]), np.array([[2.0, 99, 3], [99, 99, 99]])
-    figures.add({"click": clicks, "watch_time": times}, np.zeros(2))
-    found = figures.finish(np.ones(2, bool))
+    metrics.add({"click": clicks, "watch_time": times}, np.zeros(2))
+    found = metrics.finish(np.ones(2, bool))
     assert (found["watch_time"].tolist(), found["click_rate"].tolist()) == ([2 + 3, 0], [1, 0])
 
 

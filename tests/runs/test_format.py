@@ -71,6 +71,8 @@ def test_a_stored_run_loads_whole_and_goes_on(stored):
     for path, value in numbers(before["trainer"]["policy"]):
         if restarted and OF_OPEN_EPISODES & set(path):
             continue  # the envs were not saved, so their open episodes end here
+        if path[-1] == "drought":
+            continue  # it timed turns of random actions, which are gone
         if path[0] == "rng" and "pending" in before["trainer"]["policy"]:
             continue  # SlateQ saved a generator that it never drew from
         if stored.name == "log" and {"replay", "pending", "open_returns"} & set(path):
@@ -108,7 +110,7 @@ def test_a_stored_run_knows_the_rows_that_it_learned_from(capsys):
 
 
 @pytest.mark.slow
-def test_stored_runs_are_reported_with_their_scores():
+def test_stored_runs_are_reported_with_their_scores(undrawn):
     for stored in RUNS:
         shutil.copytree(stored, Path("runs", stored.parent.name, stored.name))
     scores = [RunFolder(stored).read_result()["eval_return_mean"] for stored in RUNS]

@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -283,13 +282,3 @@ def test_a_report_replaces_and_deletes_only_its_own_files(undrawn, capsys):
     shutil.rmtree("large")
     write_report(Path())
     assert {path.name: path.read_text() for path in Path().glob("aggregate.*")} == {"aggregate.svg": "retouched"}
-
-
-@pytest.mark.parametrize(("age", "status"), [(2, 0), (-2, 2), (86_400, 2)])
-def test_a_report_of_the_last_release_is_replaced_unless_a_file_is_from_another_time(age, status, undrawn):
-    store("run", {}, score=1)
-    Path("report.html").write_text("<title>runs: ding_ext report</title> with a 95% bootstrap interval")
-    Path("summary.csv").write_text("old")
-    os.utime("summary.csv", (0, Path("report.html").stat().st_mtime - age))
-    assert main(["report", "."]) == status
-    assert (Path("summary.csv").read_text() == "old") == (status == 2)

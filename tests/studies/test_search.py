@@ -113,7 +113,6 @@ def test_a_search_that_repeated_a_point_goes_on_with_one_finalist_for_it(in_proc
     record = search(begin, space, Path("s"), Effort(1, finalists=1, repeats=1))
     record.trials.append(Trial(settings=record.trials[0].settings))  # as release 0.2 could
     record.write(Path("s"))
-    Path("s/.best.yaml.ding_ext").unlink()
     assert search(begin, space, Path("s"), Effort(3, finalists=1, repeats=1)).trials[-1].score == 1
     assert sorted(path.name for path in Path("s/final").iterdir()) == ["start", "trial_0"]
 

@@ -1,8 +1,7 @@
 """From the calls that a function made to torch's operators, to the cheapest calls that give the same bits again."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +18,9 @@ _UNREPEATABLE = {
     torch.Tag.inplace_view,
     torch.Tag.nondeterministic_seeded,
 }
-_FUNCTIONS = torch, torch._C._nn, torch._C._linalg  # type: ignore[attr-defined]
+# Their public functions take `out`, and start sooner than their operators do.
+_FREQUENT = {"mm", "addmm", "bmm", "baddbmm", "addcmul", "cat", "gather", "scatter_add", "amax", "exp"}
+_FREQUENT |= {"tanh", "sigmoid", "sum.dim_IntList", "mean.dim"}
 _FILLS = {"ones_like", "zeros_like", "full_like", "new_ones", "new_zeros", "new_full"}  # read only a tensor's shape
 # IEEE 754 fixes every bit of these results, and NumPy takes a third of torch's time to start on them.
 _NUMPY = dict[str, np.ufunc](add=np.add, sub=np.subtract, mul=np.multiply, div=np.divide, neg=np.negative)
@@ -59,10 +60,12 @@ def repetition(operator: Any, args: Sequence[Any], kwargs: dict[str, Any], resul
         return Call(getattr(Tensor if name.endswith("_") else torch, name, operator), args, kwargs, reads)
     if name in ("clone", "_to_copy"):
         return Call(Tensor.copy_, [result, args[0]], {}, reads, creates)
-    for function, keyword in _writers(operator):
-        with contextlib.suppress(TypeError, RuntimeError):  # it does not take these arguments
-            function(*args, **kwargs, **{keyword: result})
-            return Call(function, args, kwargs | {keyword: result}, reads, creates)
+    if operator.__name__.removesuffix(".default") in _FREQUENT:
+        return Call(getattr(torch, name), args, kwargs | {"out": result}, reads, creates)
+    if writer := _writer(operator):
+        outputs = [argument.name for argument in writer._schema.arguments if argument.is_out]
+        if len(outputs) == len(creates):
+            return Call(writer._op, args, kwargs | dict(zip(outputs, creates, strict=True)), reads, creates)
     return Call(_compute_and_copy, [creates, operator._op, *args], kwargs, reads, creates)
 
 
@@ -97,14 +100,18 @@ def _in_numpy(name: str, args: Sequence[Any], result: Any) -> tuple[np.ufunc, li
     return ufunc, [*operands, result]
 
 
-def _writers(operator: Any) -> Iterator[tuple[Callable[..., object], str]]:
-    """Functions that may write the operator's result to a given tensor, with the keyword for it. Quickest first."""
-    overloads = operator.overloadpacket
-    for namespace in _FUNCTIONS:
-        if hasattr(namespace, overloads.__name__):
-            yield getattr(namespace, overloads.__name__), "out"
-    if hasattr(overloads, "grad_input"):
-        yield overloads.grad_input._op, "grad_input"
+def _writer(operator: Any) -> Any:
+    """The overload that takes the same inputs and writes its results to given tensors, if there is one."""
+    packet, inputs = operator.overloadpacket, operator._schema.arguments
+    for overload in (getattr(packet, name) for name in packet.overloads()):
+        own = [argument for argument in overload._schema.arguments if not argument.is_out]
+        if overload._schema.is_mutable and list(map(_signature, own)) == list(map(_signature, inputs)):
+            return overload
+    return None
+
+
+def _signature(argument: Any) -> tuple[str, str]:
+    return argument.name, str(argument.type)
 
 
 def _without_constants(calls: Sequence[Call]) -> list[Call]:

@@ -15,7 +15,6 @@ from ding_ext.replay import Batch, Replay
 from ding_ext.replay.ring import Layout, row_bytes
 
 _ENOUGH_SIGNALS = 10  # one lucky episode is lost in a large replay
-_TURN = 10_000  # env steps without a reward, after which the learner and pure chance take turns at finding one
 
 
 class OffPolicyLearnSettings(LearnSettings):
@@ -44,7 +43,7 @@ class OffPolicySettings(NetworkSettings):
 class ReplaySource(Stateful):
     """It keeps the learner's `strategy` in HEATUP until the warm-up is over. `options` are for Replay."""
 
-    saved = ("replay", "_warm", "_rounds", "_first_outcome", "_signals", "_drought")
+    saved = ("replay", "_warm", "_rounds", "_first_outcome", "_signals")
 
     def __init__(
         self, settings: OffPolicySettings, num_envs: int, strategy: ExplorationPolicy, layout: Layout, **options: Any
@@ -57,7 +56,6 @@ class ReplaySource(Stateful):
         self._warm, self._rounds, self.overdue = False, 0, False  # an overdue learner cuts its warm-up short
         self._first_outcome: np.ndarray | None = None  # a reward and a discount
         self._signals = 0  # steps with another outcome
-        self._drought = 0  # steps since the latest of those, while there are too few
         self._set_phase()
 
     def add(self, step: Transitions, columns: Mapping[str, np.ndarray]) -> None:
@@ -65,9 +63,7 @@ class ReplaySource(Stateful):
         if self._settings.explore_until_rewarded and self._signals < _ENOUGH_SIGNALS:
             outcomes = np.stack([step.reward, step.discount], 1)
             self._first_outcome = outcomes[0] if self._first_outcome is None else self._first_outcome
-            signals = int(((outcomes != self._first_outcome).any(1) & step.live).sum())
-            self._signals += signals
-            self._drought = 0 if signals else self._drought + len(outcomes)
+            self._signals += int(((outcomes != self._first_outcome).any(1) & step.live).sum())
             self._strategy.steps = 0
 
     def batches(self, env_steps: int) -> Iterator[Batch] | None:
@@ -90,4 +86,3 @@ class ReplaySource(Stateful):
     def _set_phase(self, env_steps: int = 0) -> None:
         self._warm |= self.overdue or env_steps >= self._settings.random_collect_size
         self._strategy.change_phase(RunPhase.TRAIN if self._warm else RunPhase.HEATUP)
-        self._strategy.stalled = self._drought // _TURN % 2 == 1

@@ -5,6 +5,7 @@ seems better than it is. Its propensities undo that, at the price of noise, so t
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from ding_ext.recommenders.two_tower.fitting import Impressions, mean_loss, mode
 from ding_ext.recommenders.two_tower.networks import MANY_CATEGORIES, Shape
 from ding_ext.recommenders.two_tower.passes import quick_model
 
-_SAMPLED_ROWS, _ROWS_IN_A_GROUP = 50_000, 50
+_SAMPLED_ROWS, _FEWEST_STEPS, _ROWS_IN_A_GROUP = 50_000, 50, 10
+_RAREST = 100  # times its group's usual row, so that one stray row cannot outweigh thousands
 _CHANCE_GAIN = 20  # a split of the rows must explain so many times the variance of one, or it may be noise
 _LEAST_WORTH = 1 / 30  # the share of its effective sample size that a log keeps
 
@@ -42,7 +44,7 @@ def _follows_the_item(log: Log, rarity: np.ndarray) -> bool:
     """As in a uniform log, or one that shows items by their popularity. Or there are too few steps to tell."""
     items, of_item = log.item_id[log.shown], np.zeros(len(log.ids))
     of_item[items] = rarity
-    return len(rarity) < _ROWS_IN_A_GROUP or np.allclose(rarity, of_item[items], rtol=0.05)
+    return len(rarity) < _FEWEST_STEPS or np.allclose(rarity, of_item[items], rtol=0.05)
 
 
 def _unexplained(slates: Impressions, user: Shape, slot: int, rarity: np.ndarray, sample: np.ndarray) -> np.ndarray:
@@ -52,11 +54,12 @@ def _unexplained(slates: Impressions, user: Shape, slot: int, rarity: np.ndarray
     shown = slates.shown[:, slot]
     # A learner knows too little of one person among many to allow for what the logging policy knew.
     broad = slates.users.codes.numpy()[:, np.array(user.sizes) <= MANY_CATEGORIES]
-    columns = [broad, slates.users.numbers, *slates.items.at(shown), np.bincount(shown)[shown, None]]
+    columns: Any = [broad, slates.users.numbers, *slates.items.at(shown), np.bincount(shown)[shown, None]]
     features, target = np.concatenate(columns, 1, dtype=np.float32), np.log(rarity[sample])
     pruning = _CHANCE_GAIN * target.var() / len(sample)
     tree = DecisionTreeRegressor(min_samples_leaf=_ROWS_IN_A_GROUP, ccp_alpha=pruning, random_state=0)
     group = np.unique(tree.fit(features[sample], target).apply(features), return_inverse=True)[1]
+    rarity = rarity.clip(max=_RAREST * np.exp(tree.predict(features)))
     return rarity * (np.bincount(group, rarity) / np.bincount(group, rarity**2))[group]
 
 

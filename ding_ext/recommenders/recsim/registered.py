@@ -1,4 +1,4 @@
-"""Both simulators as registered BaseEnvs, with the same spaces and figures."""
+"""Both simulators as registered BaseEnvs, with the same spaces and metrics."""
 
 from typing import Any
 
@@ -15,12 +15,12 @@ from ding_ext.envs.base import TRUNCATED, Env
 from ding_ext.recommenders.recsim.google import Simulation
 from ding_ext.recommenders.recsim.settings import GoogleRecSimSettings, RecSimSettings
 from ding_ext.recommenders.recsim.simulator import RecSimArrays, recsim_spaces
-from ding_ext.recommenders.recsim.slates import EpisodeFigures, SlateNumbering
+from ding_ext.recommenders.recsim.slates import EpisodeMetrics, SlateNumbering
 from ding_ext.recommenders.recsim.wrappers import MultiDiscreteToDiscreteActionWrapper
 
 
-def _episode_info(figures: dict[str, np.ndarray]) -> dict[str, float]:
-    return {name: float(values[0]) for name, values in figures.items() if name != "return"}
+def _episode_info(metrics: dict[str, np.ndarray]) -> dict[str, float]:
+    return {name: float(values[0]) for name, values in metrics.items() if name != "return"}
 
 
 @ENV_REGISTRY.register("recsim")
@@ -72,12 +72,12 @@ class GoogleRecSimEnv(Env):
         self._env.seed(draw_seed(self.rng))
 
     def _reset(self) -> Tree:
-        self._figures = EpisodeFigures(1, getattr(self._response.spaces.get("cluster_id"), "n", 1))
+        self._metrics = EpisodeMetrics(1, getattr(self._response.spaces.get("cluster_id"), "n", 1))
         return self._env.reset() | self._mask
 
     def _step(self, action: Any) -> tuple[Tree, float, bool, dict[str, Any]]:
         obs, reward, done, info = self._env.step(action)
-        self._figures.add(take(stack(obs["response"]), None), np.array([reward]))
+        self._metrics.add(take(stack(obs["response"]), None), np.array([reward]))
         if done:
-            info["episode_info"] = _episode_info(self._figures.finish(np.ones(1, bool)))
+            info["episode_info"] = _episode_info(self._metrics.finish(np.ones(1, bool)))
         return obs | self._mask, reward, done, info

@@ -130,7 +130,7 @@ class InterestEvolution(Scenario):
 
 
 class InterestExploration(Scenario):
-    """Each user is of a hidden type, which likes some topics more. A click pays 1."""
+    """Each user is of a hidden type, which likes some topics more. A click earns 1."""
 
     parameters_class = InterestExplorationParameters
 

@@ -9,7 +9,7 @@ from ding_ext.core.spaces import ACTION_MASK, SlateSpace, ordered_dict_space
 from ding_ext.core.trees import Tree, take
 from ding_ext.recommenders.recsim.scenarios import Arrays
 from ding_ext.recommenders.recsim.settings import RecSimSettings
-from ding_ext.recommenders.recsim.slates import EpisodeFigures, SlateNumbering, check_slates
+from ding_ext.recommenders.recsim.slates import EpisodeMetrics, SlateNumbering, check_slates
 
 MAX_DOCUMENTS = 10_000_000  # users times candidates
 
@@ -30,7 +30,7 @@ def recsim_spaces(
 
 
 class RecSimArrays(VectorEnv):
-    saved = ("obs", "_users", "_documents", "_figures", "_rng")
+    saved = ("obs", "_users", "_documents", "_metrics", "_rng")
 
     def __init__(self, settings: RecSimSettings, num_envs: int) -> None:
         self._settings, self._scenario = settings, settings.make_scenario()
@@ -55,7 +55,7 @@ class RecSimArrays(VectorEnv):
     def reset(self, seed: int) -> None:
         (users, candidates), scenario = self._shape, self._scenario
         self._rng = np.random.default_rng(seed)
-        self._users, self._figures = scenario.new_users(users, self._rng), EpisodeFigures(users, scenario.topics)
+        self._users, self._metrics = scenario.new_users(users, self._rng), EpisodeMetrics(users, scenario.topics)
         if self._settings.resample_documents:
             self._documents = scenario.new_documents(self._shape, self._rng)
         else:  # the fixed candidates are the task, so training and evaluation must share them
@@ -70,14 +70,14 @@ class RecSimArrays(VectorEnv):
         check_slates(slates, settings.num_candidates, (self._shape[0], settings.slate_size))
         shown = {name: array.take(self._row_starts + slates) for name, array in self._documents.items()}
         response, reward, terminated = scenario.respond(self._users, shown, self._rng)
-        self._figures.add(response, reward)
+        self._metrics.add(response, reward)
         if settings.resample_documents:
             self._documents = scenario.new_documents(self._shape, self._rng)
         self.obs = next_obs = self._observe(self._observe_documents(), response)
 
-        done, episode = terminated | (self._figures.steps >= (settings.time_limit or np.inf)), {}
+        done, episode = terminated | (self._metrics.steps >= (settings.time_limit or np.inf)), {}
         if finished := np.count_nonzero(done):
-            episode = self._figures.finish(done)
+            episode = self._metrics.finish(done)
             for name, array in scenario.new_users(finished, self._rng).items():
                 self._users[name][done] = array
             # No one has been shown these documents yet, so a new user can have them.

@@ -1,4 +1,4 @@
-"""Slates as numbers, and the figures that both simulators report."""
+"""Slates as numbers, and the metrics that both simulators report."""
 
 import math
 
@@ -42,7 +42,7 @@ def check_slates(slates: np.ndarray, num_candidates: int, shape: tuple[int, ...]
         )
 
 
-class EpisodeFigures(Stateful):
+class EpisodeMetrics(Stateful):
     """Tallies N users' episodes."""
 
     saved = ("steps", "_clicks", "_watched", "_return", "_topics")
@@ -63,10 +63,10 @@ class EpisodeFigures(Stateful):
             self._topics[user, response["cluster_id"][user, slot]] = True
 
     def finish(self, done: np.ndarray) -> dict[str, np.ndarray]:
-        """The figures, valid where `done`. Those users' tallies start again."""
+        """The metrics, valid where `done`. Those users' tallies start again."""
         coverage = np.zeros(len(done))
         coverage[done] = self._topics[done].mean(1)
-        figures = {
+        metrics = {
             "return": self._return.copy(),
             "click_rate": self._clicks / self.steps,  # the share of slates that got a click
             "watch_time": self._watched.copy(),
@@ -74,4 +74,4 @@ class EpisodeFigures(Stateful):
         }
         for tally in self.steps, self._clicks, self._watched, self._return, self._topics:
             tally[done] = 0
-        return figures
+        return metrics

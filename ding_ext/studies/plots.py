@@ -1,4 +1,4 @@
-"""Drawing the report's figures as PNG, SVG and PDF. Text stays text in the last two."""
+"""The report's plots as PNG, SVG and PDF. Text stays text in the last two."""
 
 import io
 import math
