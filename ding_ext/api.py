@@ -24,7 +24,7 @@ from ding_ext.runs.folder import RunFolder, locked
 from ding_ext.runs.outputs import check_replaceable, output
 from ding_ext.runs.progress import say
 from ding_ext.runs.trust import open_config
-from ding_ext.runs.weights import locate
+from ding_ext.runs.weights import locate, read_weights, result_for
 from ding_ext.settings.loading import Config
 from ding_ext.settings.run import MAX_EPISODES, RACE
 from ding_ext.sources import open_source
@@ -178,6 +178,7 @@ def export(
     """
     from ding_ext.recommenders.serving.export import export_recommender, has_catalogue
     from ding_ext.serving.export import export_policy
+    from ding_ext.serving.metadata import with_metadata
 
     if (path := Path(path).expanduser()).suffix.lower() != ".onnx":
         raise ConfigError(f"-o {path} must end in .onnx.")
@@ -188,6 +189,8 @@ def export(
         if k is not None and not has_catalogue(policy):
             raise ConfigError("-k is for a recommender that learned from a log.")
         content, names = export_recommender(policy, k) if has_catalogue(policy) else export_policy(policy)
+    task, ranges = None if has_catalogue(policy) else policy.task, read_weights(run_dir).ranges
+    content = with_metadata(content, task, stored.given_names(run_dir), ranges, result_for(run_dir))
     with output(path, overwrite) as file:
         file.write(content)
     return names

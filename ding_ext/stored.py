@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ding_ext.control_logs.record import Record
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
@@ -63,6 +64,13 @@ def load_policy(run: str | Path, overrides: Overrides = None, trust: bool = Fals
         policy = make_policy()
     weights.give_to(policy, tree, _REMEDY)
     return policy.for_evaluation(derive_seed(seed, "loaded policy"))
+
+
+def given_names(run: str | Path) -> list[list[str]]:
+    """Any of the observation's numbers, and any of the action's: `env.obs_names`, or a control log's columns."""
+    named = RunFolder(locate(run)[0]).read_config().get("env", {}).get("obs_names")
+    obs, actions = Record.of(run).names or [[], []]
+    return [list(named or obs), actions]
 
 
 def plan_for(candidates: Sequence[Candidate], env: Any, overrides: Overrides, trust: bool) -> Plan:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ding_ext.cli.common import add_overwrite, add_trust, heavy_imports
+from ding_ext.cli.wording import describe_evaluation, describe_gain
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,9 +17,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     with heavy_imports():
         from ding_ext import api
+        from ding_ext.runs.weights import result_for
 
     names = api.export(
         arguments.run_dir, arguments.output, k=arguments.k, trust=arguments.trust, overwrite=arguments.overwrite
     )
     print(f"Checked and wrote {arguments.output}: {', '.join(names['inputs'])} to {', '.join(names['outputs'])}.")
+    if "verdict" not in (result := result_for(arguments.run_dir)):
+        print("Verdict: not_shown. Only the final weights of a run that ended with a verdict have one.")
+    else:
+        describe = describe_gain if "baseline" in result else describe_evaluation
+        print(f"Verdict: {result['verdict']}. {describe(result)}")
     return 0

@@ -23,6 +23,7 @@ class StoredWeights(NamedTuple):
     arrays: dict[str, np.ndarray]
     config: dict[str, Any]
     task: str | None  # as `dump_task` gives it. None where only the env knows its spaces
+    ranges: Mapping[str, np.ndarray] = {}  # of the observations in training, as `Ranges` has them
 
     def give_to(self, policy: Any, config: Mapping[str, Any], remedy: str) -> None:
         """Refuses a policy that they do not fit, or whose `config` would read them in another way."""
@@ -74,4 +75,11 @@ def read_weights(run: str | Path) -> StoredWeights:
     if not path.exists():
         raise ConfigError(f"{path} does not exist. The run may have stopped before its first save.")
     checkpoint = RunFolder(folder).read_checkpoint(path)
-    return StoredWeights(checkpoint["weights"], text.parse(checkpoint["config"], str(path)), checkpoint.get("task"))
+    config = text.parse(checkpoint["config"], str(path))
+    return StoredWeights(checkpoint["weights"], config, checkpoint.get("task"), checkpoint.get("ranges", {}))
+
+
+def result_for(run: str | Path) -> dict[str, Any]:
+    """The run's result, if it has one that speaks of these weights. Otherwise empty."""
+    folder, path = locate(run)
+    return (RunFolder(folder).read_result() or {}) if path == RunFolder(folder).best else {}

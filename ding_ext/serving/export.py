@@ -17,6 +17,7 @@ from ding_ext.core.spaces import ACTION_MASK, LARGEST_REAL_BOUND, ListSpace, mas
 from ding_ext.core.trees import Tree, leaves, take, tree_map
 from ding_ext.policies import Learner
 from ding_ext.serving.greedy import GreedyPolicy
+from ding_ext.serving.guard import guarded, rename
 
 _CHECKS = (64, 3), (1, 1), (64, 0), (64, 17)  # rows, and the length of any list
 _TIES = 0.01  # the share of actions that may differ, where rounding settles a tie between choices another way
@@ -34,7 +35,8 @@ def export_policy(policy: Any) -> tuple[bytes, dict[str, list[str]]]:
     example = _observations(policy, rng, *_CHECKS[0])
     memory = policy.compute_actions(example)[1].get("state")
     module = own_module() if own_module else GreedyPolicy(policy, has_memory=memory is not None)
-    model = trace(module, module.feed(example, memory))
+    actions = policy.task.interface.action_space or policy.task.action_space
+    model = guarded(trace(module, module.feed(example, memory)), actions)
     session = open_session(model)
     _check(policy, module, session, memory, rng)
     return model, {"inputs": [node.name for node in session.get_inputs()], "outputs": list(module.outputs)}
@@ -82,9 +84,7 @@ def _give_dtype(graph: Any, port: Any, dtype: np.dtype, is_input: bool) -> None:
     traced, own, inner = port.type.tensor_type.elem_type, helper.np_dtype_to_tensor_dtype(dtype), f"/{port.name}/cast"
     if traced == own:
         return
-    for node in graph.node:
-        for names in node.input, node.output:
-            names[:] = [inner if name == port.name else name for name in names]
+    rename(graph, port.name, inner)
     if is_input:
         graph.node.insert(0, helper.make_node("Cast", [port.name], [inner], to=traced))
     else:

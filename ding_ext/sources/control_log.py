@@ -90,7 +90,9 @@ class ControlLogSource(LogSource):
         if self.request.folder is None and policy.get_weights():
             earlier = self._record.learned
             self._record = self._record._replace(learned=np.r_[earlier, log.fingerprints[~log.among(earlier)]])
-        return LogTrainer(policy, learning(policy, log, plan.task, seed), (log.obs, log.action, log.returns), seed)
+        trainer = LogTrainer(policy, learning(policy, log, plan.task, seed), (log.obs, log.action, log.returns), seed)
+        trainer.ranges.add(log.steps(plan.task)["obs"])
+        return trainer
 
     def held_out_judge(self, plan: Plan) -> HeldOutEvaluator:
         return HeldOutEvaluator(self.log, self.held_out & ~self.log.among(self._record.learned))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ding_ext.core.actions import pointing_choice
+from ding_ext.core.columns import names_of
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
@@ -37,6 +38,7 @@ def task_of(envs: EnvFactory, env: EnvSection) -> Task:
     )
     if task.choose_from is not None:
         pointing_choice(task)  # refuses a key or actions that do not fit
+    names_of(task.observation_space, "obs", env.obs_names)  # refuses too many or too few
     return task
 
 

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ding_ext.core.columns import Ranges
 from ding_ext.core.protocols import Transitions, VectorEnv
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.core.state import Stateful
@@ -20,6 +22,11 @@ class Trainer(ABC):
 
     policy: Policy
     env_steps = 0
+
+    @functools.cached_property
+    def ranges(self) -> Ranges:
+        """Of the observations that the policy has learned from, as far as they were added."""
+        return Ranges(self.policy.task.observation_space)
 
     def start(self, saved: dict[str, Any] | None) -> None:
         """Gets ready for the first step, or for the step after a `snapshot`."""
@@ -84,6 +91,7 @@ class Loop(Trainer):
                 self._memory = clear_rows(extras.get("state"), step.done)
                 self.env_steps += len(step.done)
                 self._returns.add(step)
+                self.ranges.add(step.obs)
                 policy.observe(step, extras)
                 if not self._overlap:
                     policy.update()

@@ -48,6 +48,7 @@ class Run:
             return
         self.trainer.start(upgrade_snapshot(last, self.trainer.snapshot(envs_intact=False) or {}, self.policy))
         del last["trainer"]
+        self.trainer.ranges.known = dict(last.get("ranges", {}))
         self.best, present = last["best"], self.policy.get_weights()
         # A user's policy may not name its weights in `saved`. The others have them back already.
         if not all(np.array_equal(present.get(name, ()), array) for name, array in last["weights"].items()):
@@ -59,7 +60,8 @@ class Run:
 
     def checkpoint(self, counters: Metrics) -> Checkpoint:
         """All that acting needs."""
-        return {"weights": self.policy.get_weights(), **self._description, **counters}
+        ranges = self.trainer.ranges.settle()
+        return {"weights": self.policy.get_weights(), "ranges": ranges, **self._description, **counters}
 
     def note(self, metrics: Metrics, counters: Metrics) -> None:
         """Keeps the present weights if this is their best evaluation so far."""

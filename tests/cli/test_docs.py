@@ -138,6 +138,7 @@ def test_serving():
     state, goal = names["obs"].reshape(2, 8)
     assert state[names["action"]] != goal[names["action"]]
     assert names["actions"].tolist() == [names["action"]] and Path("policy.onnx").exists()
+    assert [names["act"](names["obs"] - fault, lambda _: "rule") for fault in (0, 9999)] == [names["action"], "rule"]
 
 
 @pytest.mark.slow

@@ -149,6 +149,10 @@ def test_the_exported_file_answers_as_recommend_does_and_no_file_holds_a_persons
         (items,) = onnxruntime.InferenceSession("run/shop.onnx").run(["items"], feed)
         assert items.tolist() == [policy.recommend(user, 3) for user in pd.DataFrame(feed).to_dict("records")]
 
+    feed["user_fan"][0], session = np.nan, onnxruntime.InferenceSession("run/shop.onnx")
+    assert session.run(["items"], feed)[0].tolist() == [[""] * 3, *items[1:].tolist()]
+    assert json.loads(session.get_modelmeta().custom_metadata_map["inputs"]) == {name: [name] for name in feed}
+
     assert main(["report", "run"]) == 0
     phones = np.float32([4_712_345, 4_712_346, 4_712_347])
     for path in filter(Path.is_file, Path("run").rglob("*")):

@@ -14,6 +14,7 @@ from ding_ext.recommenders.logs.schema import Feature
 from ding_ext.recommenders.serving.ranker import Rows, precisely
 from ding_ext.recommenders.serving.recommender import Recommender
 from ding_ext.serving.export import open_session, trace
+from ding_ext.serving.guard import guarded
 from ding_ext.tables.keys import SEEDS
 
 ITEMS = "items"
@@ -61,7 +62,7 @@ def export_recommender(policy: Any, count: int | None) -> tuple[bytes, dict[str,
     encoded = _encoded_users(module.columns)
     traced = trace(module, encoded)
     _check_places(module, open_session(traced), encoded)
-    model = _with_texts(traced, features, ids, count)
+    model = guarded(_with_texts(traced, features, ids, count))
     _check_items(recommender, open_session(model), features, encoded, count)
     return model, {"inputs": [_input_name(feature) for feature in features], "outputs": [ITEMS]}
 
