@@ -67,7 +67,7 @@ class EnvGroup:
             seconds = time.perf_counter() - began
         return GroupStep(
             stack_fitted(self._space, next_obs),
-            np.array(rewards, np.float32),
+            np.array(rewards, float),
             np.array(discounts, np.float32),
             np.array(dones),
             metrics,

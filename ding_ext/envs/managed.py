@@ -69,7 +69,8 @@ class ManagedEnvs(VectorEnv):
                     episode.setdefault(name, np.full(len(done), np.nan))[index] = value
             self._returns[done] = 0
         columns = columns_of_rows([info for step in steps for info in step.infos])
-        return self._info.complete(Transitions(obs, actions, reward, next_obs, discount, done, episode), columns)
+        step = Transitions(obs, actions, reward.astype(np.float32), next_obs, discount, done, episode)
+        return self._info.complete(step, columns)
 
     def close(self) -> None:
         while self._groups:

@@ -55,9 +55,9 @@ class Player(ABC):
     @abstractmethod
     def step(self, action: Tree) -> Step: ...
 
-    @abstractmethod
     def episode_metrics(self, info: dict[str, Any]) -> dict[str, float]:
-        """Of the episode that has just ended with this `info`."""
+        """The env's own, of the episode that has just ended with this `info`."""
+        return {}
 
     @abstractmethod
     def enable_render(self) -> None:

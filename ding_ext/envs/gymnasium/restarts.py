@@ -25,9 +25,13 @@ class RestartCheck:
         self._was_like, self._overdue = np.ones(len(numbers), bool), np.zeros(len(numbers), bool)
         self._restarts = self._misplaced = 0
 
+    @property
+    def trusts(self) -> bool:
+        return self._restarts >= _TRUST
+
     def see(self, obs: Tree, restarted: np.ndarray, acted: np.ndarray | bool = False) -> None:
         """After every step. `obs` should be a start in the rows that `restarted`, and those should not have `acted`."""
-        if self._restarts >= _TRUST:
+        if self.trusts:
             return
         like = self._like_start(obs)
         on_time, early = restarted & like & ~self._was_like, restarted & ~like & self._was_like
@@ -40,7 +44,7 @@ class RestartCheck:
 
     def see_reset(self, before: Tree, after: Tree, rows: np.ndarray) -> None:
         """After a reset of only those rows."""
-        if self._restarts < _TRUST and (~rows & _differ(before, after) & self._like_start(after)).any():
+        if not self.trusts and (~rows & _differ(before, after) & self._like_start(after)).any():
             raise self.error()
         self._restarts += np.count_nonzero(rows)
 

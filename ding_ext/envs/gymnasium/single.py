@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Collection
-from typing import Any
 
 from ding_ext.core.conversion import action_converter
 from ding_ext.core.protocols import Task
@@ -32,17 +31,12 @@ class GymnasiumPlayer(Player):
         reseed(self.env, seed)
 
     def reset(self) -> Tree:
-        seed, self._next_seed, self._return = self._next_seed, None, 0.0
+        seed, self._next_seed = self._next_seed, None
         return self._read(*self.env.reset(seed=seed))
 
     def step(self, action: Tree) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(self._convert(action))
-        reward = float(reward)
-        self._return += reward
-        return self._read(obs, info), reward, 0.0 if terminated else 1.0, bool(terminated or truncated), info
-
-    def episode_metrics(self, info: dict[str, Any]) -> dict[str, float]:
-        return {"return": self._return}
+        return self._read(obs, info), float(reward), float(not terminated), bool(terminated or truncated), info
 
     def enable_render(self) -> None:
         """Gymnasium fixes the mode when it makes an env."""

@@ -52,7 +52,8 @@ class GymnasiumVectorEnv(VectorEnv):
         gather_without_loss(self.env.unwrapped, self._info.keys)
         with PrivateGlobals(seed % 2**31):
             self.obs = self._read(*self.env.reset(seed=seed % 2**31))
-        self._check = RestartCheck(self._mode, self.obs)
+        if not (hasattr(self, "_check") and self._check.trusts):
+            self._check: RestartCheck = RestartCheck(self._mode, self.obs)
 
     def step(self, actions: Tree) -> Transitions:
         """The loop and the evaluator keep the global generators private around it."""
