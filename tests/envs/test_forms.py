@@ -247,6 +247,7 @@ def test_rows_differ_and_a_seed_gives_each_candidate_the_same_episodes(form):
             steps = [envs.step(np.zeros(ROWS, int))]
             while not steps[-1].done.any():  # so the next reset finds a row that has just ended
                 steps.append(envs.step(np.zeros(ROWS, int)))
+        assert (steps[0].reward == 1).all()
         return steps[0].item_rewards
 
     factory = dataclasses.replace(form(gambler), seed=0)
