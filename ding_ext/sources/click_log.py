@@ -13,6 +13,8 @@ from ding_ext.plan.overriding import AUTO
 from ding_ext.plan.request import Request, Tree
 from ding_ext.plan.source import Candidate, Plan
 from ding_ext.policies import Policy
+from ding_ext.recommenders.base import CataloguePolicy
+from ding_ext.recommenders.logs.balance import balanced
 from ding_ext.recommenders.logs.evaluation import HeldOutEvaluator, unseen
 from ding_ext.recommenders.logs.holdout import default_split, held_out
 from ding_ext.recommenders.logs.log import Log
@@ -24,12 +26,13 @@ from ding_ext.recommenders.logs.training import trainer_on
 from ding_ext.recommenders.recsim.settings import Candidates, Slots
 from ding_ext.recommenders.serving.recommender import Recommender
 from ding_ext.recommenders.slateq import recipe as slateq
+from ding_ext.recommenders.two_tower import TwoTowerPolicy
 from ding_ext.recommenders.two_tower import recipe as two_tower
 from ding_ext.runs.checkpoints import save_checkpoint
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.weights import StoredWeights, locate
-from ding_ext.settings.loading import plain, read_tree
-from ding_ext.settings.overrides import get, merge, nest
+from ding_ext.settings.loading import plain
+from ding_ext.settings.overrides import get, merge
 from ding_ext.settings.run import loop_keys
 from ding_ext.sources.env import EnvSource
 from ding_ext.sources.log import LogSource
@@ -82,7 +85,7 @@ class ClickLogSource(LogSource):
     def log(self) -> Log:
         log = read_log(self.reader, self.schema)
         del self.reader  # with the file's text
-        return log
+        return log if self._learner == "random" else balanced(log)
 
     def candidates(self) -> list[Candidate]:
         given, steps = self.request.given, len(self.log.reward)
@@ -90,15 +93,19 @@ class ClickLogSource(LogSource):
             return [Candidate("random", {"max_env_step": 1})]
         if self._learner == TWO_TOWER:
             share = 1 if self.simulator else 1 - self.settings.holdout
-            recipe = nest(two_tower.recipe(math.ceil(share * steps), self.log.slates.slate_size))
-            return [Candidate(TWO_TOWER, merge(recipe, {"policy": {"type": TWO_TOWER}}))]
+            return [Candidate(TWO_TOWER, two_tower.recipe(math.ceil(share * steps), self.log.slates.slate_size))]
         if self._learner not in (AUTO, SLATEQ) or self.request.policy_changes is None:
             return []
         # No new data corrects a value that has fitted a log's noise, so SlateQ stops sooner and decays weights more.
         draws = given("max_env_step") or min(max(_PASSES * steps, _LEAST_STEPS), slateq.STEPS)
         learn = {"learning_rate_factor": {"decay_steps": draws}, "weight_decay": 1.0}
         learn |= {"anneal": True} if given("max_seconds") else {}  # the steps may not all be taken
-        return [Candidate(SLATEQ, merge(slateq.recipe(self.task), {"max_env_step": draws, "policy": {"learn": learn}}))]
+        # Where the logging policy knew more than the log says, the items that a user was shown betray that knowledge.
+        policy = {
+            "learn": learn,
+            "click_history": self._earlier_setting("policy.click_history", self.log.weight is None),
+        }
+        return [Candidate(SLATEQ, merge(slateq.recipe(self.task), {"max_env_step": draws, "policy": policy}))]
 
     def headline(self, plans: Sequence[Plan]) -> str:
         log, settings = self.log, self.settings
@@ -112,7 +119,7 @@ class ClickLogSource(LogSource):
     def trainer(self, plan: Plan, policy: Policy, fresh: bool) -> LogTrainer:
         """On all sessions, if a simulator evaluates."""
         log, slates = self.log, plan.task.action_space
-        fits_any_number = hasattr(policy, "takes_any_candidates") or not policy.get_weights()
+        fits_any_number = isinstance(policy, TwoTowerPolicy) or not policy.get_weights()
         if getattr(slates, "slate_size", 0) != log.slates.slate_size or (
             repr(slates) != repr(log.slates) and (self.simulator or not fits_any_number)
         ):
@@ -141,21 +148,26 @@ class ClickLogSource(LogSource):
     def adapt(self, weights: StoredWeights, plan: Plan) -> StoredWeights:
         if self._earlier is None and get(weights.config, "env.type") == NO_SIMULATOR:
             raise ConfigError("init_from needs the earlier run's folder, whose log.pt says what its categories are.")
-        policy: Any = plan.make_policy()
-        if self._earlier is None or self.simulator or not hasattr(policy, "widened"):
+        policy = plan.make_policy()
+        if self._earlier is None or self.simulator or not isinstance(policy, CataloguePolicy):
             return weights
         earlier = policy.task._replace(observation_space=self._earlier.schema.env_spaces(policy.task.action_space)[0])
         return weights._replace(arrays=policy.widened(weights.arrays, earlier))
 
-    def equip(self, policy: Any) -> None:
+    def equip(self, policy: Policy) -> None:
         """Lets a loaded policy `recommend`."""
-        if self.record is not None and hasattr(policy, "ranker"):
+        if self.record is not None and isinstance(policy, CataloguePolicy):
             policy.recommender = Recommender(self.record, policy.ranker())
 
     def save(self, folder: RunFolder, fresh: bool) -> None:
         if self.record is not None:
             state = self.record.state_dict()
             save_checkpoint(folder.log_record, state | {"features": None} if self.simulator else state)
+
+    def _earlier_setting(self, key: str, otherwise: Any) -> Any:
+        """That of the run which init_from names, since its weights must fit."""
+        found = get(self._start.read_config(), key) if self._start and self._start.config.is_file() else None
+        return otherwise if found is None else found
 
     def _size_the_simulator(self) -> None:
         """As the log's slates are, unless the user or an env's factory says otherwise."""
@@ -181,11 +193,8 @@ class ClickLogSource(LogSource):
         """Settles `auto` too. SlateQ is for sessions, in which a step can affect later ones, with few candidates."""
         reader = self.reader
         numbers = int(reader.candidates.max()) * reader.features.one_hot_width()
-        if self._start and self._start.config.is_file():
-            wants_towers = get(read_tree(self._start.config), "policy.type") == TWO_TOWER
-        else:
-            wants_towers = numbers > _FEW_NUMBERS or reader.lengths.max() == 1
-        if self._learner == AUTO and wants_towers:
+        suited = TWO_TOWER if numbers > _FEW_NUMBERS or reader.lengths.max() == 1 else SLATEQ
+        if self._learner == AUTO and self._earlier_setting("policy.type", suited) == TWO_TOWER:
             self._learner = TWO_TOWER
         embedded = self._learner == TWO_TOWER or (self._learner == "random" and numbers > _FEW_NUMBERS)
         if not embedded and numbers > _MOST_NUMBERS:

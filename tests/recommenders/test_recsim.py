@@ -24,6 +24,7 @@ from ding_ext.recommenders.recsim.scenarios import SCENARIOS
 from ding_ext.recommenders.recsim.settings import RecSimSettings
 from ding_ext.recommenders.recsim.slates import EpisodeMetrics
 from ding_ext.recommenders.slateq.features import SlateFeatures
+from ding_ext.recommenders.slateq.settings import SlateQSettings
 from ding_ext.settings.run import EnvSection
 
 each_scenario = pytest.mark.parametrize("scenario", SCENARIOS)
@@ -282,7 +283,7 @@ def test_a_response_that_does_not_fit_its_space_is_not_rounded():
 @pytest.mark.parametrize("field", [spaces.Box(0, 1, (1,)), spaces.MultiBinary(3), spaces.Dict(a=spaces.Discrete(2))])
 def test_slateq_refuses_a_response_field_that_is_not_one_number(field):
     with pytest.raises(ConfigError, match="each field of a response to be one number.*mood"):
-        SlateFeatures(own_slate_env(mood=field).observation_space, rescale=False)
+        SlateFeatures(own_slate_env(mood=field).observation_space, SlateQSettings())
 
 
 class Echo(gym.Env):

@@ -64,7 +64,7 @@ def test_a_large_catalogue_is_learned_with_embeddings(shop_run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [{}, {"slots": 2}, {"price": 3}])
+@pytest.mark.parametrize("kind", [{}, {"slots": 2}, {"price": 3}, {"steps": 3}])
 def test_an_item_that_was_kept_for_eager_users_is_not_taken_for_the_best(kind, monkeypatch):
     monkeypatch.setattr(passes, "_MOST_UPDATES", 400)
     table = eager(10_000, **kind)

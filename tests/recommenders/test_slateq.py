@@ -18,6 +18,7 @@ from ding_ext.recommenders.slateq.selection import (
     top_k,
     without_absent,
 )
+from ding_ext.recommenders.slateq.settings import SlateQSettings
 from ding_ext.sources import resolve
 from ding_ext.training.loop import Loop
 
@@ -54,7 +55,7 @@ def test_the_top_scores_are_the_selected_slate(select):
 def test_the_summary_of_responses_determines_the_hidden_budget():
     envs = ding_ext.make_env("recsim").make_twin(400)
     envs.reset(0)
-    features, summary = SlateFeatures(envs.task.observation_space, True), None
+    features, summary = SlateFeatures(envs.task.observation_space, SlateQSettings()), None
     for _ in range(20):
         summary = features.summary(envs.obs, summary)
         budget = envs._users["budget"].copy()
@@ -140,7 +141,7 @@ def play(plan, steps):
 def test_the_click_history_sums_the_clicked_documents():
     envs = ding_ext.make_env("recsim", scenario="long_term_satisfaction").make_twin(1)
     envs.reset(0)
-    features, memory = SlateFeatures(envs.task.observation_space, False, clicks=True), None
+    features, memory = SlateFeatures(envs.task.observation_space, SlateQSettings(click_history=True)), None
     for first in 3.0, 5.0:  # the first slot is always clicked, and the second is a decoy
         memory = features.memory(features.summary(envs.obs, memory), np.float32([[[first], [99]]]))
         envs.step(np.array([[0, 1]]))

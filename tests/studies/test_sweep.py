@@ -6,7 +6,7 @@ import pytest
 
 import ding_ext
 from ding_ext.cli import main
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, Interrupted
 from ding_ext.di_engine.pipeline import LOG_FOLDER
 from ding_ext.runs.folder import RunFolder
 from ding_ext.settings.loading import read_tree
@@ -15,6 +15,7 @@ from ding_ext.studies.plan import parse_grid, parse_seeds, plan_jobs
 from ding_ext.studies.report import write_report
 from ding_ext.studies.sweep import is_missing, sweep
 from ding_ext.studies.work import record_failure
+from ding_ext.studies.workers import open_workers
 from tests.toys import ROOT, TINY, arguments, finish, same_weights, start, toy_config, wait_for, weights
 
 
@@ -69,7 +70,7 @@ def test_two_keys_of_a_grid_may_not_collide():
 def test_runs_are_ordinary_runs_and_only_the_missing_ones_run_again(capsys, request):
     command = ["sweep", "-c", "bitflip", "-o", "s", "--grid", "policy.exploration=e_greedy,ucb", *arguments(TINY)]
     assert main([*command, "--seeds", "0"]) == 0
-    request.getfixturevalue("in_process")
+    request.getfixturevalue("in_process"), request.getfixturevalue("undrawn")
     stamp = Path("s/policy.exploration=ucb/seed_0/result.json").stat().st_mtime_ns
     assert main([*command, "--seeds", "0-1", "--workers", "1"]) == 0
     assert Path("s/policy.exploration=ucb/seed_0/result.json").stat().st_mtime_ns == stamp
@@ -94,13 +95,17 @@ def test_a_run_that_raises_or_kills_its_worker_does_not_stop_the_rest(undrawn):
     assert [row.failed for row in write_report(Path("s"))] == [1, 0, 1]  # die, harmless, raise
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_request_to_terminate_is_an_interruption_too():
+    with pytest.raises(Interrupted), open_workers(Path("s"), 1, plan_jobs("bitflip", TINY, {}, [0])[0].config, None):
+        signal.raise_signal(signal.SIGTERM)
+
+
 @pytest.mark.slow
-def test_an_interrupted_sweep_saves_its_run_and_goes_on_from_there(number, in_process, undrawn):
+def test_an_interrupted_sweep_saves_its_run_and_goes_on_from_there(in_process, undrawn):
     command = ["-c", "bitflip", "-o", "s", "--seeds", "0", *arguments(TINY)]
     process, job = start(ROOT / "entry" / "sweep_main.py", *command, "max_env_step=1e9"), RunFolder("s/seed_0")
     wait_for(lambda: process.poll() is not None or job.read_metrics())
-    os.killpg(process.pid, number)
+    os.killpg(process.pid, signal.SIGINT)
     status, _, err = finish(process)
     assert (status, err) == (130, "Interrupted. The same command again finishes what is missing.\n")
     saved, lines = job.read_result(), job.read_metrics()

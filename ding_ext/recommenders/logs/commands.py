@@ -15,6 +15,7 @@ from ding_ext.recommenders.logs.opening import open_log, read_log
 from ding_ext.recommenders.logs.record import Record
 from ding_ext.recommenders.logs.schema import Schema, slates_of
 from ding_ext.recommenders.logs.settings import DataSettings
+from ding_ext.recommenders.two_tower import TwoTowerPolicy
 from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import assign
 from ding_ext.training.process import torch_threads
@@ -39,8 +40,8 @@ def estimate(load: Load, path: str, overrides: dict[str, Any]) -> dict[str, Esti
             message = f"The policy learned from {(~fresh).sum():,} of this log's sessions, so they are left out."
             warnings.warn(f"{message} It is valued on the other {fresh.sum():,}.", Notice, stacklevel=2)
             log = log.of_sessions(fresh)
-    if not (isinstance(policy, RandomPolicy) or hasattr(policy, "takes_any_candidates")):
-        policy = policy if ranks_catalogue(log, policy, catalogue) else _resized(load, of_run, plan, policy, log)
+    if not (isinstance(policy, RandomPolicy | TwoTowerPolicy) or ranks_catalogue(log, policy, catalogue)):
+        policy = _resized(load, of_run, plan, policy, log)
     with torch_threads(plan.settings.threads):
         return Estimator(log).estimate(slates_shown(log, policy, catalogue))
 
@@ -63,10 +64,6 @@ def _resized(load: Load, overrides: dict[str, Any], plan: Any, policy: Policy, l
         return policy
     if "slate_size" not in plan.config["env"]:
         raise ConfigError(f"The log has {sizes}, but the run's env has {own}.")
-    message = (
-        f"The run has slates of {own.slate_size} out of {own.num_candidates}. It is valued with the log's {sizes}."
-    )
-    warnings.warn(message, Notice, stacklevel=2)
-    return load(overrides | {"env.slate_size": log.slates.slate_size, "env.num_candidates": log.slates.num_candidates})[
-        1
-    ]
+    warnings.warn(f"The run has other sizes. It is valued with the log's {sizes}.", Notice, stacklevel=2)
+    resized = {"env.slate_size": log.slates.slate_size, "env.num_candidates": log.slates.num_candidates}
+    return load(overrides | resized)[1]

@@ -89,10 +89,8 @@ class HeldOutEvaluator(Evaluator):
         log = self._whole.of_sessions(self._sessions)
         if math.isfinite(self._seconds):
             draws = spawn(self._seed, "affordable sessions").random(len(log.lengths))
-            trial, began = (
-                log.of_sessions(draws <= max(_TRIAL_STEPS / len(log.reward), draws.min())),
-                time.perf_counter(),
-            )
+            trial = log.of_sessions(draws <= max(_TRIAL_STEPS / len(log.reward), draws.min()))
+            began = time.perf_counter()
             slates_shown(trial, policy, self._record)
             whole_cost = (time.perf_counter() - began) * len(log.reward) / len(trial.reward)
             log = log.of_sessions(draws <= max(self._seconds / 2 / whole_cost, _TRIAL_STEPS / len(log.reward)))

@@ -7,7 +7,6 @@ import numpy as np
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import spawn
 from ding_ext.recommenders.base import CataloguePolicy
-from ding_ext.recommenders.logs.balance import balanced
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.training.logs import LogTrainer
 
@@ -27,7 +26,6 @@ def trainer_on(log: Log, policy: Any, task: Task, seed: int) -> LogTrainer:
         policy.learn_on_batch(step | after)
         return task.num_envs
 
-    log = balanced(log)
     if draws_itself := isinstance(policy, CataloguePolicy):
         policy.learn_from(log)
     content = log.lengths, log.user, log.items, log.candidates, log.slate, log.response, log.reward

@@ -9,6 +9,7 @@ from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.trees import Tree, leaves, stack, tree_map
 from ding_ext.recommenders.observations import SHOWN, slate_parts
+from ding_ext.recommenders.slateq.settings import SlateQSettings
 
 FADING = 0.8  # what a step leaves of a click in the sum of recent ones
 
@@ -18,13 +19,16 @@ class SlateFeatures:
 
     The summary holds the number of steps, and the running sums of each response field and of each product of two
     fields, over all slots. A field with more than two categories is counted as shown and as clicked. The summary
-    names no field but `click`, so it serves any scenario. With `clicks` it goes on with two sums of the clicked
-    documents' features: of all, and of the recent ones. The memory is the summary, and then the last slate for those.
+    names no field but `click`, so it serves any scenario. `click_history` adds two sums of the clicked documents'
+    features: of all, and of the recent ones. The memory is the summary, and then the last slate for those.
     """
 
-    def __init__(self, space: spaces.Space, rescale: bool, clicks: bool = False) -> None:
+    def __init__(self, space: spaces.Space, settings: SlateQSettings) -> None:
         user, document, response = slate_parts(space, needed_by="policy.type=slateq")
-        self.user_encoder, self.document_encoder = Encoder(user, rescale), Encoder(document, rescale=False)
+        self.user_encoder, self.document_encoder = (
+            Encoder(user, settings.model.rescale_inputs),
+            Encoder(document, rescale=False),
+        )
         self._keys = list(space["doc"].spaces)
         fields = response.spaces
         for name, field in fields.items():
@@ -36,21 +40,17 @@ class SlateFeatures:
         self.number_fields = [name for name in fields if name not in self.category_fields]
         self.pairs = np.triu_indices(len(self.number_fields), 1)
         self.user_size, self.document_size = self.user_encoder.size, self.document_encoder.size
-        self._clicks = clicks
+        self._has_history, self._clicks = settings.history, settings.click_history
         self.summary_size = 1 + len(self.number_fields) + len(self.pairs[0]) + 2 * sum(self.category_fields.values())
-        self.summary_size += 2 * self.document_size if clicks else 0
+        self.summary_size += 2 * self.document_size if self._clicks else 0
 
-    def user(self, obs: Tree) -> np.ndarray:
-        return self.user_encoder(obs["user"])
+    def state(self, obs: Tree, summary: np.ndarray) -> np.ndarray:
+        user = self.user_encoder(obs["user"])
+        return np.concatenate([user, summary], 1) if self._has_history else user
 
     def documents(self, obs: Tree) -> np.ndarray:
         """[B, candidates, document_size]."""
         return self._side_by_side([obs["doc"][key] for key in self._keys])
-
-    def clicked_slot(self, obs: Tree) -> np.ndarray:
-        """[B]: the slot that was clicked, or the number of slots if none was."""
-        clicks = np.stack([slot["click"] for slot in obs["response"]], 1)
-        return np.where(clicks.any(1), clicks.argmax(1), clicks.shape[1])
 
     def summary(self, obs: Tree, memory: np.ndarray | None) -> np.ndarray:
         """[B, summary_size]: the one in `memory`, with this observation's responses added."""
@@ -102,6 +102,11 @@ class SlateFeatures:
 
     def _side_by_side(self, documents: Sequence[Tree]) -> np.ndarray:
         return self.encode(tree_map(lambda *each: np.stack(each, 1), *documents))
+
+
+def clicked_slot(clicks: np.ndarray) -> np.ndarray:
+    """[B, slots] to [B]: the slot that was clicked, or the number of slots if none was."""
+    return np.where(clicks.any(1), clicks.argmax(1), clicks.shape[1])
 
 
 def _columns(widths: list[int], earlier: list[int]) -> np.ndarray:

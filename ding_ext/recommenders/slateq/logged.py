@@ -9,7 +9,7 @@ from ding_ext.core.state import Stateful
 from ding_ext.core.trees import take
 from ding_ext.policies.parts.rewards import RewardTransform
 from ding_ext.recommenders.logs.log import Log
-from ding_ext.recommenders.slateq.features import SlateFeatures
+from ding_ext.recommenders.slateq.features import SlateFeatures, clicked_slot
 from ding_ext.recommenders.slateq.settings import SlateQSettings
 from ding_ext.replay import check_memory
 
@@ -66,11 +66,10 @@ class LoggedSlates(Stateful):
     def rows(self, steps: Array) -> dict[str, Array]:
         """A log holds nothing after a session's last step, so there only the history is new."""
         log, following = self._log, steps + ~self._log.is_last[steps]
-        clicks = log.response["click"][steps]
         rows = {
-            "state": self.states(steps, self._histories.before(steps)),
+            "state": self.states(steps),
             "shown": self.documents(log.shown[steps]),
-            "clicked": np.where(clicks.any(1), clicks.argmax(1), clicks.shape[1]),
+            "clicked": clicked_slot(log.response["click"][steps]),
             "next_state": self.states(following, self._histories.after(steps)),
             "reward": self._rewards(log.reward[steps]),
             "discount": self._goes_on[steps] * np.float32(self._settings.discount_factor),
@@ -84,9 +83,8 @@ class LoggedSlates(Stateful):
         return rows | {"next_offered": places < count} if log.is_ragged else rows
 
     def states(self, steps: Array, summary: Array | None = None) -> Array:
-        user = self._features.user({"user": take(self._log.user, steps)})
         summary = self._histories.before(steps) if summary is None else summary
-        return np.concatenate([user, summary], 1) if self._settings.history else user
+        return self._features.state({"user": take(self._log.user, steps)}, summary)
 
     def documents(self, items: Array) -> Array:
         """[B, n] indices to [B, n, document_size]."""

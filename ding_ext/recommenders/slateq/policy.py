@@ -27,7 +27,7 @@ from ding_ext.policies.parts.strategy import for_testing, new_strategy, wrong_ac
 from ding_ext.recommenders.base import CataloguePolicy
 from ding_ext.recommenders.logs.log import Log
 from ding_ext.recommenders.serving.recommender import Recommender
-from ding_ext.recommenders.slateq.features import SlateFeatures
+from ding_ext.recommenders.slateq.features import SlateFeatures, clicked_slot
 from ding_ext.recommenders.slateq.graphs import GreedySlates, SlateRanker
 from ding_ext.recommenders.slateq.logged import Histories, LoggedSlates
 from ding_ext.recommenders.slateq.networks import TwoTowers, scores
@@ -57,8 +57,7 @@ class SlateQPolicy(CataloguePolicy):
         self.task, self.settings, self.env_steps, self._seed = task, settings, 0, seed
         self.exploration = new_strategy("slateq", Needs.VALUES, task.action_space, task, settings, seed)
         self.networks = networks = Networks(settings, seed)
-        features = SlateFeatures(task.observation_space, settings.model.rescale_inputs, settings.click_history)
-        self._features = features
+        self._features = features = SlateFeatures(task.observation_space, settings)
         self._select, self._slate_size = SELECTIONS[settings.slate_selection], task.action_space.slate_size
         state_size, width = features.user_size + settings.history * features.summary_size, features.document_size
         # SARSA's target needs only the next slate, where Q-learning's needs every candidate.
@@ -80,10 +79,8 @@ class SlateQPolicy(CataloguePolicy):
         options = dict(rng=spawn(seed, "replay"), rewards=self.rewards)
         self.source: Any = ReplaySource(settings, task.num_envs, self.exploration, layout, **options)
         # Beside the vector, both give its bias, and the first the value of no click.
-        self._q, self._choice = (
-            self._new_scorer("q", state_size, 2, seed),
-            self._new_scorer("choice", state_size, 1, seed),
-        )
+        self._q = self._new_scorer("q", state_size, 2, seed)
+        self._choice = self._new_scorer("choice", state_size, 1, seed)
         self._target = networks.target(self._q)
         self._q_optimizer, self._choice_optimizer = networks.optimizer(self._q), networks.optimizer(self._choice)
         # Sums over an episode have no bounds to scale by.
@@ -103,7 +100,7 @@ class SlateQPolicy(CataloguePolicy):
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Array, Extras]:
         summary, offered = self._features.summary(obs, state), action_mask(obs)
-        user, documents = self._state(obs, summary), self._features.documents(obs)
+        user, documents = self._features.state(obs, summary), self._features.documents(obs)
         weight, gain, _ = self._assess(self._q, user, documents, offered)
         gain = gain - TIE_BREAK * np.arange(gain.shape[1])
         values = document_scores(weight, gain, self._select(weight, gain, self._slate_size))
@@ -139,8 +136,7 @@ class SlateQPolicy(CataloguePolicy):
             self.rewards.calibrate(log.reward, np.bincount(log.session, log.reward))
 
     def widened(self, weights: Mapping[str, Array], earlier: Task) -> Weights:
-        was = SlateFeatures(earlier.observation_space, self.settings.model.rescale_inputs, self.settings.click_history)
-        return widen(weights, self._features, was, self.settings)
+        return widen(weights, self._features, SlateFeatures(earlier.observation_space, self.settings), self.settings)
 
     def observe(self, step: Transitions, extras: Extras) -> None:
         summary = extras["state"][:, : self._features.summary_size]
@@ -166,7 +162,7 @@ class SlateQPolicy(CataloguePolicy):
     def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
         """Takes the Q-learning target. `batch` may add `state`, the memory that was passed in with `obs`."""
         obs, summary = batch["obs"], self._features.summary(batch["obs"], batch.get("state"))
-        rows = self._replay_columns(batch, self._state(obs, summary), self._features.documents(obs), summary)
+        rows = self._replay_columns(batch, self._features.state(obs, summary), self._features.documents(obs), summary)
         rows |= {"reward": self.rewards(rows["reward"]), "discount": rows["discount"] * self.settings.discount_factor}
         check_batch(rows)
         return self.networks.train(self.gradient_step, [self._on_device(rows)], self.env_steps)
@@ -230,17 +226,13 @@ class SlateQPolicy(CataloguePolicy):
         return {
             "state": state,
             "shown": shown,
-            "clicked": self._features.clicked_slot(next_obs),
-            "next_state": self._state(next_obs, next_summary),
+            "clicked": clicked_slot(np.stack([slot["click"] for slot in next_obs["response"]], 1)),
+            "next_state": self._features.state(next_obs, next_summary),
             "next_documents": self._features.documents(next_obs),
             "reward": np.ravel(step["reward"]),
             "discount": np.ravel(step["discount"]),
             **({} if offered is None else {"next_offered": offered}),
         }
-
-    def _state(self, obs: Tree, summary: Array) -> Array:
-        user = self._features.user(obs)
-        return np.concatenate([user, summary], 1) if self.settings.history else user
 
     def _standardized(self, state: Array | Tensor, documents: Array | Tensor) -> tuple[Tensor, Tensor]:
         state, documents = (to_tensor(array, self.networks.device).float() for array in (state, documents))

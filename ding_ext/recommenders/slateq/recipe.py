@@ -3,6 +3,7 @@
 from typing import Any
 
 from ding_ext.core.protocols import Task
+from ding_ext.exploration import LinearSchedule
 
 STEPS = 800_000
 _ENVS = 256
@@ -14,7 +15,7 @@ def recipe(task: Task) -> dict[str, Any]:
     discount = 1.0 if task.time_limit is None else round(task.time_limit / (task.time_limit + 2), 6)
     policy = {
         "type": "slateq",
-        "exploration": {"epsilon_schedule": _falling(0.5, 0.05, STEPS // 4)},
+        "exploration": {"epsilon_schedule": LinearSchedule(0.5, 0.05, STEPS // 4).model_dump()},
         "discount_factor": discount,
         "click_history": True,
         "standardize_documents": True,
@@ -25,7 +26,7 @@ def recipe(task: Task) -> dict[str, Any]:
         "learn": {
             "batch_size": 512,
             "learning_rate": 4e-3,
-            "learning_rate_factor": _falling(1.0, 0.02, STEPS),
+            "learning_rate_factor": LinearSchedule(1.0, 0.02, STEPS).model_dump(),
             "weight_decay": 0.1,
             "target_theta": 0.2,
             "update_per_collect": 1,
@@ -35,7 +36,3 @@ def recipe(task: Task) -> dict[str, Any]:
     }
     env = {"collector_env_num": _ENVS, "n_evaluator_episode": 512}
     return {"max_env_step": STEPS, "eval_every": STEPS // 4, "env": env, "policy": policy}
-
-
-def _falling(start: float, end: float, steps: int) -> dict[str, Any]:
-    return {"type": "linear", "initial_value": start, "final_value": end, "decay_steps": steps}

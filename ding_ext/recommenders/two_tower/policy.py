@@ -67,7 +67,7 @@ class ExpectedReward(Ranker):
 class TwoTowerPolicy(CataloguePolicy):
     """It maximises the reward of each step, and does not plan for later ones. It learns from logs only."""
 
-    settings_class, takes_any_candidates = TwoTowerSettings, True
+    settings_class = TwoTowerSettings
     saved = ("_fit", "updates", "env_steps", "_losses")
 
     def __init__(self, task: Task, settings: TwoTowerSettings, seed: int) -> None:
