@@ -7,6 +7,7 @@ import operator
 import pickle
 import random
 import sys
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -47,7 +48,7 @@ class Holdings:
         return not same or self._sample() != self._numbers
 
     def _sample(self) -> list[bytes]:
-        return [each.ravel("K")[:: 1 + each.size // _SAMPLE].tobytes() for each in self._arrays]
+        return [each.flat[:: 1 + each.size // _SAMPLE].tobytes() for each in self._arrays]
 
 
 class Draws:
@@ -55,7 +56,7 @@ class Draws:
 
     def __init__(self, envs: object) -> None:
         found = _reachable(envs)
-        adapters = [each for each in found if any(x.__module__.startswith("ding_ext.") for x in type(each).__mro__)]
+        adapters = [each for each in found if any("ding_ext." in str(cls.__module__) for cls in type(each).__mro__)]
         held = (part for each in adapters for part in getattr(each, "__dict__", {}).values())
         for_seeds = {id(part) for part in held if isinstance(part, np.random.Generator)}  # drawn from at each reset
         self._generators = [each for each in found if isinstance(each, _GENERATORS) and id(each) not in for_seeds]
@@ -87,6 +88,8 @@ def _reachable(root: object) -> list[Any]:
 
 
 def _may_hold_state(value: Any) -> bool:
+    if type(value) in weakref.ProxyTypes:  # even `isinstance` fails on one whose object is gone
+        return False
     if isinstance(value, type | ModuleType):
         return not _is_library(value.__module__ if isinstance(value, type) else value.__name__)
     if isinstance(value, list | tuple | dict | set):

@@ -122,8 +122,8 @@ class Stage:
                     break
             drew = draws is not None and draws.any()
         self._begun = self._in_order and not playing.any()
-        if isinstance(policy, RulePolicy) and policy.alone is not None and asked > 1:
-            if policy.alone > 0 or not policy.has_state:  # that episode only left the rule ready for a new one
+        if isinstance(policy, RulePolicy) and (alone := policy.end_round()) is not None and asked > 1:
+            if alone > 0 or not policy.has_state:  # that episode only left the rule ready for a new one
                 return self.play(policy, seed, asked, max_steps, allowance, watch=watch, wary=wary)
             count = 1
         episodes |= {"cut": playing, "late": playing & (elapsed < max_steps), DREW: np.full(len(playing), drew)}

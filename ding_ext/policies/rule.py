@@ -28,7 +28,7 @@ from ding_ext.policies.random import RandomPolicy
 from ding_ext.settings.modules import find_modules
 
 Rule = Callable[[Any], Any]
-_LOOK = 200  # how much of `Holdings.cost` a call of the rule may be charged
+_CLOSELY = 32, 6_000  # a batch's first calls are watched one by one: at most so many, and at so much `Holdings.cost`
 _NAMED = re.compile(
     r"(?:(?P<file>.+?\.py)(?=$|[:(])|(?P<module>[\w.]+)(?=:\w))(?::(?P<name>[\w.]+))?(?P<call>\(.*)?", re.DOTALL
 )
@@ -133,8 +133,8 @@ class RulePolicy(Policy):
     `has_state` is known at once of a rule with `reset`, and of any other once it has played a round.
     """
 
-    playing: np.ndarray | None = None  # the rows of a round to ask the rule about. The others get any legal action
-    alone: int | None = None  # the row that has had this round to itself since the rule changed what it holds
+    _playing: np.ndarray | None = None  # the rows of a round to ask the rule about. The others get any legal action
+    _alone: int | None = None
 
     def __init__(self, rule: Rule, name: str, task: Task) -> None:
         self._rule, self._name, self.task = rule, name, task
@@ -144,8 +144,13 @@ class RulePolicy(Policy):
 
     def begin_round(self, playing: np.ndarray) -> None:
         """It may take rows out of `playing`."""
-        self.playing, self.alone = playing, None
+        self._playing, self._alone = playing, None
         self.reset()
+
+    def end_round(self) -> int | None:
+        """Returns the row that had the round to itself once the rule changed what it holds, if it did."""
+        self._playing = None
+        return self._alone
 
     def reset(self) -> None:
         try:
@@ -156,13 +161,14 @@ class RulePolicy(Policy):
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Tree, Extras]:
         count, answers = batch_size(obs), []
-        rows = np.arange(count) if self.playing is None else np.flatnonzero(self.playing)
-        is_watched, every = self.playing is not None and not self.has_state, 1 + self._holdings.cost // _LOOK
+        rows = np.arange(count) if self._playing is None else np.flatnonzero(self._playing)
+        is_watched = self._playing is not None and not self.has_state
+        closely = min(_CLOSELY[0], 1 + _CLOSELY[1] // (1 + self._holdings.cost))
         if is_watched:
             self._holdings.mark()  # anew, since the env may share objects with the rule
         for index, row in enumerate(rows.tolist()):
             answers.append(self._ask(as_env_observation(self.task, obs, row)))
-            if is_watched and (index % every == 0 or index == len(rows) - 1) and self._holdings.changed():
+            if is_watched and (index < closely or index == len(rows) - 1) and self._holdings.changed():
                 self._keep_to(row)
                 break
         actions, rows = self._as_ours(answers), rows[: len(answers)]
@@ -173,10 +179,10 @@ class RulePolicy(Policy):
 
     def _keep_to(self, row: int) -> None:
         """One change is no memory yet: many rules load or work out something at their first call."""
-        self._holdings, self.alone = Holdings(self._rule), row
+        self._holdings, self._alone = Holdings(self._rule), row
         self.has_state, self._has_changed = self._has_changed or self._holdings.has_iterator, True
-        if self.playing is not None:
-            self.playing[:] = np.arange(len(self.playing)) == row
+        if self._playing is not None:
+            self._playing[:] = np.arange(len(self._playing)) == row
 
     def _ask(self, obs: Any) -> Any:
         try:

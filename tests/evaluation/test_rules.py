@@ -177,7 +177,7 @@ def test_a_rule_with_memory_earns_what_it_does_in_a_plain_loop_on_the_same_episo
         assert len(set(after.returns)) > 1
 
 
-@pytest.mark.parametrize("rule", ["in_globals", "closed"])
+@pytest.mark.parametrize("rule", ["in_globals", "WithSlots", "closed"])
 def test_a_log_of_a_rule_with_memory_holds_whole_right_episodes(rule):
     words = ["--env", f"{HERE}:Recall", "--episodes", "9", "-o", "log.csv", "seed=0"]
     assert main(["collect", f"{HERE}:{rule}", *words]) == 0
