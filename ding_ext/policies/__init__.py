@@ -14,6 +14,7 @@ POLICIES = {
     "batched_ppo": "ding_ext.policies.ppo:PPOPolicy",
     "batched_sac": "ding_ext.policies.sac:SACPolicy",
     "batched_td3": "ding_ext.policies.td3:TD3Policy",
+    "policy_search": "ding_ext.policies.search:SearchPolicy",
     "cloning": "ding_ext.policies.cloning:CloningPolicy",
     "iql": "ding_ext.policies.iql:IQLPolicy",
     "slateq": "ding_ext.recommenders.slateq:SlateQPolicy",

@@ -71,6 +71,13 @@ class Policy(ABC):
     def compute_log_likelihoods(self, actions: Tree, obs_batch: Tree = None, **_: Any) -> np.ndarray:
         raise NotImplementedError(f"{type(self).__name__} has no density over actions.")
 
+    def restart(self) -> int | None:
+        """Before each step. One that compares whole episodes returns a seed when all envs are to start anew from it.
+
+        It may then give `extras["resting"]`, a mask of the envs whose steps it has no use for.
+        """
+        return None
+
     def observe(self, step: Transitions, extras: Extras) -> None:
         """Takes in what the last actions led to."""
 

@@ -83,7 +83,13 @@ class Loop(Trainer):
         envs, policy = self.envs, self.policy
         with self._globals:
             while proceed():
+                if (seed := policy.restart()) is not None:
+                    checked_reset(envs, seed)
+                    self._returns.running[:] = 0
                 actions, extras = policy.compute_actions(envs.obs, self._memory)
+                if envs.can_rest and "resting" in extras:
+                    envs.rest(extras["resting"])
+                    self.env_steps -= int(np.count_nonzero(extras["resting"]))
                 if self._overlap:
                     envs.begin_step(actions)
                     policy.update()
