@@ -10,41 +10,110 @@ from ding_ext.auto.goals import with_hindsight
 from ding_ext.auto.probe import goal_problem
 from ding_ext.auto.recipes import Tree
 from ding_ext.control_logs.recipe import CLONING, IQL
+from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import SlateSpace
 from ding_ext.plan.overriding import AUTO
 from ding_ext.plan.request import Request
 from ding_ext.plan.source import Candidate, Plan
 from ding_ext.policies.parts.critics import is_bounded_box
+from ding_ext.policies.parts.hybrid import distribution_for
 from ding_ext.policies.ppo import PPOPolicy
+from ding_ext.policies.rule import is_rule
 from ding_ext.recommenders.slateq.recipe import recipe as slateq_recipe
 from ding_ext.runs.weights import read_weights
+from ding_ext.settings.overrides import merge
+from ding_ext.training.race import CLONE
 
-PPO = "batched_ppo"
+PPO, SEARCH = "batched_ppo", "policy_search"
 _REPLAYING = {"batched_dqn": recipes.dqn, "batched_sac": recipes.sac, "batched_td3": recipes.td3}
-LEARNERS = AUTO, PPO, "slateq", *_REPLAYING  # those whose settings can be derived
+LEARNERS = AUTO, PPO, SEARCH, "slateq", *_REPLAYING  # those whose settings can be derived
 NO_STEP_LIMIT = 10**9
 _FEW_STEPS = 20_000  # too few to use each only once
+_FEWEST_FOR_A_RACE = 5_000  # steps
+_MOST_WEIGHTS = 1_000  # of a linear policy. An evolution strategy's progress falls with their number
+_SEARCHES = "A linear policy is small enough to search for by whole returns, which no discount or critic distorts."
+_CLONES = "It starts as the rule's clone, and improves on it in small steps."
 
 
 def candidates(seen: Evidence, request: Request, threshold: float | None) -> list[Candidate]:
     """The favourite first. `threshold` is the return at which the env's authors call it solved."""
-    return [each._replace(recipe=_with_budget(each.recipe, seen, request, threshold)) for each in _field(seen, request)]
+    field = _field(seen, request)
+    shared = {"env": {"n_evaluator_episode": field[0].recipe["env"]["n_evaluator_episode"]}}
+    shared["env"] |= {"cuts_end": True} if seen.probe and seen.probe.has_own_clock else {}
+    return [each._replace(recipe=_with_budget(merge(each.recipe, shared), seen, request, threshold)) for each in field]
+
+
+def as_configured(request: Request) -> list[Candidate]:
+    """For a config with a policy of its own. It gets only what a start from a rule needs."""
+    if request.learner != PPO or not is_rule(request.settings.init_from):
+        return []
+    return _with_clone(Candidate(PPO, {"policy": {"learn": {"critic_warmup": recipes.CRITIC_WARMUP}}}))
 
 
 def _field(seen: Evidence, request: Request) -> list[Candidate]:
-    changes, start = request.policy_changes or {}, request.settings.init_from
-    if request.learner != AUTO:
-        return [_derived(request.learner, "", seen, changes)]
-    if start and (earlier := read_weights(start).config["policy"])["type"] in (IQL, CLONING):
-        return [Candidate(IQL, recipes.after_a_log(seen, earlier), "It goes on from a log, close to what it did.")]
+    changes, settings = request.policy_changes or {}, request.settings
+    start, is_named = settings.init_from, request.learner != AUTO
+    first = [_derived(request.learner, "", seen, changes)] if is_named else _favourites(seen, changes)
+    others = [] if is_named else _challengers(seen, changes, first)
+    if start and not is_rule(start):
+        return first if is_named else [_going_on(read_weights(start).config["policy"], first + others, seen, changes)]
+    rule = start or (settings.baseline if is_rule(settings.baseline) and not is_named else None)
+    if settings.demonstrations or (rule is None and seen.steps < _FEWEST_FOR_A_RACE):
+        return first[:1]
+    return first + others if rule is None else _around_a_rule(first, others, rule, is_asked_for=start is not None)
+
+
+def _favourites(seen: Evidence, changes: Tree) -> list[Candidate]:
     return [*items.candidates(seen), _derived(*_likeliest(seen, changes), seen, changes)]
+
+
+def _challengers(seen: Evidence, changes: Tree, favourites: list[Candidate]) -> list[Candidate]:
+    """None where the task has a structure that only the favourite can use."""
+    task, found = seen.task, []
+    if task.goal is not None or seen.has_images or isinstance(task.action_space, SlateSpace):
+        return []
+    if favourites[-1].name in _REPLAYING:
+        found.append(_derived(PPO, "It uses each step only a few times, so it takes far more of them.", seen, changes))
+    if not (task.limits or seen.has_lists or seen.grid_codes):
+        weights = (Encoder(task.observation_space).size + 1) * distribution_for(task).outputs
+        found += [_derived(SEARCH, _SEARCHES, seen, changes)] if weights <= _MOST_WEIGHTS else []
+    return found
+
+
+def _around_a_rule(first: list[Candidate], others: list[Candidate], rule: str, is_asked_for: bool) -> list[Candidate]:
+    """The first that can start as its clone does, and so does a search. The favourites also start from nothing."""
+    able = [each for each in first + others if each.name not in ("slateq", *_REPLAYING)]
+    able = able[:1] + [each for each in able[1:] if each.name == SEARCH]
+    if not able:
+        return first
+    cloned = [Candidate(f"{name}_from_rule", recipes.from_a_rule(recipe, rule), _CLONES) for name, recipe, _ in able]
+    if is_asked_for:
+        return _with_clone(*cloned)
+    if first[0].name in _REPLAYING:
+        return [first[0], *_with_clone(*cloned)]
+    return [cloned[0], *first, *_with_clone(*cloned)[1:]]
+
+
+def _with_clone(*field: Candidate) -> list[Candidate]:
+    return [*field, Candidate(CLONE, field[0].recipe, "The rule's clone, untouched, in case nothing does better.")]
+
+
+def _going_on(earlier: Tree, field: list[Candidate], seen: Evidence, changes: Tree) -> Candidate:
+    """From the weights of a run whose `policy` section was `earlier`."""
+    learner, reason = earlier["type"], "It goes on from an earlier run."
+    if learner in (IQL, CLONING):
+        return Candidate(IQL, recipes.after_a_log(seen, earlier), "It goes on from a log, close to what it did.")
+    alike = [each for each in field if each.recipe["policy"]["type"] == learner]
+    return alike[0]._replace(reason=reason) if alike else field[0]
 
 
 def _derived(learner: str, reason: str, seen: Evidence, changes: Tree) -> Candidate:
     """`changes` are the user's own settings of the policy."""
     if learner == "slateq":
         return Candidate(learner, slateq_recipe(seen.task), reason)
+    if learner == SEARCH:
+        return Candidate(learner, recipes.search(seen), reason)
     if learner == PPO and (seen.has_chance or seen.task.limits) and not seen.grid_codes:
         # Limits need a policy that has settled, as noise does.
         return Candidate(learner, recipes.ppo_under_chance(seen, bool(changes.get("policy.model.recurrent"))), reason)

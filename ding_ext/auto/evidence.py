@@ -50,7 +50,7 @@ class Evidence:
 
     @property
     def terminates(self) -> bool:
-        return self.probe is not None and not self.probe.steps.discount.all()
+        return self.probe is not None and (self.probe.has_own_clock or not self.probe.steps.discount.all())
 
     @property
     def has_lists(self) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from ding_ext.replay.hindsight import UNEXPLAINED, unexplained
 
 _ENVS, _STEPS = 2, 128
 _PAIRS, _PAIR_STEPS = 3, 6
-_STEPS_FOR_KEYS = 2_000
+_STEPS_FOR_KEYS, _STEPS_FOR_CUTS = 2_000, 1_000
 Sides = tuple[Transitions, ...]
 
 
@@ -32,6 +33,7 @@ class Probe(NamedTuple):
     # Pairs of short runs with the same actions: from one start with other random numbers, and from other starts.
     reseeded: Sequence[Sides] = ()
     restarted: Sides | None = None
+    has_own_clock: bool = False  # it cuts episodes after differing numbers of steps, and says nothing of time
 
 
 def probe(factory: EnvFactory, task: Task, seconds: float = math.inf) -> Probe | None:
@@ -46,6 +48,8 @@ def probe(factory: EnvFactory, task: Task, seconds: float = math.inf) -> Probe |
                 break
         step_seconds = float(np.quantile(np.diff(clock), 0.25)) / _ENVS  # other work only ever adds time
         found, a_run = Probe(_joined(steps), _episode_length(steps), step_seconds), _PAIR_STEPS * _ENVS * step_seconds
+        if task.time_limit is None and found.steps.discount.all() and steps[0].duration is None:
+            found = found._replace(has_own_clock=_cuts_differ(envs, steps, deadline))
         if 3 * _PAIRS * a_run < seconds / 2:
             first, reseeded, restarted = (_runs(envs, _PAIRS, *seeds) for seeds in ((0, None), (0, 100), (200, None)))
             found = found._replace(reseeded=[_side_by_side(first, reseeded)], restarted=_side_by_side(first, restarted))
@@ -125,6 +129,18 @@ def _joined(steps: list[Transitions], kept: np.ndarray | None = None) -> Transit
     fields = tree_map(lambda *leaves: np.concatenate(leaves)[rows], *(step[:6] for step in steps))
     obs, action, reward, next_obs, discount, done = fields
     return Transitions(obs, action, reward, next_obs, discount, done, {})
+
+
+def _cuts_differ(envs: VectorEnv, steps: list[Transitions], deadline: float) -> bool:
+    """It plays on after `steps` until each env's episode has been cut."""
+    elapsed, lengths = np.zeros(_ENVS, int), list[int]()
+    for index, step in enumerate(itertools.chain(steps, _play(envs, _STEPS_FOR_CUTS, seed=1))):
+        elapsed += step.live
+        lengths += elapsed[step.done & step.live & (step.discount > 0)].tolist()
+        elapsed[step.done] = 0
+        if index >= len(steps) - 1 and (len(lengths) >= _ENVS or time.perf_counter() > deadline):
+            break
+    return len(set(lengths)) > 1
 
 
 def _episode_length(steps: list[Transitions]) -> float:

@@ -13,6 +13,8 @@ from ding_ext.settings.overrides import merge
 Tree = dict[str, Any]
 _PINK = [1, 4, 16, 64]  # noise with as much power in each of these spans of steps
 _UPDATE_SECONDS = 0.006  # a generous guess at a small network's update, for weighing a measured step against
+CRITIC_WARMUP = 5  # rollouts
+_ROUNDS_OF_A_SEARCH = 1_000  # that a budget of steps should allow
 _USUAL_EPISODE = 128  # steps, where no episode was seen to end
 
 
@@ -92,7 +94,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
     envs = int(_between(1, max(round(n_sample / span), min(16, n_sample // 32)), 256))
     usual_steps = 2_000_000 if seen.vectorised else 500_000
     steps = seen.steps if math.isfinite(seen.steps) else usual_steps
-    amounts = [is_quantity(leaf) for _, leaf in leaf_spaces(seen.task.action_space)]
+    continuous = [is_quantity(leaf) for _, leaf in leaf_spaces(seen.task.action_space)]
     policy = {
         # No discount where episodes really end. Where they are only cut, a step has half of one ahead of it.
         "discount_factor": 1.0 if seen.terminates else round(1 - 1 / _between(20, length / 2, 100), 4),
@@ -109,9 +111,9 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
             "anneal": True,
             "betas": [0.9, 0.99],
             "entropy_weight": 0.05,  # or it settles on the first rule that it finds
-            "entropy_in_reward": not any(amounts),
-            # A spread of amounts is what shows their slope. Under limits, it would misstate their use.
-            "entropy_fade": 0.7 if all(amounts) and not seen.task.limits else 1.0,
+            "entropy_in_reward": not any(continuous),
+            # The spread of continuous actions is what shows their slope. Under limits, it would misstate their use.
+            "entropy_fade": 0.7 if all(continuous) and not seen.task.limits else 1.0,
             "weight_averaging": None,
         },
         # The critic's guess is less noisy than later rewards, unless what matters is only in a memory.
@@ -125,6 +127,26 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         policy = merge(policy, {"discount_factor": discount(seen), "learn": calm, "collect": {"gae_lambda": 0.9}})
     env = {"collector_env_num": envs, "n_evaluator_episode": 256 if seen.vectorised else 32}
     return merge(ppo(seen), {"max_env_step": usual_steps, "env": env, "policy": policy})
+
+
+def search(seen: Evidence) -> Tree:
+    """Each member plays more episodes where returns are noisy and a step of many envs costs little more than one's."""
+    length = min(seen.episode_length, 1_000)
+    affordable = (seen.max_steps or math.inf) / length / _ROUNDS_OF_A_SEARCH
+    envs = int(_between(8, affordable, (256 if seen.has_chance else 32) if seen.vectorised else 16))
+    policy = {"type": "policy_search", "population": int(_between(16, envs / 4, 64))}
+    env = {"collector_env_num": envs, "n_evaluator_episode": 20}
+    return {"max_env_step": 125_000 * envs, "eval_every": 4_096, "env": env, "policy": policy}
+
+
+def from_a_rule(recipe: Tree, rule: str) -> Tree:
+    """Near a good policy, a critic's errors outweigh the gains. So it is fitted first, and trusted less."""
+    policy = recipe["policy"]
+    if "learn" in policy:
+        learn, decay = policy["learn"], policy["collect"]["gae_lambda"]
+        gentle = {"learning_rate": learn["learning_rate"] / 3, "entropy_weight": learn["entropy_weight"] / 3}
+        policy = {"learn": gentle | {"critic_warmup": CRITIC_WARMUP}, "collect": {"gae_lambda": max(decay, 0.7)}}
+    return merge(recipe, {"init_from": rule, "policy": policy})
 
 
 def after_a_log(seen: Evidence, earlier: Mapping[str, Any]) -> Tree:

@@ -14,7 +14,7 @@ from ding_ext.core.errors import ConfigError, Notice, RunError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0 when finished, 2 for the user's mistake, 130 when interrupted, and 1 for anything else."""
+    """Returns 0 when finished, 2 for the user's mistake, 3 for a missed limit, 130 when interrupted, or else 1."""
     command, arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():

@@ -39,7 +39,9 @@ def run(arguments: Namespace) -> int:
         f"{result.status.capitalize()} after {result.env_steps:,} steps and {result.updates:,} updates, "
         f"in {result.train_seconds:.1f} s."
     )
-    if result.best_env_steps != result.env_steps:
+    if "race" in result:
+        print(_describe_race(result.race))
+    if result.best_env_steps not in (0, result.env_steps):
         print(f"The weights of step {result.best_env_steps:,} were better than the last, and are the result.")
     print(describe_evaluation(result), *describe_limits(result), sep="\n")
     if "baseline" in result:
@@ -50,7 +52,15 @@ def run(arguments: Namespace) -> int:
             "set env.stop_value=None or raise it" if result.status == "solved" else "raise max_env_step or max_seconds"
         )
         print(f"The run had ended already, so nothing was trained. To go on, {remedy}.")
-    return 0
+    return 3 if result.get("limits_met") is False else 0
+
+
+def _describe_race(race: list[dict[str, Any]]) -> str:
+    lines = [f"{next(each['name'] for each in race if each['won'])} won the race:"]
+    for each in race:
+        earned = "" if each["return"] is None else f", return {each['return']:.5g}"
+        lines.append(f"  {each['name']}: {each['share']:.0%} of the budget{earned}")
+    return "\n".join(lines)
 
 
 def _read_request(arguments: Namespace) -> tuple[Any, dict[str, Any]]:

@@ -19,7 +19,17 @@ from ding_ext.settings.run import EVAL_SHARE, EnvSection, RunSettings, loop_keys
 AUTO = "auto"
 EXPLORATION = STRATEGY_CATALOG.key
 _COMPONENTS = STRATEGY_CATALOG, BONUS_CATALOG
-_OF_THE_TASK = "stop_value", "judged_by", "limits", "track", "choose_from", "act_on", "obs_names", "test_kwargs"
+_OF_THE_TASK = (
+    "stop_value",
+    "judged_by",
+    "limits",
+    "track",
+    "choose_from",
+    "act_on",
+    "obs_names",
+    "test_kwargs",
+    "cuts_end",
+)
 _SCHEDULES = "_schedule", "learning_rate_factor", "curiosity.weight"
 
 

@@ -34,7 +34,8 @@ from ding_ext.policies.settings import ModelSettings
 
 MOST_INPUTS = 1_024
 _FIRST_LOOK, _LONGEST_EPISODE = 32, 2_000  # steps: of random actions, for the units; where the env has no time limit
-_ROUNDS, _QUICK_GENERATIONS = 4, 4  # in a generation; with half as many, while members differ plainly
+_ROUNDS = 4  # in a generation
+_ROUGH_GENERATIONS = 4  # at first members differ plainly, so one round will do, and the best of them beats their mean
 _RIDGE = 0.05  # on the correlations, so that a direction that hardly varied is not stretched without end
 _NEAR_A_CLONE = 0.25, 0.7  # the first spread, as a share of its outputs' own: for continuous actions, and for logits
 _CLONING_UPDATES, _CLONING_ROWS, _CLONING_LOG_STD = 200, 1_024, -2.0
@@ -81,13 +82,14 @@ class SearchPolicy(Learner):
         super().__init__(task, PPOSettings(cuda=settings.cuda, model=linear), seed)
         if (size := self.inputs.encoder.size) > MOST_INPUTS or self.inputs.encoder.images:
             raise ConfigError(f"policy.type=policy_search reads up to {MOST_INPUTS:,} numbers, and no pictures.")
-        if settings.population > 2 * task.num_envs:
-            raise ConfigError(f"policy.population={settings.population} needs half as many env.collector_env_num.")
         self._distribution, self._population = distribution_for(task), settings.population
         self._is_continuous = isinstance(self._distribution, ClippedGaussian)  # which has no use for its spread here
         outputs = self._distribution.outputs // (2 if self._is_continuous else 1)
         self._actor = self.new_network("actor", outputs, output_gain=0.0)
-        self._evolution, self._whitening = Evolution((size + 1) * outputs, settings.population, self.rng), Whitening(size + 1)
+        self._evolution, self._whitening = (
+            Evolution((size + 1) * outputs, settings.population, self.rng),
+            Whitening(size + 1),
+        )
         self._mean, self._spread = np.zeros((size + 1, outputs)), 1.0  # the last row is the bias
         self._seats: list[np.ndarray] = []  # [envs] for each round so far: the member in each env
         self._returns: list[np.ndarray] = []  # and what it has earned there
@@ -105,7 +107,7 @@ class SearchPolicy(Learner):
         self._seed = self._seed if self._seats else draw_seed(self.rng)
         seats = (len(self._seats) * envs + np.arange(envs)) % self._population
         self._seats, self._returns = [*self._seats, self.rng.permutation(seats)], [*self._returns, np.zeros(envs)]
-        self._in_envs = np.float32(self._mean + self._step(self._evolution.offsets))[self._seats[-1]]
+        self._in_envs = self._members().astype(np.float32)[self._seats[-1]]
         return self._seed
 
     @torch.no_grad()
@@ -135,7 +137,7 @@ class SearchPolicy(Learner):
         self._playing = self._playing & ~step.done
         if not self._playing.any() or self._elapsed >= (self.task.time_limit or _LONGEST_EPISODE):
             self._playing, self._elapsed = np.ones_like(self._playing), 0
-            if len(self._seats) >= (_ROUNDS if self.updates >= _QUICK_GENERATIONS else _ROUNDS // 2):
+            if len(self._seats) >= max(1 if self._is_rough else _ROUNDS, self._population / self.task.num_envs):
                 self._end_generation()
 
     def take_demonstrations(self, steps: Mapping[str, Any]) -> None:
@@ -155,8 +157,8 @@ class SearchPolicy(Learner):
         output = (whitened @ weights).detach()
         own = output.std(0).mean() if self._is_continuous else output.square().mean().sqrt()
         self._spread = _NEAR_A_CLONE[not self._is_continuous] * max(float(own), 0.1)
-        self._mean, self.networks.updates = self._whitening.matrix @ weights.detach().numpy(), _QUICK_GENERATIONS
-        self._publish(1.0)
+        self._mean, self.networks.updates = self._whitening.matrix @ weights.detach().numpy(), _ROUGH_GENERATIONS
+        self._publish(self._mean)
 
     def greedy_action(self, obs: Tensor, mask: Tensor | None) -> Any:
         return self._mode(self._actor(obs), mask)
@@ -174,7 +176,7 @@ class SearchPolicy(Learner):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         if self._seats:
-            self._in_envs = np.float32(self._mean + self._step(self._evolution.offsets))[self._seats[-1]]
+            self._in_envs = self._members().astype(np.float32)[self._seats[-1]]
 
     def metrics(self) -> dict[str, float]:
         return {"exploration": float(self._spread * self._evolution.offsets.std())}
@@ -185,22 +187,33 @@ class SearchPolicy(Learner):
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         raise NotImplementedError
 
+    @property
+    def _is_rough(self) -> bool:
+        return self.updates < _ROUGH_GENERATIONS
+
+    def _members(self) -> np.ndarray:
+        """[population, inputs + 1, outputs]."""
+        return self._mean + self._step(self._evolution.offsets)
+
     def _end_generation(self) -> None:
         seats, returns = np.ravel(self._seats), np.array(self._returns)
-        scores = np.bincount(seats, (returns - returns.mean(0)).ravel()) / np.bincount(seats)
-        if scores.any():
+        luck = returns.mean(0) if len(returns) > 1 else 0
+        scores = np.bincount(seats, (returns - luck).ravel()) / np.bincount(seats)
+        best = self._members()[scores.argmax()]
+        if np.ptp(scores):
             self._mean = self._mean + self._step(self._evolution.tell(scores))
+            # Late in the budget the actor is an average of the means, which the noise in the scores moves less.
+            share = float(np.clip(2 * self.networks.budget_left, 0.1, 1))
+            self._publish(best if self._is_rough else self._mean, share)
         else:  # no member did otherwise than the rest, so the next ones are sought further out
             self._spread = min(1.5 * self._spread, 1e3)
             self._evolution.redraw()
         self._whitening.update()
         self._seats, self._returns = [], []
         self.networks.updates += 1
-        self._publish(float(np.clip(2 * self.networks.budget_left, 0.1, 1)))
 
-    def _publish(self, share: float) -> None:
-        """Late in the budget the actor is an average of the means, which the noise in the scores then moves less."""
-        self._actor.flat.lerp_(to_tensor(self._mean.ravel(), self.networks.device), share)
+    def _publish(self, weights: np.ndarray, share: float = 1.0) -> None:
+        self._actor.flat.lerp_(to_tensor(weights.ravel(), self.networks.device), share)
 
     def _step(self, points: np.ndarray) -> np.ndarray:
         """From the evolution's [..., size] to changes of the weights."""

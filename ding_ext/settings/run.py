@@ -48,6 +48,7 @@ class EnvSection(Settings):
     obs_names: OfEvaluation[Names] = ()  # a name for each number of a flat observation, or of an item's row
     ignore_obs: SameProblem[Names] = ()  # keys of the observation, such as text, that the policy does without
     test_kwargs: dict[str, Any] = {}  # laid over env.kwargs for the final evaluation and the verdict alone
+    cuts_end: SameProblem[bool] = False  # learns as if a truncation were an end: for an env that cuts by its own clock
     max_eval_steps: OfScores[Count] = 100_000  # an evaluation episode that lasts longer counts as endless
     largest_bound: SameProblem[Positive | None] = LARGEST_REAL_BOUND  # an action's bound of this size counts as none
     judged_by: OfScores[Literal["return", "success"]] = "return"  # the metric that picks the weights and stops the run
@@ -109,7 +110,7 @@ class RunSettings(Settings):
     threads: Incidental[Annotated[int, Field(ge=1, le=256)]] = 1  # of torch; more only pays for large networks
     callbacks: Resumable[Names] = ()  # each module:callable gets (row, policy) after an evaluation, and may end the run
     baseline: Incidental[str] = "random"  # what the final policy is compared with: module:function, or a run folder
-    init_from: str | None = None  # a run folder or a checkpoint whose weights start this run
+    init_from: str | None = None  # a run folder or a checkpoint whose weights start this run, or a rule to clone
     demonstrations: str | None = None  # a control log whose steps help a run on a simulator
     module_path: Incidental[tuple[str, ...]] = ()  # folders that hold your own modules; found by itself
     env: EnvSection
@@ -125,7 +126,8 @@ class RunSettings(Settings):
     @field_validator("init_from", "demonstrations")
     @classmethod
     def _from_any_folder(cls, path: str | None) -> str | None:
-        return path and str(Path(path).expanduser().absolute())
+        is_a_rule = path and ":" in Path(path).name
+        return path if is_a_rule else path and str(Path(path).expanduser().absolute())
 
 
 EVAL_SHARE = 0.06  # where the user sets no cadence

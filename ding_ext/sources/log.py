@@ -9,6 +9,7 @@ from ding_ext.evaluation.evaluator import Evaluator
 from ding_ext.plan.request import Request
 from ding_ext.plan.source import Plan, Source
 from ding_ext.policies import Policy
+from ding_ext.policies.rule import is_rule
 from ding_ext.settings.loading import plain
 from ding_ext.sources.env import EnvSource
 from ding_ext.tables import TableSettings
@@ -34,6 +35,8 @@ class LogSource(Source):
         for key in "env_manager.overlap", "demonstrations":
             if request.given(key):
                 raise ConfigError(f"{key} needs envs to step, and a run on a log steps none.")
+        if is_rule(request.settings.init_from):
+            raise ConfigError("init_from names a rule, but a run on a log starts from the log's own behaviour.")
         if request.given("env.type") != NO_SIMULATOR:
             self.use(EnvSource(request))
             return

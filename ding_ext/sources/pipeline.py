@@ -19,7 +19,15 @@ from ding_ext.training.loop import Trainer
 
 _HINDSIGHT_NOTE = "DI-engine's pipelines ignore other.her, so this config runs as batched_dqn with policy.her."
 _OURS = [key for key in RunSettings.dotted_keys() if key != "policy"]
-_NOT_IN_PIPELINES = "init_from", "demonstrations", "env_manager.overlap", "env.limits", "env.choose_from", "env.act_on"
+_NOT_IN_PIPELINES = (
+    "init_from",
+    "demonstrations",
+    "env_manager.overlap",
+    "env.limits",
+    "env.choose_from",
+    "env.act_on",
+    "env.cuts_end",
+)
 
 
 def with_our_hindsight(request: Request) -> Request:

@@ -15,6 +15,7 @@ from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree, clear_rows
 from ding_ext.envs.stepping import checked_reset, checked_step
 from ding_ext.policies import Policy
+from ding_ext.training.discounting import Discounting
 
 
 class Trainer(ABC):
@@ -72,9 +73,12 @@ class ReturnTally(Stateful):
 
 
 class Loop(Trainer):
-    def __init__(self, envs: VectorEnv, policy: Policy, seed: int, overlap: bool = False) -> None:
+    def __init__(
+        self, envs: VectorEnv, policy: Policy, seed: int, overlap: bool = False, discounting: Discounting | None = None
+    ) -> None:
         """With `overlap`, the policy updates while the envs step, and so lags exactly one step behind."""
         self.envs, self.policy, self._seed, self._overlap = envs, policy, seed, overlap
+        self._discounting = discounting or Discounting()
         self._memory: Tree = None
         self._returns = ReturnTally(envs.task.num_envs)
         self._globals = PrivateGlobals(derive_seed(seed, "globals") % 2**31)  # for users' modules, such as dropout
@@ -98,7 +102,7 @@ class Loop(Trainer):
                 self.env_steps += len(step.done)
                 self._returns.add(step)
                 self.ranges.add(step.obs)
-                policy.observe(step, extras)
+                policy.observe(self._discounting(step), extras)
                 if not self._overlap:
                     policy.update()
 
@@ -109,6 +113,7 @@ class Loop(Trainer):
             return
         self.policy.load_state_dict(saved["policy"])
         self._returns.load_state_dict(saved["returns"])
+        self._discounting.load_state_dict(saved["discounting"])
         self._globals.load_state_dict(saved["globals"])
         if saved["envs"]:
             self.envs.load_state_dict(saved["envs"])
@@ -127,6 +132,7 @@ class Loop(Trainer):
             "envs": self.envs.state_dict() if envs_intact else {},
             "memory": self._memory,
             "returns": self._returns.state_dict(),
+            "discounting": self._discounting.state_dict(),
             "globals": self._globals.state_dict(),
         }
 

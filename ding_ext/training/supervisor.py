@@ -130,7 +130,8 @@ class Supervisor:
         self._spent = steps > 0 and not left
         if steps > latest["env_steps"]:
             due = run.trainer.evaluation_due(steps, latest, settings.eval_every)
-            is_paced = settings.eval_share is not None and not self._race.is_decided  # then by the race's rounds
+            # A race's rounds are evaluations enough, unless one may end the run or the user has set the cadence.
+            is_paced = not (self._race.is_decided or settings.env.has_threshold or settings.eval_share is None)
             if self._spent:
                 self._evaluate(self._closing(0.15))
             elif due and not is_paced and budget.affords_evaluation(run, steps, latest["env_steps"]):
