@@ -13,8 +13,9 @@ from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.imports import import_object
 from ding_ext.core.randomness import derive_seed
 from ding_ext.envs.factory import EnvFactory, env_class
-from ding_ext.evaluation import comparison
+from ding_ext.evaluation import comparison, plots
 from ding_ext.evaluation.allowance import Allowance
+from ding_ext.evaluation.judges import Judges
 from ding_ext.evaluation.video import record_video
 from ding_ext.plan.request import Overrides
 from ding_ext.policies import Policy
@@ -33,7 +34,7 @@ from ding_ext.stored import Candidate, load_run
 from ding_ext.training.pacing import Budget
 from ding_ext.training.process import stop_requests, torch_threads
 from ding_ext.training.race import Race
-from ding_ext.training.supervisor import Callback, Judges, Supervisor
+from ding_ext.training.supervisor import Callback, Supervisor
 
 __all__ = ["ConfigError", "RunError", "compare", "evaluate", "export", "load_policy", "make_env", "train"]
 
@@ -97,6 +98,8 @@ def train(
             folder = RunFolder.fresh(settings.exp_name, settings.seed) if output_dir is None else RunFolder(output_dir)
             stack.enter_context(locked(folder.path))
             folder.check_unused()
+            folder.episodes.unlink(missing_ok=True)
+            folder.log_record.unlink(missing_ok=True)
         source.save(folder, fresh=not history)
         folder.result.unlink(missing_ok=True)
         is_shared = source.request.given("max_env_step") is not None
@@ -154,7 +157,7 @@ def compare(
     if isinstance(candidates, str) or len(candidates) < 2:
         raise ConfigError("A comparison needs two or more rules, run folders or `random`.")
     if plot is not None:
-        comparison.check_plot(plot := Path(plot).expanduser(), overwrite)
+        plots.check_plot(plot := Path(plot).expanduser(), overwrite)
     plan = stored.plan_for(candidates, env, overrides, trust)
     policies = [stored.as_policy(each, plan.task, trust, "compare") for each in candidates]
     seed, simulator = derive_seed(plan.settings.seed, "comparison"), simulator_of(plan)
@@ -165,7 +168,7 @@ def compare(
         played = judge.compare(policies, seed, None if episodes else Allowance(work=work))
         results = comparison.results([rule_name(each) for each in candidates], played, judge.summarise)
     if plot is not None:
-        comparison.draw(results, plot, overwrite)
+        plots.draw(results, plot, overwrite)
     return EasyDict(episodes=len(played[0]["return"]), results=results)
 
 

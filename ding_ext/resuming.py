@@ -29,8 +29,10 @@ def reopen(
     field: dict[str, Any] = {}
     if RACE in folder.read_config():
         tree, trusted = open_config(folder, trust)
+        if not trusted:
+            raise ConfigError(f"{folder.config} holds an unfinished race, and is not signed by you. Add --trust.")
         field = tree[RACE]
-        plans = [resolve(each, overrides, folder, trusted).named(name) for name, each in field.items()]
+        plans = [resolve(each, overrides, folder).named(name) for name, each in field.items()]
     else:
         plans = [resolve_run(folder, overrides, trust) if config is None else resolve(config, overrides, folder)]
     if plans[0].policy_class is None:

@@ -46,6 +46,8 @@ def probe(factory: EnvFactory, task: Task, seconds: float = math.inf) -> Probe |
             clock.append(envs.seconds)
             if time.perf_counter() > deadline:
                 break
+        if not any(step.live.any() for step in steps):  # as where a model seldom asks for a decision
+            return None
         step_seconds = float(np.quantile(np.diff(clock), 0.25)) / _ENVS  # other work only ever adds time
         found, a_run = Probe(_joined(steps), _episode_length(steps), step_seconds), _PAIR_STEPS * _ENVS * step_seconds
         if task.time_limit is None and found.steps.discount.all() and steps[0].duration is None:

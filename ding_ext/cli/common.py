@@ -35,6 +35,19 @@ def add_overrides(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as env.n_bits=8")
 
 
+def add_space(parser: ArgumentParser, more_help: str, required: bool = False) -> None:
+    about = f"0.8..1.0, log:1e-4..1e-2 or 64,128,256; {more_help}"
+    parser.add_argument("--space", action="append", default=[], required=required, metavar="KEY=RANGE", help=about)
+
+
+def typed_ranges(arguments: Namespace) -> dict[str, str]:
+    from ding_ext.settings.overrides import split_assignment
+
+    if len(ranges := dict(map(split_assignment, arguments.space))) < len(arguments.space):
+        raise ConfigError("--space gives one key two ranges.")
+    return ranges
+
+
 def add_trust(parser: ArgumentParser) -> None:
     parser.add_argument("--trust", action="store_true", help="run the code that someone else's run folder names")
 

@@ -7,14 +7,15 @@ from ding_ext.cli.common import (
     add_overrides,
     add_overwrite,
     add_source,
+    add_space,
     data_override,
     heavy_imports,
     short_path,
     source,
+    typed_ranges,
 )
 from ding_ext.cli.report import report
 from ding_ext.cli.sweep import add_workers
-from ding_ext.core.errors import ConfigError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,13 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output-dir", required=True, metavar="DIR", help="gets the trials, best.yaml and the report")
     add("--trials", type=int, required=True, metavar="N", help="settings to try, on one seed each")
-    add(
-        "--space",
-        action="append",
-        default=[],
-        metavar="KEY=RANGE",
-        help="0.8..1.0, log:1e-4..1e-2 or 64,128,256; repeat it for more keys (default: the learner's own ranges)",
-    )
+    add_space(parser, "repeat it for more keys (default: the learner's own ranges)")
     add("--finalists", type=int, default=3, metavar="N", help="best trials to run again (default: %(default)s)")
     add("--repeats", type=int, default=5, metavar="N", help="fresh seeds for each of them (default: %(default)s)")
     add("--no-early-stopping", action="store_true", help="give every trial its whole budget")
@@ -39,16 +34,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with heavy_imports():
-        from ding_ext.settings.overrides import parse_overrides, split_assignment
+        from ding_ext.settings.overrides import parse_overrides
         from ding_ext.studies.contrast import in_full
         from ding_ext.studies.plan import check_variant
         from ding_ext.studies.report import check_report_replaceable
         from ding_ext.studies.search import Effort, declared_ranges, search
 
     effort = Effort(arguments.trials, arguments.finalists, arguments.repeats, not arguments.no_early_stopping)
-    ranges = dict(map(split_assignment, arguments.space))
-    if len(ranges) < len(arguments.space):
-        raise ConfigError("--space gives one key two ranges.")
+    ranges = typed_ranges(arguments)
     start = check_variant(source(arguments), parse_overrides(arguments.overrides) | data_override(arguments), {})
     if not ranges and (ranges := declared_ranges(start)):
         print("Searching", *(f"--space {key}={span}" for key, span in ranges.items()))

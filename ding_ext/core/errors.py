@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """A run cannot go on, for a cause that the message names. Exit status 1."""
 
 
+class Diverged(RunError):
+    """A learner's loss or output is no longer finite."""
+
+
 class EnvError(RunError):
     """The env raised, or gave a value that is not finite or does not fit. The learner never saw that step."""
 

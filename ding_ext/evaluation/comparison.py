@@ -6,10 +6,7 @@ import numpy as np
 
 from ding_ext.core.statistics import Interval, mean_interval, mean_margins, verdict_of
 from ding_ext.evaluation.episodes import DREW, ITEMS, Episodes, Metrics
-from ding_ext.evaluation.plots import check_plot, draw
 from ding_ext.evaluation.summary import named, returns_of, worst
-
-__all__ = ["check_plot", "difference", "draw", "gain_over", "percent_gain", "results"]
 
 Summarise = Callable[[Episodes], Metrics]
 

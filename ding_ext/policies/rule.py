@@ -69,6 +69,20 @@ def load_rule(candidate: Rule | str | Path, setting: str) -> Rule:
     return instance
 
 
+def parameters_of(name: str) -> dict[str, Any]:
+    """Those of a named rule that have a value, by its own keywords or by their defaults."""
+    rule, keywords = load_rule(name, "tune"), _keywords("".join(name.partition("(")[1:]) or "()", name)
+    is_built = not inspect.isroutine(rule) and not isinstance(rule, functools.partial)
+    parameters = inspect.signature(type(rule) if is_built else rule).parameters
+    return {key: each.default for key, each in parameters.items() if each.default is not each.empty} | keywords
+
+
+def with_keywords(name: str, keywords: dict[str, Any]) -> str:
+    bare, *call = name.partition("(")
+    given = _keywords("".join(call) or "()", name) | keywords
+    return f"{bare}({', '.join(f'{key}={value!r}' for key, value in given.items())})" if given else bare
+
+
 def rule_name(candidate: Rule | str | Path) -> str:
     if isinstance(candidate, functools.partial):
         given = [*map(_short, candidate.args), *(f"{key}={_short(x)}" for key, x in candidate.keywords.items())]

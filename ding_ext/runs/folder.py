@@ -56,7 +56,9 @@ class RunFolder:
         with _naming_folder_errors(self.path):
             if self.config.exists():
                 raise ConfigError(f"{self.path} already holds a run. Add --resume, or choose another folder.")
-            if self.path.exists() and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+            # A run that was killed before it had a config has left its lock, and at most these.
+            leftovers = {self.episodes, self.log_record} if (self.path / LOCK).exists() else set()
+            if self.path.exists() and any(x.name[0] != "." and x not in leftovers for x in self.path.iterdir()):
                 raise ConfigError(f"{self.path} is not empty. Choose a new folder for the run.")
 
     def read_config(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from ding_ext.runs.files import write_text
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.migrate import upgrade_config
 from ding_ext.settings.loading import load_config
+from ding_ext.settings.run import RACE
 
 # Keys, and the values under them that are built in. A part of ours is checked for its base class before it is called.
 _BUILT_IN = {
@@ -24,8 +25,9 @@ _BUILT_IN = {
     r"policy\..*activation(\.path)?": r"torch\.nn:[A-Z]\w+",
     r".*import_names": r"ding_ext(\.\w+)*",
 }
-_ONLY_TEXT = r"exp_name|init_from|demonstrations|module_path|data(\..*)?|env\.(user|item|response)\..*"
+_ONLY_TEXT = r"exp_name|demonstrations|module_path|data(\.(?!type$).*)?|env\.(user|item|response)\..*"
 _WITHOUT_A_COLON = r".*import_names|policy\..*(_path|ckpt\w*)"  # modules, and the pickles that DI-engine would load
+_MAY_BE_A_RULE, _A_RULE = r"baseline|init_from", r"[\w.]+:\w.*|.*\.py([:(].*)?"  # by its module, or by its file
 
 
 def sign(folder: RunFolder) -> None:
@@ -43,6 +45,7 @@ def open_config(folder: RunFolder, trust: bool, section: str | None = None) -> t
     tree = upgrade_config(load_config(folder.config), folder.config)
     if trust or _is_signed(folder):
         return tree, True
+    tree.pop(RACE, None)  # which only a resume reads, and only with trust
     if named := list(_foreign_code(tree if section is None else {section: tree.get(section)}, "")):
         raise ConfigError(
             f"{folder.config} was not written by you on this machine, or was edited since. It would import or call "
@@ -61,6 +64,8 @@ def _foreign_code(value: Any, key: str) -> Iterator[str]:
             yield from _foreign_code(part, key)
     elif isinstance(value, bytes):  # which a setting would take for text
         yield f"{key}={value!r}"
+    elif isinstance(value, str) and re.fullmatch(_MAY_BE_A_RULE, key):
+        yield from [f"{key}={value!r}"] if re.fullmatch(_A_RULE, value, re.DOTALL) else []
     elif isinstance(value, str) and value and not re.fullmatch(_ONLY_TEXT, key):
         built_in = any(re.fullmatch(at, key) and re.fullmatch(name, value) for at, name in _BUILT_IN.items())
         if not built_in and (":" in value or re.fullmatch(_WITHOUT_A_COLON, key)):

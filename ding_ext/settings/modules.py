@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-_IMPORT_PATH = re.compile(r"([A-Za-z_]\w*)[\w.]*:\S+")  # module:name, wherever it stands
+_IMPORT_PATH = re.compile(r"([A-Za-z_]\w*)[\w.]*:(\S+|[\w.]+\(.*)", re.DOTALL)  # module:name, wherever it stands
 
 
 def find_modules(tree: dict[str, Any], changes: dict[str, Any], folders: Iterable[Path], trusted: bool) -> None:

@@ -15,7 +15,18 @@ from ding_ext.settings.overrides import assign, differences
 
 EnvCount = Annotated[int, Field(ge=1, le=16_384)]
 MAX_EPISODES = 1_000_000
-_OWN_METRICS = "return", "return_mean", "return_sem", "episode_length", "success", "seconds", "cut", "late", "cut_share"
+_OWN_METRICS = (
+    "return",
+    "return_mean",
+    "return_sem",
+    "episode_length",
+    "success",
+    "seconds",
+    "cut",
+    "late",
+    "cut_share",
+    "worst",
+)
 MOST_FINAL_EPISODES = 100_000  # where the user sets no number
 RACE = "race"  # the key under which the files of an unfinished race keep all its runs
 FORMAT = 4  # of the run folder; stored in config.yaml, result.json and checkpoints
@@ -117,17 +128,16 @@ class RunSettings(Settings):
     env_manager: ManagerSection = ManagerSection()
     policy: dict[str, Any]
 
-    @field_validator("baseline", mode="before")
+    @field_validator("baseline", "init_from", "demonstrations", mode="before")
     @classmethod
-    def _a_folder_from_anywhere(cls, name: Any) -> Any:
-        path = Path(name).expanduser() if isinstance(name, str) and name != "random" else None
-        return str(path.absolute()) if path and path.exists() else name
-
-    @field_validator("init_from", "demonstrations")
-    @classmethod
-    def _from_any_folder(cls, path: str | None) -> str | None:
-        is_a_rule = path and ":" in Path(path).name
-        return path if is_a_rule else path and str(Path(path).expanduser().absolute())
+    def _from_any_folder(cls, name: Any) -> Any:
+        """Makes a path absolute, also that of a rule's file."""
+        if not isinstance(name, str) or name in ("", "random"):
+            return name
+        file, suffix, rest = name.partition(".py")
+        if suffix and rest[:1] in ("", ":", "(") and (path := Path(file + suffix).expanduser()).is_file():
+            return f"{path.absolute()}{rest}"
+        return name if re.match(r"[\w.]+:\w", name) else str(Path(name).expanduser().absolute())
 
 
 EVAL_SHARE = 0.06  # where the user sets no cadence

@@ -33,6 +33,15 @@ class Choices(NamedTuple):
     def alternatives(self, setting: Any, count: int, rng: np.random.Generator) -> list[Any]:
         return [self.examples[index] for index in rng.permutation(len(self.examples))]
 
+    def at_share(self, share: float) -> Any:
+        return self.examples[min(int(share * len(self.examples)), len(self.examples) - 1)]
+
+    def to_share(self, setting: Any) -> float:
+        return (self.examples.index(setting) + 0.5) / len(self.examples) if setting in self.examples else 0.5
+
+    def neighbours(self, setting: Any) -> list[Any]:
+        return [each for each in self.examples if each != setting]
+
 
 class Span(NamedTuple):
     low: float
@@ -64,8 +73,21 @@ class Span(NamedTuple):
             near = range(max(setting - count, int(self.low)), min(setting + count, int(self.high)) + 1)
             return sorted(near, key=lambda value: abs(value - setting))
         shares = rng.random(count + 100)
-        points = self.low * (self.high / self.low) ** shares if self.log else self.low + (self.high - self.low) * shares
-        return [self.to_setting(point) for point in points.tolist()]
+        return [self.at_share(share) for share in shares.tolist()]
+
+    def at_share(self, share: float) -> float:
+        """The value that share of the way from `low` to `high`."""
+        point = self.low * (self.high / self.low) ** share if self.log else self.low + (self.high - self.low) * share
+        return round(point) if self.whole else self.to_setting(point)
+
+    def to_share(self, setting: Any) -> float:
+        if not isinstance(setting, int | float):
+            return 0.5
+        ends, value = np.array([self.low, self.high], float), min(max(setting, self.low), self.high)
+        return float(np.interp(math.log(value), np.log(ends), [0, 1]) if self.log else np.interp(value, ends, [0, 1]))
+
+    def neighbours(self, setting: float) -> list[float]:
+        return [each for each in (setting - 1, setting + 1) if self.whole and self.low <= each <= self.high]
 
 
 Range = Choices | Span

@@ -81,8 +81,11 @@ class Race:
             standing.gain = max(float(scores.mean() - standing.scores.mean()), 0.0)
         standing.metrics, standing.scores, standing.round = metrics, scores, self.round
         self._evaluation = cost
-        if all(each.round == self.round for each in self._with("racing")):
-            self._end_round()
+        self._end_any_round()
+
+    def disqualify(self, run: Run) -> None:
+        self._drop(self.standing(run))
+        self._end_any_round()
 
     def award(self, winner: Run, keep_reserves: bool = False) -> None:
         for standing in self.standings:
@@ -105,8 +108,10 @@ class Race:
             for each in self.standings
         ]
 
-    def _end_round(self) -> None:
-        favourite, leader = self.standings[0], self._leading
+    def _end_any_round(self) -> None:
+        if any(each.round < self.round for each in self._with("racing")):
+            return
+        favourite, leader = self._with("racing")[0], self._leading
         for standing in self._with("racing"):
             # Two more rounds at its latest pace allow for a slow start.
             hopeless = self.round >= _HEATS or self._is_behind(standing, leader, 2 * standing.gain)

@@ -6,14 +6,15 @@ import shlex
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from ding_ext.core.errors import EnvError, Interrupted, Notice, RunError, describe
+from ding_ext.core.errors import Diverged, EnvError, Interrupted, Notice, RunError, describe
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.evaluation.allowance import Allowance
 from ding_ext.evaluation.episodes import Metrics
-from ding_ext.evaluation.evaluator import Evaluator
+from ding_ext.evaluation.judges import Judges
 from ding_ext.evaluation.judging import NO_SUCCESS, reaches_threshold
+from ding_ext.evaluation.plots import draw_items
 from ding_ext.policies import Policy
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.metrics import MetricsLog
@@ -30,11 +31,6 @@ _SHOWN = {"eval_return_mean": "return", "eval_reward_per_step": "reward a step",
 
 class CallbackError(RunError):
     """A callback raised. The run's own state is sound."""
-
-
-class Judges(NamedTuple):
-    usual: Evaluator
-    test: Evaluator | None  # on what the user has held out. It gives the verdict, and picks nothing
 
 
 class Supervisor:
@@ -87,7 +83,11 @@ class Supervisor:
         if race.is_decided and self._log.rows and self._log.rows[-1]["env_steps"] == self._steps:
             self._check_solved(self._log.rows[-1])  # as a resumed run may be
         while not race.is_decided and not self._is_over:
-            self._take_turn(race.next_turn())
+            try:
+                self._take_turn(race.next_turn())
+            except Diverged as error:
+                warnings.warn(f"{self._run.name} is out of the race. {error}", Notice, stacklevel=1)
+                race.disqualify(self._run)
         race.award(self._run if self._solved else race.leader, keep_reserves=not self._solved)
         self._run = race.leader
         if not self._is_over:
@@ -233,13 +233,9 @@ class Supervisor:
 
     def _conclude(self) -> Metrics:
         """Measures the weights that are handed over on fresh episodes, since those that picked them flatter them."""
-        (usual, test), last = self._judges, self._log.rows[-1]
-        policy = self._pick_weights()
+        last, policy = self._log.rows[-1], self._pick_weights()
         with self._evaluating("final evaluation") as seed:
-            metrics = usual.conclude(policy, seed, self._closing(0.4 if test else 1.0))
-            if test is not None:
-                in_sample = {f"in_sample_{key}": metrics.get(key) for key in ("gain", "gain_low", "gain_high")}
-                metrics = test.conclude(policy, seed, self._closing(1.0)) | in_sample
+            metrics = self._judges.conclude(policy, seed, self._closing)
         chosen = (self._run.best or last)["env_steps"]
         of_last = metrics if chosen == last["env_steps"] else last
         metrics |= {"last_return_mean": of_last.get("eval_return_mean"), "best_env_steps": chosen}
@@ -284,4 +280,6 @@ class Supervisor:
             metrics["race"] = self._race.table(metrics.get("eval_return_mean"))
         result = self._folder.write_result(status, **self._counters(), **metrics)
         self._log.draw(f"{self._settings.exp_name}, seed {self._settings.seed}", metrics)
+        if "item_gains" in metrics and self._settings.baseline != "random":
+            draw_items(metrics["item_gains"], self._folder.path / "items.png")
         return result

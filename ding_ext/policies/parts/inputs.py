@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ding_ext.core.conversion import fit
 from ding_ext.core.encoding import Encoder, Numbers
-from ding_ext.core.errors import ConfigError, RunError
+from ding_ext.core.errors import ConfigError, Diverged
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import Path
 from ding_ext.core.state import Stateful
@@ -144,7 +144,7 @@ def finite(output: Tensor) -> np.ndarray:
     """A network's output as an array, unless it has diverged."""
     array = output.cpu().numpy()
     if not np.isfinite(array).all():
-        raise RunError("The network's output is NaN or infinite. Check the observations, or lower the learning rate.")
+        raise Diverged("The network's output is NaN or infinite. Check the observations, or lower the learning rate.")
     return array
 
 

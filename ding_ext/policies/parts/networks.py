@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ding_ext.core.errors import ConfigError, RunError
+from ding_ext.core.errors import ConfigError, Diverged
 from ding_ext.core.randomness import spawn
 from ding_ext.core.state import Stateful
 from ding_ext.policies.base import Weights, check_weights
@@ -164,7 +164,7 @@ class Networks(Stateful):
                 for average, network in self.averages:  # it spans at most the latest tenth of the updates
                     average.move_towards(network, max(learn.weight_averaging, min(10 / self.updates, 1)))
         except FloatingPointError as error:
-            raise RunError(
+            raise Diverged(
                 f"{error} at update {self.updates}. Lower policy.learn.learning_rate, or scale the rewards down."
             ) from None
         finally:
