@@ -176,7 +176,7 @@ def test_a_candidate_that_diverges_is_dropped(monkeypatch):
     monkeypatch.setattr(PPOPolicy, "_rewards", lambda _, rollout: np.full((*rollout["done"].shape, 1), np.nan))
     with pytest.warns(Notice, match="batched_ppo is out of the race. The loss is NaN"):
         result = ding_ext.train(overrides=SMALL, env=ENV)
-    assert [each["won"] for each in result.race] == [False, True]
+    assert result.verdict == "better" and not next(x["won"] for x in result.race if x["name"] == "batched_ppo")
 
 
 def test_a_search_starts_as_a_linear_rules_clone_and_other_learners_refuse_one():
