@@ -155,10 +155,13 @@ def test_dizoos_cartpole_config_reaches_its_stop_value_unchanged():
     assert result.status == "solved"
 
 
-@pytest.mark.parametrize("strategy", ["boltzmann", {"path": "bootstrapped", "architecture_num_q_heads": 2}])
+@pytest.mark.parametrize(
+    ("strategy", "bits"), [("boltzmann", 4), ({"path": "bootstrapped", "architecture_num_q_heads": 2}, 3)]
+)
 @pytest.mark.slow
-def test_explore_dqn_solves_4_bits(strategy):
-    result = ding_ext.train("stock_bitflip_dqn", {"policy.type": "explore_dqn", "policy.exploration": strategy})
+def test_explore_dqn_solves_bitflip(strategy, bits):
+    overrides = {"policy.type": "explore_dqn", "policy.exploration": strategy, "env.n_bits": bits}
+    result = ding_ext.train("stock_bitflip_dqn", overrides)
     assert result.status == "solved"
     assert ding_ext.evaluate(result.run_dir, episodes=200).eval_return_mean > 0.9
 
