@@ -37,13 +37,8 @@ class TopItems(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         nothing = torch.zeros_like(inputs[0][:, None])[:, :0] if inputs else torch.zeros(1, 0)
-        codes, numbers = [nothing.long()], [nothing.float()]
-        for (_, leaf), column in zip(self.columns, inputs, strict=True):
-            if isinstance(leaf, spaces.Discrete):
-                codes.append(column[:, None].long() - int(leaf.start))
-            else:
-                numbers.append(column[:, None])
-        users = precisely(self.ranker.users(Rows(torch.cat(codes, 1), torch.cat(numbers, 1))))
+        rows = Rows.of_leaves(zip((leaf for _, leaf in self.columns), inputs, strict=True), nothing)
+        users = precisely(self.ranker.users(rows))
         return self.ranker.choose(users, self._catalogue, self._count)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from gym import spaces
 from torch import Tensor, nn
 
-from ding_ext.core.spaces import leaf_spaces
+from ding_ext.core.spaces import Path, leaf_spaces
 from ding_ext.core.trees import Tree, at_path
 
 Vectors = tuple[Tensor, ...]  # [rows, width] each
@@ -23,14 +24,21 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, space: spaces.Space, values: Tree, count: int) -> "Rows":
-        codes, numbers = [np.empty((count, 0), np.int64)], [np.empty((count, 0), np.float32)]
-        for path, leaf in leaf_spaces(space):
-            columns = np.reshape(at_path(values, path), (count, math.prod(leaf.shape)))
+        def columns(path: Path, leaf: spaces.Space) -> Tensor:
+            return torch.from_numpy(np.array(at_path(values, path)).reshape(count, math.prod(leaf.shape)))
+
+        return cls.of_leaves(((leaf, columns(path, leaf)) for path, leaf in leaf_spaces(space)), torch.empty(count, 0))
+
+    @classmethod
+    def of_leaves(cls, leaves: Iterable[tuple[spaces.Space, Tensor]], empty: Tensor) -> "Rows":
+        """In torch alone. Each tensor is [B, ...], and `empty` is [B, 0]."""
+        codes, numbers = [empty.long()], [empty.float()]
+        for leaf, values in leaves:
             if isinstance(leaf, spaces.Discrete):
-                codes.append(columns.astype(np.int64) - leaf.start)
-            else:
-                numbers.append(columns.astype(np.float32))
-        return cls(torch.from_numpy(np.concatenate(codes, 1)), torch.from_numpy(np.concatenate(numbers, 1)))
+                codes.append(values.unsqueeze(-1).flatten(1).long() - int(leaf.start))
+            elif math.prod(leaf.shape):
+                numbers.append(values.unsqueeze(-1).flatten(1).float())
+        return cls(torch.cat(codes, 1), torch.cat(numbers, 1))
 
     def at(self, indices: np.ndarray | slice) -> "Rows":
         return Rows(self.codes[indices], self.numbers[indices])

@@ -150,14 +150,7 @@ def encode(encoder: Encoder, rows: Rows) -> Tensor:
 
 
 def _rows(space: spaces.Space, at: Path, leaves: dict[Path, Tensor], memory: Tensor) -> Rows:
-    """`Rows.of`, in torch."""
-    codes, numbers = [memory[:, :0].long()], [memory[:, :0]]
-    for path, leaf in leaf_spaces(space):
-        if isinstance(leaf, spaces.Discrete):
-            codes.append(leaves[at + path][:, None].long() - int(leaf.start))
-        elif np.prod(leaf.shape):
-            numbers.append(leaves[at + path].unsqueeze(-1).flatten(1).float())
-    return Rows(torch.cat(codes, 1), torch.cat(numbers, 1))
+    return Rows.of_leaves(((leaf, leaves[at + path]) for path, leaf in leaf_spaces(space)), memory[:, :0])
 
 
 def _greedy(weight: Tensor, gain: Tensor, count: int) -> Tensor:

@@ -13,9 +13,10 @@ def recipe(task: Task) -> dict[str, Any]:
     """A part of a config."""
     # Sessions that end by themselves need no discount. One that only a time limit ends may go on for ever.
     discount = 1.0 if task.time_limit is None else round(task.time_limit / (task.time_limit + 2), 6)
+    epsilon = LinearSchedule(initial_value=0.5, final_value=0.05, decay_steps=STEPS // 4)
     policy = {
         "type": "slateq",
-        "exploration": {"epsilon_schedule": LinearSchedule(0.5, 0.05, STEPS // 4).model_dump()},
+        "exploration": {"epsilon_schedule": epsilon.model_dump()},
         "discount_factor": discount,
         "click_history": True,
         "standardize_documents": True,
@@ -26,7 +27,7 @@ def recipe(task: Task) -> dict[str, Any]:
         "learn": {
             "batch_size": 512,
             "learning_rate": 4e-3,
-            "learning_rate_factor": LinearSchedule(1.0, 0.02, STEPS).model_dump(),
+            "learning_rate_factor": LinearSchedule(initial_value=1, final_value=0.02, decay_steps=STEPS).model_dump(),
             "weight_decay": 0.1,
             "target_theta": 0.2,
             "update_per_collect": 1,
