@@ -13,7 +13,7 @@ from ding_ext.core.statistics import mean_interval
 from ding_ext.evaluation.allowance import ONE_EVALUATION, Allowance
 from ding_ext.evaluation.comparison import gain_over
 from ding_ext.evaluation.episodes import ITEMS, Episodes, Metrics, Stage, joined
-from ding_ext.evaluation.summary import limits_met, returns_of, successes, summarise
+from ding_ext.evaluation.summary import limits_met, named, returns_of, successes, summarise
 from ding_ext.policies import Policy, RandomPolicy
 from ding_ext.policies.rule import has_state
 from ding_ext.settings.run import MOST_FINAL_EPISODES, EnvSection
@@ -153,7 +153,11 @@ class EpisodeEvaluator(Evaluator):
                 key: {part: metrics.get(f"eval_{key}{end}") for part, end in parts.items()} | {"bound": bound}
                 for key, bound in limits.items()
             }
-        return metrics | (gain_over(baseline[0], episodes, self.summarise) if baseline else {})
+        metrics |= gain_over(baseline[0], episodes, self.summarise) if baseline else {}
+        if baseline and episodes["late"].any() and (self._stage.longest or self._stage.envs.task.time_limit):
+            # The first steps of episodes that do end say nothing of their returns.
+            metrics |= named("gain_per_step", None) | {"verdict": "not_shown"}
+        return metrics
 
     def report(self, policy: Policy, seed: int) -> Metrics:
         (episodes,) = self.play([policy], seed, self._settings.n_evaluator_episode)

@@ -41,6 +41,7 @@ def draw(results: Sequence[Metrics], path: Path, overwrite: bool) -> None:
         if row and result["difference_low"] is not None:
             gains.plot([result["difference_low"], result["difference_high"]], [row, row], "C0|-")
             gains.plot(result["difference"], row, "C0o")
+    spread.locator_params("x", nbins=4)
     gains.axvline(0, color="0.3", linestyle=":")
     spread.set_yticks(range(len(results)), [result["name"][-40:] for result in results], parse_math=False)
     spread.set(xlabel="returns: 5%, quartiles, 95%", ylim=(len(results) - 0.5, -0.5))

@@ -29,9 +29,7 @@ from ding_ext.settings.modules import find_modules
 
 Rule = Callable[[Any], Any]
 _CLOSELY = 32, 6_000  # a batch's first calls are watched one by one: at most so many, and at so much `Holdings.cost`
-_NAMED = re.compile(
-    r"(?:(?P<file>.+?\.py)(?=$|[:(])|(?P<module>[\w.]+)(?=:\w))(?::(?P<name>[\w.]+))?(?P<call>\(.*)?", re.DOTALL
-)
+_NAMED = re.compile(r"(?:(?P<file>.+?\.py)(?=$|[:(])|(?P<module>[\w.]+)(?=:\w))(?::(?P<name>[\w.]+))?(?P<call>\(.*)?")
 
 
 def is_rule(candidate: object) -> bool:

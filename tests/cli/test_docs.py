@@ -89,7 +89,7 @@ def test_a_rule_to_beat(capsys):
 
 @pytest.mark.slow
 def test_a_choice_and_an_amount():
-    policy = train_briefly("A choice and an amount", "sourcing", steps=3200, rollout=160)
+    policy = train_briefly("A hybrid action", "sourcing", steps=3200, rollout=160)
     cheap_and_busy, dear_and_quiet = policy.act([45, 1.1]), policy.act([15, 3.9])
     assert (cheap_and_busy["supplier"], dear_and_quiet["supplier"]) == (1, 0)
     assert cheap_and_busy["amount"] > 35 > 25 > dear_and_quiet["amount"]

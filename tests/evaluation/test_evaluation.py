@@ -9,6 +9,11 @@ from gymnasium import spaces
 
 import ding_ext
 from ding_ext import RunError
+from ding_ext.envs.factory import EnvFactory, env_class
+from ding_ext.evaluation.allowance import Allowance
+from ding_ext.evaluation.evaluator import EpisodeEvaluator
+from ding_ext.policies import RandomPolicy
+from ding_ext.settings.run import EnvSection
 
 RANDOM = {"policy.type": "random", "max_env_step": 16, "env.collector_env_num": 2}
 
@@ -78,3 +83,15 @@ def test_a_slow_env_is_learned_from_within_its_budget(monkeypatch):
 def test_a_run_without_an_update_fails_with_the_cause():
     with pytest.raises(RunError, match="Nothing was learned.*Raise max_env_step"):
         ding_ext.train("cartpole_dqn", {"max_env_step": 8, "env.n_evaluator_episode": 1})
+
+
+def test_the_beginnings_of_episodes_give_no_verdict():
+    def make_envs():
+        env = {"env_id": "tests.evaluation.test_evaluation:late_bill"}
+        envs = EnvFactory(env_class("gymnasium"), env)
+        return envs.batch(envs.task(4)._replace(time_limit=3000))
+
+    policy = RandomPolicy.of(make_envs().task, 0)
+    judge = EpisodeEvaluator(make_envs, EnvSection(type=""), baseline=policy)
+    result = judge.conclude(policy, 0, Allowance(deadline=0))
+    assert (result["gain"], result["gain_per_step"], result["verdict"]) == (None, None, "not_shown")
