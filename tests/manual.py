@@ -22,7 +22,8 @@ def blocks(page, section=None):
 def run_command(line):
     program, *words = shlex.split(line, comments=True)
     if program not in INSTALLERS:
-        assert (program, main(words)) == ("ding-ext", 0), line
+        assert program == "ding-ext", line
+        assert main(words) in ((0, 3) if "env.limits." in line else (0,)), line  # a shortened run may miss a limit
 
 
 def follow(page, shorter=None, section=None):

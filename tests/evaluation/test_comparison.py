@@ -84,7 +84,7 @@ def test_a_key_that_no_step_gives_is_refused_at_the_start():
 
 def test_a_limit_that_cannot_be_kept_is_no_success(capsys):
     words = ["env.limits.bill=20", "max_env_step=600", "env.stop_value=-100"]
-    assert main(["train", "--env", f"{HERE}:Bill", "-o", "r", *words]) == 0
+    assert main(["train", "--env", f"{HERE}:Bill", "-o", "r", *words]) == 3
     assert "No policy of this run was shown to keep the limits" in capsys.readouterr().out
     result = json.loads(Path("r/result.json").read_text())
     assert (result["status"], result["limits_met"]) == ("finished", False)
