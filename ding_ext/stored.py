@@ -5,10 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ding_ext.control_logs.record import Record
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
+from ding_ext.core.spaces import space_map
 from ding_ext.plan.overriding import apply_overrides, as_changes, drop_replaced
 from ding_ext.plan.policy import resolve_policy
 from ding_ext.plan.request import Overrides
@@ -98,7 +101,8 @@ def as_policy(candidate: Candidate, task: Task, trust: bool, setting: str) -> Po
         return RandomPolicy.of(task, 0)
     if not callable(candidate) and is_run(candidate):
         policy = load_policy(candidate, None, trust, on=task)
-        if not same_spaces(policy.task, task):
+        blank = space_map(lambda leaf: np.zeros(leaf.shape), task.observation_space)
+        if not same_spaces(policy.task_for(blank), task):  # which may have another number of items
             raise ConfigError(
                 f"{setting}={candidate} was trained on other spaces: {policy.task.observation_space} and "
                 f"{policy.task.action_space}, where this env has {task.observation_space} and {task.action_space}."

@@ -12,7 +12,7 @@ from ding_ext.auto.recipes import Tree
 from ding_ext.control_logs.recipe import CLONING, IQL
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError
-from ding_ext.core.spaces import SlateSpace
+from ding_ext.core.spaces import ListSpace, SlateSpace
 from ding_ext.plan.overriding import AUTO
 from ding_ext.plan.request import Request
 from ding_ext.plan.source import Candidate, Plan
@@ -27,7 +27,7 @@ from ding_ext.training.race import CLONE
 
 PPO, SEARCH = "batched_ppo", "policy_search"
 _REPLAYING = {"batched_dqn": recipes.dqn, "batched_sac": recipes.sac, "batched_td3": recipes.td3}
-LEARNERS = AUTO, PPO, SEARCH, "slateq", *_REPLAYING  # those whose settings can be derived
+LEARNERS = AUTO, PPO, items.ITEM_PPO, SEARCH, "slateq", *_REPLAYING  # those whose settings can be derived
 NO_STEP_LIMIT = 10**9
 _FEW_STEPS = 20_000  # too few to use each only once
 _FEWEST_FOR_A_RACE = 5_000  # steps
@@ -46,9 +46,9 @@ def candidates(seen: Evidence, request: Request, threshold: float | None) -> lis
 
 def as_configured(request: Request) -> list[Candidate]:
     """For a config with a policy of its own. It gets only what a start from a rule needs."""
-    if request.learner != PPO or not is_rule(request.settings.init_from):
+    if request.learner not in (PPO, items.ITEM_PPO) or not is_rule(request.settings.init_from):
         return []
-    return _with_clone(Candidate(PPO, {"policy": {"learn": {"critic_warmup": recipes.CRITIC_WARMUP}}}))
+    return _with_clone(Candidate(request.learner, {"policy": {"learn": {"critic_warmup": recipes.CRITIC_WARMUP}}}))
 
 
 def _field(seen: Evidence, request: Request) -> list[Candidate]:
@@ -65,7 +65,9 @@ def _field(seen: Evidence, request: Request) -> list[Candidate]:
 
 
 def _favourites(seen: Evidence, changes: Tree) -> list[Candidate]:
-    return [*items.candidates(seen), _derived(*_likeliest(seen, changes), seen, changes)]
+    if (over_items := items.candidates(seen)) and isinstance(seen.task.action_space, ListSpace):
+        return over_items  # no other learner takes such an action
+    return [*over_items, _derived(*_likeliest(seen, changes), seen, changes)]
 
 
 def _challengers(seen: Evidence, changes: Tree, favourites: list[Candidate]) -> list[Candidate]:
@@ -112,6 +114,8 @@ def _derived(learner: str, reason: str, seen: Evidence, changes: Tree) -> Candid
     """`changes` are the user's own settings of the policy."""
     if learner == "slateq":
         return Candidate(learner, slateq_recipe(seen.task), reason)
+    if learner == items.ITEM_PPO:
+        return Candidate(learner, items.recipe(seen), reason)
     if learner == SEARCH:
         return Candidate(learner, recipes.search(seen), reason)
     if learner == PPO and (seen.has_chance or seen.task.limits) and not seen.grid_codes:

@@ -59,12 +59,12 @@ class Choices:
 
     def __init__(self, space: spaces.Space, mask_space: spaces.Space | None = None) -> None:
         self.space, leaves = space, [leaf for _, leaf in leaf_spaces(space)]
-        self.first, last = np.concatenate([_range(leaf) for leaf in leaves], axis=1)
+        self.first, last = np.concatenate([value_range(leaf) for leaf in leaves], axis=1)
         self.sizes = last - self.first + 1
         self.count, self.width = len(self.sizes), int(self.sizes.max())
         self._switches = np.concatenate([[isinstance(x, spaces.MultiBinary)] * math.prod(x.shape) for x in leaves])
         parts = [] if mask_space is None else [leaf for _, leaf in leaf_spaces(mask_space)]
-        self._three_valued = any(_range(part)[1].max() >= 2 for part in parts if part.dtype.kind != "f")
+        self._three_valued = any(value_range(part)[1].max() >= 2 for part in parts if part.dtype.kind != "f")
         self._tables: dict[int, tuple[np.ndarray, ...]] = {}
         if parts:
             self._table(sum(math.prod(part.shape) for part in parts))  # refuses a wrong size before the run
@@ -110,7 +110,7 @@ class Choices:
         return self._tables[mask_size]
 
 
-def _range(leaf: spaces.Space) -> np.ndarray:
+def value_range(leaf: spaces.Space) -> np.ndarray:
     """[2, numbers]: the lowest and the highest value of each."""
     if isinstance(leaf, spaces.Discrete):
         bounds = leaf.start, leaf.start + leaf.n - 1

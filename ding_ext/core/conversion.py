@@ -1,7 +1,7 @@
 """Converting between an env and us: its spaces, then observations one way and actions the other."""
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from ding_ext.core.spaces import (
     ordered_dict_space,
     space_map,
 )
-from ding_ext.core.trees import Tree, at_path
+from ding_ext.core.trees import Tree, at_path, take, tree_map
 
 _READABLE = {"Box", "Discrete", "MultiBinary", "MultiDiscrete"}
 
@@ -99,6 +99,18 @@ def stack_fitted(space: spaces.Space, observations: Sequence[Tree]) -> Tree:
     return parts if isinstance(space.spaces, Mapping) else tuple(parts.values())
 
 
+def join_lists(space: ListSpace, lists: Iterable[Any]) -> tuple[Tree, np.ndarray]:
+    """The elements of a batch of lists as one batch, and their number in each list."""
+    lists = [fit(space, each) for each in lists]
+    joined = tree_map(lambda *parts: np.concatenate(parts), *(items.rows for items in lists))
+    return joined, np.array([items.count for items in lists])
+
+
+def split_into_lists(joined: Tree, counts: np.ndarray) -> np.ndarray:
+    ends = zip(np.cumsum(counts).tolist(), counts.tolist(), strict=True)
+    return np.array([Items(take(joined, slice(end - count, end)), count) for end, count in ends])
+
+
 def action_converter(
     space: Any, discrete_shape: tuple[int, ...] = (), batch: tuple[int, ...] = ()
 ) -> Callable[[Tree], Tree]:
@@ -110,6 +122,9 @@ def action_converter(
     if "Tuple" in kinds:
         ordered = [action_converter(part, discrete_shape, batch) for part in space.spaces]
         return lambda action: tuple(convert(part) for convert, part in zip(ordered, action, strict=True))
+    if kinds & {"Sequence", "ListSpace"}:
+        convert_list = _list_converter(space)
+        return (lambda lists: tuple(map(convert_list, lists))) if batch else convert_list
     if "Discrete" in kinds and not batch:
         return (lambda action: np.full(discrete_shape, action, np.int64)) if discrete_shape else int
     if space.shape is None:
@@ -130,6 +145,16 @@ def action_converter(
         return np.where(action == low32, space.low, np.where(action == high32, space.high, action))
 
     return convert if (low32 == space.low).all() and (high32 == space.high).all() else convert_exactly
+
+
+def _list_converter(space: Any) -> Callable[[Items], Tree]:
+    element, stacked = (
+        (space.element, space.stacked) if isinstance(space, ListSpace) else (space.feature_space, space.stack)
+    )
+    convert = action_converter(element, batch=(-1,) if stacked else ())
+    if stacked:
+        return lambda items: convert(items.rows)
+    return lambda items: tuple(convert(take(items.rows, index)) for index in range(items.count))
 
 
 def _parts(space: spaces.Space, obs: Tree, path: Path) -> Any:

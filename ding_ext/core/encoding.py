@@ -8,10 +8,19 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.actions import Choices, is_integer_box
-from ding_ext.core.conversion import fit
+from ding_ext.core.conversion import join_lists
 from ding_ext.core.errors import ConfigError, EnvError
-from ding_ext.core.spaces import ACTION_MASK, LARGEST_REAL_BOUND, ListSpace, Path, has_action_mask, leaf_spaces
-from ding_ext.core.trees import Tree, at_path, tree_map
+from ding_ext.core.items import ItemLayout
+from ding_ext.core.spaces import (
+    ACTION_MASK,
+    LARGEST_REAL_BOUND,
+    ListSpace,
+    Path,
+    has_action_mask,
+    leaf_spaces,
+    mask_values,
+)
+from ding_ext.core.trees import Tree, at_path
 
 
 @dataclasses.dataclass
@@ -115,19 +124,26 @@ class Encoder:
 
     Lists make a row longer, by a slot of `slot_size` numbers for each element of the batch's longest. A slot has a 1
     and the encoded element for each list, or zeros where that has ended. So padding a row with zeros changes nothing.
+    The `items` of a policy over items are its first list.
     """
 
     def __init__(
-        self, space: spaces.Space, rescale: bool = True, grid_codes: int | None = None, verbatim: bool = False
+        self,
+        space: spaces.Space,
+        rescale: bool = True,
+        grid_codes: int | None = None,
+        verbatim: bool = False,
+        items: ItemLayout | None = None,
     ) -> None:
-        self.space, self.size = space, 0
+        self.space, self.size, self.items = space, 0, items
         self.segments: list[Segment] = []
         leaves = [(path, leaf) for path, leaf in leaf_spaces(space) if verbatim or path[:1] != (ACTION_MASK,)]
-        self.lists = {path: Encoder(leaf.element, rescale) for path, leaf in leaves if isinstance(leaf, ListSpace)}
+        self.lists = {} if items is None else {items.paths[0]: Encoder(items.element, rescale)}
+        self.lists |= {path: Encoder(leaf.element, rescale) for path, leaf in leaves if isinstance(leaf, ListSpace)}
         self.slot_size = sum(1 + element.size for element in self.lists.values())
         self._masked = has_action_mask(space)
         for path, leaf in sorted(leaves, key=lambda pair: not is_image(pair[1])):
-            if path in self.lists:
+            if path in self.lists or (items is not None and path in items.paths):
                 continue
             segment: Segment
             if not isinstance(leaf, spaces.Box) and not Choices.describes(leaf):
@@ -173,15 +189,31 @@ class Encoder:
         ends = np.cumsum([1 + element.size for element in self.lists.values()]).tolist()
         return {path: slice(start, end) for path, start, end in zip(self.lists, [0, *ends], ends, strict=False)}
 
+    def elements(self, obs: Tree, path: Path) -> tuple[Tree, np.ndarray]:
+        """All elements of that list in a batch, and their number in each row."""
+        if self.items is not None and path in self.items.paths:
+            return self.items.elements(obs)
+        return join_lists(at_path(self.space, path), at_path(obs, path))
+
+    def slots_in(self, rows: np.ndarray) -> int:
+        return (rows.shape[-1] - self.size) // self.slot_size
+
+    def present(self, rows: np.ndarray) -> np.ndarray:
+        """[..., slots] bool: which hold an element of the first list."""
+        return rows[..., self.size :: self.slot_size] > 0
+
+    def mask(self, obs: Tree, rows: np.ndarray) -> np.ndarray | None:
+        """The action mask of a batch that has been encoded as `rows`: [B, size], or for items [B, slots, size]."""
+        return mask_values(obs) if self.items is None else self.items.mask(obs, self.slots_in(rows))
+
     def _slots(self, obs: Tree) -> np.ndarray:
-        lists = {path: [fit(at_path(self.space, path), each) for each in at_path(obs, path)] for path in self.lists}
-        counts = {path: np.array([items.count for items in batch]) for path, batch in lists.items()}
-        lengths = np.array(list(counts.values()))
+        lists = {path: self.elements(obs, path) for path in self.lists}
+        lengths = np.array([counts for _, counts in lists.values()])
         slots = np.zeros((lengths.shape[1], max(lengths.max(), 1), self.slot_size), np.float32)
         for path, columns in self.list_columns().items():
-            if (there := np.arange(slots.shape[1]) < counts[path][:, None]).any():
-                elements = tree_map(lambda *parts: np.concatenate(parts), *(items.rows for items in lists[path]))
-                slots[there, columns.start] = 1
+            elements, counts = lists[path]
+            if (there := np.arange(slots.shape[1]) < counts[:, None]).any():
+                slots[..., columns.start] = there
                 slots[there, columns.start + 1 : columns.stop] = self.lists[path](elements)
         if not np.isfinite(slots).all():
             raise EnvError("The env gave a NaN or an infinite observation in a list.")

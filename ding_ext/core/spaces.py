@@ -1,6 +1,7 @@
 """Spaces: slates, lists, walking a nested space beside its values, and the conversion from Gymnasium."""
 
 import dataclasses
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -50,6 +51,9 @@ class ListSpace(spaces.Space):
     def __repr__(self) -> str:
         return f"Sequence({self.element})"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ListSpace) and (self.element, self.stacked) == (other.element, other.stacked)
+
 
 @dataclasses.dataclass(slots=True)
 class Items:
@@ -84,6 +88,8 @@ def describe_kind(space: spaces.Space) -> str:
     """The kind of an action space, in the words that tell why a learner refuses it."""
     if isinstance(space, SlateSpace):
         return "slates"
+    if isinstance(space, ListSpace):
+        return "a Sequence"
     if not isinstance(space, spaces.Box):
         return type(space).__name__
     if space.dtype.kind != "f":
@@ -114,7 +120,7 @@ def mask_values(obs: Tree) -> np.ndarray | None:
     """[B, size]: a Dict observation's `action_mask` as it is, with its parts side by side."""
     if not isinstance(obs, dict) or (mask := obs.get(ACTION_MASK)) is None:
         return None
-    parts = [np.reshape(part, (len(part), -1)) for part in leaves(mask)]
+    parts = [np.reshape(part, (len(part), math.prod(np.shape(part)[1:]))) for part in leaves(mask)]
     return parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
 
 
@@ -170,6 +176,8 @@ def in_own_dtypes(space: Any) -> spaces.Space:
         return ordered_dict_space({key: in_own_dtypes(part) for key, part in space.spaces.items()})
     if "Tuple" in kinds:
         return spaces.Tuple([in_own_dtypes(part) for part in space.spaces])
+    if "Sequence" in kinds:
+        return ListSpace(in_own_dtypes(space.feature_space), space.stack)
     raise ConfigError(
         f"The space {space} is not supported. Use Box, Discrete, MultiBinary, MultiDiscrete, Dict or Tuple."
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ding_ext.core.errors import EnvError
+from ding_ext.core.items import find_items
 from ding_ext.core.protocols import Task, Transitions
 
 Info = Mapping[str, Any]
@@ -58,6 +59,7 @@ class InfoReader:
 
     def __init__(self, task: Task) -> None:
         self._task, self.keys = task, keys_to_read(task)
+        self._items = find_items(task)
         self._success: np.ndarray | None = None  # the latest in each episode, once any has reported one
 
     def complete(self, step: Transitions, columns: Mapping[str, Column]) -> Transitions:
@@ -104,9 +106,7 @@ class InfoReader:
     def _item_rewards(self, step: Transitions, rows: np.ndarray, values: Any) -> np.ndarray:
         """Only the rewards for a list's elements may differ in number, so that padding hides no wrong length."""
         parts = [_flat_and_finite(value) for value in values]
-        counts = [len(parts[0])] * len(step.done)
-        if self._task.act_on is not None:
-            counts = [items.count for items in step.obs[self._task.act_on]]
+        counts = [len(parts[0])] * len(step.done) if self._items is None else self._items.elements(step.obs)[1].tolist()
         padded = np.zeros((len(counts), max(counts)), np.float32)
         for row, part in zip(rows, parts, strict=True):
             if len(part) != counts[row]:

@@ -15,6 +15,7 @@ POLICIES = {
     "batched_sac": "ding_ext.policies.sac:SACPolicy",
     "batched_td3": "ding_ext.policies.td3:TD3Policy",
     "policy_search": "ding_ext.policies.search:SearchPolicy",
+    "item_ppo": "ding_ext.policies.item_ppo:ItemPPOPolicy",
     "cloning": "ding_ext.policies.cloning:CloningPolicy",
     "iql": "ding_ext.policies.iql:IQLPolicy",
     "slateq": "ding_ext.recommenders.slateq:SlateQPolicy",

@@ -60,9 +60,14 @@ class Policy(ABC):
 
     def act(self, obs: Any, action_mask: Any = None) -> Any:
         """One action for one observation, both as the env has them. Any memory is kept until `reset`."""
-        actions, extras = self.compute_actions(as_batch(self.task, obs, action_mask), self._acting_state)
+        task = self.task_for(obs)
+        actions, extras = self.compute_actions(as_batch(task, obs, action_mask), self._acting_state)
         self._acting_state = extras.get("state")
-        return as_env_action(self.task, actions)
+        return as_env_action(task, actions)
+
+    def task_for(self, obs: Any) -> Task:
+        """The spaces in which `act` takes that observation."""
+        return self.task
 
     def reset(self) -> None:
         """Starts a new episode for `act`."""

@@ -50,7 +50,7 @@ class Learner(Policy):
         self._check_fit(name := self.name or type(self).__name__)
         self.exploration = new_strategy(name, self.offers, self.strategy_space(), task, settings, seed)
         self.networks = Networks(settings, seed)
-        self.inputs = Inputs(task, settings, self.networks.device)
+        self.inputs = self.new_inputs()
         self.curiosity: Curiosity | None = None
         if (bonus := settings.curiosity) is not None:
             self.curiosity = CATALOG.find(bonus.path)(
@@ -85,6 +85,9 @@ class Learner(Policy):
     def strategy_space(self) -> spaces.Space:
         """The space in which the strategy chooses."""
         return self.task.action_space
+
+    def new_inputs(self) -> Inputs:
+        return Inputs(self.task, self.settings, self.networks.device)
 
     @abstractmethod
     def encode_batch(self, batch: Mapping[str, Any]) -> Rows:

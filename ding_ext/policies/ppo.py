@@ -1,7 +1,7 @@
 """PPO (Schulman et al. 2017), with or without memory, and under limits if the env has any."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from ding_ext.policies.learner import Learner, Rows
 from ding_ext.policies.losses import clipped_surrogate, squared_error
 from ding_ext.policies.networks import fresh, metric
 from ding_ext.policies.parts.actor_critics import ActorCritic, Heads, Separate, SharedMemory
+from ding_ext.policies.parts.distributions import Distribution
 from ding_ext.policies.parts.hybrid import distribution_for, pointer_place
 from ding_ext.policies.parts.imitation import Imitation
 from ding_ext.policies.parts.inputs import finite, to_tensor
@@ -66,15 +67,15 @@ class PPOPolicy(Learner):
     offers = Needs.PROBABILITIES | Needs.MEAN_AND_STD
     acts_on = "Discrete, MultiDiscrete, MultiBinary or Box actions, or a Dict or Tuple of those"
     can_be_curious = can_remember = reads_lists = keeps_limits = True
-    saved = ("source", "_multipliers", "_cuts", "_rollouts")
+    keeps_outputs = False  # whether a rollout has the actor's
+    saved: ClassVar[tuple[str, ...]] = ("source", "_multipliers", "_cuts", "_rollouts")
     settings: PPOSettings
 
     def __init__(self, task: Task, settings: PPOSettings, seed: int) -> None:
         super().__init__(task, settings, seed)
-        self.source = Rollouts(settings.collect.n_sample, self.inputs.encoder.size)
-        self._distribution = distribution = distribution_for(task)
-        pointer = None if task.choose_from is None else (task.choose_from, pointer_place(task, distribution))
-        heads = Heads(distribution.outputs, 1 + len(task.limits), pointer)
+        self.source = Rollouts(settings.collect.n_sample, self.inputs.encoder)
+        self._distribution = self.new_distribution()
+        heads = self.new_heads()
         self._model: ActorCritic
         if settings.model.recurrent:
             self._model = SharedMemory(self.networks, self.inputs, heads, settings.model.encoder_hidden_size_list)
@@ -84,7 +85,7 @@ class PPOPolicy(Learner):
         self._multipliers = Multipliers(task.limits, task.num_envs) if task.limits else None
         self._value_scale: ValueScale | None = None
         if settings.normalize_values or task.limits:  # whose units no reward transform knows
-            self._value_scale = self.networks.weights["values"] = ValueScale(heads.values)
+            self._value_scale = self.networks.weights["values"] = ValueScale(heads.values, tied=heads.per_item)
         self._cuts = 0.0  # the recent share of steps that a time limit cut
         self._rollouts = 0  # that it has learned from
 
@@ -93,29 +94,37 @@ class PPOPolicy(Learner):
         return all(isinstance(leaf, spaces.Box) or Choices.describes(leaf) for _, leaf in leaf_spaces(space))
 
     def strategy_space(self) -> spaces.Space:
-        return distribution_for(self.task).strategy_space
+        return self.new_distribution().strategy_space
+
+    def new_distribution(self) -> Distribution:
+        return distribution_for(self.task)
+
+    def new_heads(self) -> Heads:
+        task, distribution = self.task, self._distribution
+        pointer = None if task.choose_from is None else (task.choose_from, pointer_place(task, distribution))
+        return Heads(distribution.outputs, 1 + len(task.limits), pointer)
 
     @torch.no_grad()
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Tree, Extras]:
         features, actor = self.inputs.encode(obs), self._average if self.testing else self._model.actor
-        output, memory = self._model.step(actor, self.inputs.read(features), state)
+        output, kept = self._model.step(actor, self.inputs.read(features), state)
         finite(output)
-        actions, rows, log_prob = self._distribution.act(output, mask_values(obs), self.exploration)
-        extras = {"features": features, "action": rows, "log_prob": log_prob}
-        return actions, extras | {name: finite(tensor) for name, tensor in memory.items()}
+        mask = self.inputs.encoder.mask(obs, features)
+        actions, rows, log_prob = self._distribution.act(output, mask, self.exploration)
+        extras = {"features": features, "action": rows, "log_prob": log_prob} | ({} if mask is None else {"mask": mask})
+        kept |= {"output": output} if self.keeps_outputs else {}
+        return actions, extras | {name: finite(tensor) for name, tensor in kept.items()}
 
     def observe(self, step: Transitions, extras: Extras) -> None:
         columns = self.encode_step(step, extras) | {name: x for name, x in extras.items() if name != "features"}
         columns |= {"reward": step.reward, "discount": step.discount, "done": step.done, "live": step.live}
-        if (mask := mask_values(step.obs)) is not None:
-            columns["mask"] = mask
         if self._multipliers is not None:
             columns["used"] = self._multipliers.observe(step)
         self.source.add(columns)
         super().observe(step, extras)
 
     def update(self) -> None:
-        if not (rollout := self.source.take()):
+        if not (rollout := self.source.take()) or not self._counted(rollout).any():
             return
         learn, is_first = self.settings.learn, not self.updates
         steps, warming_up = self._with_advantages(rollout), self._rollouts < learn.critic_warmup
@@ -140,7 +149,7 @@ class PPOPolicy(Learner):
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         learn, (output, value) = self.settings.learn, self._model.forward(batch)
         log_prob, entropy = self._distribution.score(output, batch["action"], batch.get("mask"))
-        value_loss = squared_error(value.T, batch["return"].T)
+        value_loss = squared_error(value.movedim(-1, 0), batch["return"].movedim(-1, 0))
         if "advantage" not in batch:  # the critic's warm-up
             self._model.fit_critic(value_loss, log_prob)
             return {"value_loss": metric(value_loss.detach().mean())}
@@ -188,19 +197,24 @@ class PPOPolicy(Learner):
 
     def _with_advantages(self, rollout: Rollout) -> Rollout:
         """What the updates read. Rewards, values and advantages have a last axis: the reward, then each limit."""
-        done, live = rollout["done"], rollout["live"]
+        done, counted = rollout["done"], self._counted(rollout)
         value, value_after = self._values(rollout)
-        reward, discount = self._rewards(rollout), self._discounts(rollout["discount"], done, live)
+        reward, discount = self._rewards(rollout), self._discounts(rollout["discount"], done, rollout["live"])
 
         def advantages(reward: np.ndarray) -> np.ndarray:
             return gae(reward, value, value_after, discount, done, self.settings.collect.gae_lambda)
 
         advantage = advantages(reward)
         if self.settings.learn.entropy_in_reward:  # its weight is in deviations of the advantage, as in the loss
-            reward[..., 0] -= self._entropy_weight() * advantage[live][..., 0].std() * rollout["log_prob"]
+            weight = self._entropy_weight() * advantage[counted][:, 0].std()
+            reward[..., 0] -= weight * rollout["log_prob"]
             advantage = advantages(reward)
-        targets = {"return": self._targets(advantage + value, live), "advantage": self._weighed(advantage, live)}
-        return self._model.columns(rollout) | targets
+        returns = self._targets(advantage + value, counted)
+        return self._model.columns(rollout) | {"return": returns, "advantage": self._weighed(advantage, rollout)}
+
+    def _counted(self, rollout: Rollout) -> np.ndarray:
+        """Which of its actions an env took."""
+        return rollout["live"]
 
     @torch.no_grad()
     def _values(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
@@ -217,11 +231,11 @@ class PPOPolicy(Learner):
         reward = self.rewards(rollout["reward"], rollout.get("bonus"))[..., None]
         return reward if self._multipliers is None else np.concatenate([reward, -rollout["used"]], -1)
 
-    def _targets(self, returns: np.ndarray, live: np.ndarray) -> np.ndarray:
+    def _targets(self, returns: np.ndarray, counted: np.ndarray) -> np.ndarray:
         """The returns in the critic's units."""
         if self._value_scale is None:
             return returns
-        self._value_scale.add(returns[live])
+        self._value_scale.add(returns[counted])
         return self._value_scale.standardise(returns)
 
     def _entropy_weight(self) -> float:
@@ -233,15 +247,16 @@ class PPOPolicy(Learner):
             self._cuts += _CUT_SMOOTHING * (float((done & (own > 0))[live].mean()) - self._cuts)
         return self.settings.discount_factor * (1 - self._cuts) * own
 
-    def _weighed(self, advantage: np.ndarray, live: np.ndarray) -> np.ndarray:
+    def _weighed(self, advantage: np.ndarray, rollout: Rollout) -> np.ndarray:
         """One advantage, in which each limit counts by its Lagrange multiplier."""
+        counted = self._counted(rollout)
         if self._multipliers is None:
             advantage = advantage[..., 0]
         else:
             self._multipliers.update(self.networks.annealing)
-            advantage = _standardised(advantage, live) @ np.r_[1, self._multipliers.values]
-        return (_standardised(advantage, live) if self.settings.learn.adv_norm else advantage).astype(np.float32)
+            advantage = _standardised(advantage, counted) @ np.r_[1, self._multipliers.values]
+        return (_standardised(advantage, counted) if self.settings.learn.adv_norm else advantage).astype(np.float32)
 
 
-def _standardised(values: np.ndarray, live: np.ndarray) -> np.ndarray:
-    return (values - values[live].mean(0)) / (values[live].std(0) + 1e-30)
+def _standardised(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    return (values - values[counted].mean(0)) / (values[counted].std(0) + 1e-30)

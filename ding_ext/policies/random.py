@@ -9,10 +9,11 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.actions import Choices, choice_leaves, join_columns, pointing_choice, split_columns, with_leaves
-from ding_ext.core.conversion import fit
+from ding_ext.core.conversion import fit, split_into_lists
 from ding_ext.core.errors import ConfigError, NoLegalActionError
+from ding_ext.core.items import ListedItems
 from ding_ext.core.protocols import Task
-from ding_ext.core.spaces import SlateSpace, leaf_spaces, mask_values, space_map, to_gym
+from ding_ext.core.spaces import ListSpace, SlateSpace, leaf_spaces, mask_values, space_map, to_gym
 from ding_ext.core.trees import Tree, at_path, batch_size, stack
 from ding_ext.policies.base import Extras, Policy, PolicySettings
 
@@ -27,6 +28,7 @@ class RandomPolicy(Policy):
     settings_class = RandomSettings
     saved = ("_rng",)
     keeps_limits = True  # a baseline only reports them
+    _items: ListedItems | None = None  # under a Sequence action. Its spaces are then those of one element
 
     def __init__(
         self,
@@ -51,20 +53,27 @@ class RandomPolicy(Policy):
 
     @classmethod
     def of(cls, task: Task, seed: int, ignore_action_bounds: bool = False) -> Self:
-        policy = cls(task.observation_space, task.action_space, ignore_action_bounds=ignore_action_bounds, seed=seed)
-        policy.task = task
+        items = ListedItems(task) if isinstance(task.action_space, ListSpace) else None
+        policy = cls(*(items.one if items else task)[:2], ignore_action_bounds=ignore_action_bounds, seed=seed)
+        policy.task, policy._items = task, items
         return policy
 
     def compute_actions(self, obs: Tree = None, state: Tree = None, *, obs_batch: Tree = None) -> tuple[Tree, Extras]:
         """RLlib calls the observations `obs_batch`, and may list them."""
         if obs_batch is not None:
             obs = stack(obs_batch) if isinstance(obs_batch, list) else obs_batch
+        if self._items is None:
+            return self._sample(obs), {}
+        elements, counts = self._items.elements(obs)
+        return split_into_lists(self._sample(elements), counts), {}
+
+    def _sample(self, obs: Tree) -> Tree:
         rows, legal = batch_size(obs), self._legal(obs)
         actions = space_map(lambda _, part: part.sample(self._rng, rows), self.action_space, self._parts)
         if legal is None:
-            return actions, {}
+            return actions
         values = np.where(legal, self._rng.random(legal.shape), -1).argmax(2) + self._choices.first
-        return with_leaves(self.action_space, actions, split_columns(self._choice_leaves, values)), {}
+        return with_leaves(self.action_space, actions, split_columns(self._choice_leaves, values))
 
     def compute_log_likelihoods(self, actions: Tree, obs_batch: Tree = None, **_: Any) -> np.ndarray:
         """[B], and -inf for an action that this policy never takes."""

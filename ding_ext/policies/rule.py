@@ -15,14 +15,15 @@ import numpy as np
 from gym import spaces
 
 from ding_ext.core.actions import ActionScale
-from ding_ext.core.conversion import fit
+from ding_ext.core.conversion import fit, join_lists, split_into_lists
 from ding_ext.core.errors import ConfigError, EnvError, RunError, describe, suggest
 from ding_ext.core.imports import import_object
+from ding_ext.core.items import ListedItems
 from ding_ext.core.protocols import Task
 from ding_ext.core.reach import Holdings
 from ding_ext.core.serving import as_env_observation
-from ding_ext.core.spaces import space_map
-from ding_ext.core.trees import Tree, batch_size, replace_rows
+from ding_ext.core.spaces import ListSpace, space_map
+from ding_ext.core.trees import Tree, batch_size, replace_rows, take
 from ding_ext.policies.base import Extras, Policy
 from ding_ext.policies.random import RandomPolicy
 from ding_ext.settings.modules import find_modules
@@ -184,6 +185,8 @@ class RulePolicy(Policy):
                 self._keep_to(row)
                 break
         actions, rows = self._as_ours(answers), rows[: len(answers)]
+        if isinstance(self.task.action_space, ListSpace):
+            actions = self._as_lists(actions, take(obs, rows))
         return actions if len(rows) == count else replace_rows(self._filler.compute_actions(obs)[0], rows, actions), {}
 
     def for_evaluation(self, seed: int) -> Self:
@@ -213,10 +216,19 @@ class RulePolicy(Policy):
         except (EnvError, LookupError, TypeError) as error:
             problem = str(error).replace("The env's observation", "Its action")
             raise RunError(f"The rule {self._name} gave an action outside {space}. {problem}") from None
-        batch = space_map(
-            lambda leaf, x: x.clip(leaf.low, leaf.high) if isinstance(leaf, spaces.Box) else x, space, batch
-        )
+        batch = _clipped(space, batch)
         return ActionScale(space).to_unit(batch).reshape(batch.shape) if rescaled else batch
+
+    def _as_lists(self, actions: np.ndarray, obs: Tree) -> np.ndarray:
+        joined, counts = join_lists(self.task.action_space, actions)
+        for given, needed in zip(counts, ListedItems(self.task).elements(obs)[1], strict=True):
+            if given != needed:
+                raise RunError(f"The rule {self._name} gave {given} actions for a list of {needed} elements.")
+        return split_into_lists(_clipped(self.task.action_space.element, joined), counts)
+
+
+def _clipped(space: spaces.Space, batch: Tree) -> Tree:
+    return space_map(lambda leaf, x: x.clip(leaf.low, leaf.high) if isinstance(leaf, spaces.Box) else x, space, batch)
 
 
 def has_state(policy: Policy) -> bool:

@@ -97,7 +97,9 @@ def _observations(policy: Learner, rng: np.random.Generator, rows: int, length: 
 
     def draw(leaf: spaces.Space, count: int = rows) -> Any:
         if isinstance(leaf, ListSpace):
-            return fit(leaf, [space_map(lambda x: draw(x, length), leaf.element) for _ in range(count)], batch=(count,))
+            one = Task(leaf.element, getattr(policy.task.action_space, "element", spaces.Tuple([])))
+            lists = [_with_legal_masks(space_map(lambda x: draw(x, length), leaf.element), one) for _ in range(count)]
+            return fit(leaf, lists, batch=(count,))
         shape = (count, *leaf.shape)
         if not isinstance(leaf, spaces.Box):
             choices = Choices(leaf)
@@ -124,10 +126,14 @@ def _with_legal_masks(obs: Tree, task: Task) -> Tree:
 def _check(policy: Learner, module: GreedyPolicy, session: Any, memory: Any, rng: np.random.Generator) -> None:
     wrong, used = [], [node.name for node in session.get_inputs()]
     for rows, length in _CHECKS:
-        obs, state = _observations(policy, rng, rows, length), None if memory is None else memory[:rows]
+        obs = _observations(policy, rng, rows, length)
+        state = None if memory is None else policy.compute_actions(obs)[1]["state"]
         actions, extras = policy.compute_actions(obs, state)
         task = policy.task._replace(interface=policy.task.interface._replace(discrete_shape=()))
-        served = [as_env_action(task, take(actions, np.s_[row:])) for row in range(rows)]
+        if isinstance(task.action_space, ListSpace):
+            served = [each.rows for each in actions]
+        else:
+            served = [as_env_action(task, take(actions, np.s_[row:])) for row in range(rows)]
         expected = [
             *leaves(tree_map(lambda *parts: np.array(parts), *served)),
             *([] if state is None else [extras["state"]]),
@@ -149,5 +155,5 @@ def _check(policy: Learner, module: GreedyPolicy, session: Any, memory: Any, rng
 def _differs(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
     if found.shape != expected.shape:
         return np.ones(len(expected), bool)
-    tolerance = 1e-3 * max(abs(expected).max(), 1) if expected.dtype.kind == "f" else 0
-    return ~(abs(found.astype(float) - expected) <= tolerance).reshape(len(found), -1).all(1)
+    tolerance = 1e-3 * abs(expected).max(initial=1) if expected.dtype.kind == "f" else 0
+    return ~(abs(found.astype(float) - expected) <= tolerance).all(tuple(range(1, found.ndim)))

@@ -7,6 +7,7 @@ from typing import Any
 from ding_ext.core.actions import pointing_choice
 from ding_ext.core.columns import names_of
 from ding_ext.core.errors import ConfigError
+from ding_ext.core.items import ListedItems, find_items
 from ding_ext.core.protocols import Task
 from ding_ext.core.randomness import derive_seed
 from ding_ext.core.settings import unknown_key
@@ -38,6 +39,8 @@ def task_of(envs: EnvFactory, env: EnvSection) -> Task:
     )
     if task.choose_from is not None:
         pointing_choice(task)  # refuses a key or actions that do not fit
+    if not isinstance(find_items(task), ListedItems) and task.act_on is not None:
+        raise ConfigError(f"env.act_on={task.act_on} needs a Sequence action, and this env's is {task.action_space}.")
     names_of(task.observation_space, "obs", env.obs_names)  # refuses too many or too few
     return task
 

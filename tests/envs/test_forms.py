@@ -170,7 +170,8 @@ def test_an_impossible_value_is_named(form, key, value, wanted):
 class Queue(Clock):
     """Its list is as long as the episode, and grows by one at each step."""
 
-    observation_space = spaces.Dict(jobs=spaces.Sequence(spaces.Discrete(2)))
+    action_space = spaces.Sequence(spaces.Discrete(2))
+    observation_space = spaces.Dict(jobs=action_space)
 
     def reset(self, **keywords):
         return {"jobs": (0,) * int(super().reset(**keywords)[0].sum())}, {}
@@ -186,8 +187,8 @@ def test_item_rewards_are_padded_only_to_the_list_that_was_acted_on(act_on, extr
     with contextlib.closing(factory.batch(factory.task(8)._replace(act_on=act_on))) as envs:
         envs.reset(0)
         counts = [jobs.count for jobs in envs.obs["jobs"]]
-        with contextlib.nullcontext() if act_on and not extra else pytest.raises(EnvError, match="for each of the"):
-            assert envs.step(np.zeros(8, int)).item_rewards.tolist() == [[1] * n + [0] * (4 - n) for n in counts]
+        with contextlib.nullcontext() if not extra else pytest.raises(EnvError, match="for each of the"):
+            assert envs.step(envs.obs["jobs"]).item_rewards.tolist() == [[1] * n + [0] * (4 - n) for n in counts]
 
 
 @each(FORMS)

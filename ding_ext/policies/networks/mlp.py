@@ -66,9 +66,11 @@ class MLP(nn.Sequential):
             x = next(layers)(x)
         if action is not None:
             x = torch.cat([x, action], 1)
+        slots = x.shape[:2] if x.dim() == 3 and self.architecture.members is None else None  # a row for each item
+        x = x if slots is None else x.flatten(0, 1)
         for layer in layers:  # not by `__call__`, whose search for hooks takes as long as a small layer
             x = layer.forward(x, noise) if isinstance(layer, NoisyLinear) else layer.forward(x)
-        return x
+        return x if slots is None else x.reshape(*slots, x.shape[1])
 
     def _add_linear(self, inputs: int, outputs: int, gain: float, rng: np.random.Generator) -> None:
         members, sigma = self.architecture.members, self.architecture.sigma

@@ -1,4 +1,4 @@
-"""A gated recurrent core (Cho et al. 2014) between two MLPs."""
+"""A gated recurrent core (Cho et al. 2014) between two MLPs. With items, each slot has its own state."""
 
 import numpy as np
 import torch
@@ -33,15 +33,17 @@ class Recurrent(nn.Module):
     def unroll(self, obs: Tensor, state: Tensor, done: Tensor) -> Tensor:
         """obs and the output: [B * T, ...], env by env; state: [B, size], before the first step; done: [B, T]."""
         states, going_on = [], (~done).float().unsqueeze(-1)
-        for drive, kept in zip(self.body(obs).unflatten(0, done.shape).unbind(1), going_on.unbind(1), strict=True):
+        for drive, kept in zip(self.body(obs).unflatten(0, done.shape[:2]).unbind(1), going_on.unbind(1), strict=True):
             states.append(self._cell(drive, state))
             state = states[-1] * kept
         return self.head(torch.stack(states, 1).flatten(0, 1))
 
     def _cell(self, drive: Tensor, state: Tensor) -> Tensor:
         sizes = [2 * self.size, self.size]
-        gate_drive, candidate_drive = drive.split_with_sizes(sizes, 1)
-        gate_feedback, candidate_feedback = self.feedback(state).split_with_sizes(sizes, 1)
-        reset, keep = (gate_drive + gate_feedback).sigmoid().chunk(2, 1)
+        gate_drive, candidate_drive = drive.split_with_sizes(sizes, -1)
+        gate_feedback, candidate_feedback = (
+            self.feedback(state.flatten(0, -2)).view_as(drive).split_with_sizes(sizes, -1)
+        )
+        reset, keep = (gate_drive + gate_feedback).sigmoid().chunk(2, -1)
         candidate = torch.addcmul(candidate_drive, reset, candidate_feedback).tanh()
         return torch.addcmul(candidate, keep, state - candidate)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +10,8 @@ from gym import spaces
 from torch import Tensor
 
 from ding_ext.core.actions import ActionScale, Choices
-from ding_ext.core.trees import Tree
+from ding_ext.core.items import ItemLayout
+from ding_ext.core.trees import Tree, leaves, tree_map
 from ding_ext.exploration import ExplorationPolicy
 from ding_ext.policies.losses import legal_only, pick
 from ding_ext.policies.parts.inputs import to_tensor
@@ -17,6 +19,7 @@ from ding_ext.policies.parts.inputs import to_tensor
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 _WIDEST_USEFUL = -0.5  # the log deviation of a uniform action, in half-widths
 _MARGIN, _OVERSHOOT_COST = 1.1, 0.2  # in half-widths; in entropy for each of those, squared
+_SHARPEST = 6.0  # minus the log of a bell curve's least width, in half-widths
 
 
 class Distribution(ABC):
@@ -92,6 +95,29 @@ class Softmax(Distribution):
             return None
         legal = self.choices.legal(mask, lambda array: to_tensor(array, output.device))
         return legal.expand(output.shape[0], -1, -1)
+
+
+class Ordered(Softmax):
+    """Adds a bell curve with a learned centre and width to the logits of each choice.
+
+    Where the values are quantities, what is learned of one carries over to its neighbours. Where they are not, the
+    logits can still say anything.
+    """
+
+    def __init__(self, space: spaces.Space, observations: spaces.Space | None = None) -> None:
+        super().__init__(space, observations)
+        self.outputs += 2 * self.choices.count
+        places = 2 * np.arange(self.choices.width) / np.maximum(self.choices.sizes[:, None] - 1, 1) - 1
+        self._places = torch.from_numpy(places).float()
+
+    def _logits(self, output: Tensor, legal: Tensor | None) -> Tensor:
+        sizes = [1, 1, self.choices.width]
+        centre, log_width, logits = output.reshape(-1, self.choices.count, sum(sizes)).split(sizes, 2)
+        distance = (self._places.to(output.device) - centre) * (-log_width).clamp(max=_SHARPEST).exp()
+        return legal_only(
+            torch.addcmul(logits, distance, distance, value=-0.5),
+            legal,
+        )
 
 
 class ClippedGaussian(Distribution):
@@ -172,3 +198,40 @@ class RoundedGaussian(ClippedGaussian):
         up_to = torch.where(actions >= high, 1.0, torch.special.ndtr((gap + 0.5) / std))
         below = torch.where(actions <= low, 0.0, torch.special.ndtr((gap - 0.5) / std))
         return (up_to - below).clamp(min=1e-30).log().float()
+
+
+class EachItem(Distribution):
+    """One item's distribution for every slot. Outputs, actions, masks and scores are all [B, slots, ...]."""
+
+    def __init__(self, each: Distribution, items: ItemLayout) -> None:
+        self._each, self._items = each, items
+        self.outputs, self.strategy_space = each.outputs, each.strategy_space
+
+    def act(
+        self, output: Tensor, mask: np.ndarray | None, strategy: ExplorationPolicy
+    ) -> tuple[Tree, np.ndarray, np.ndarray]:
+        rows, masks = _as_rows(output, mask)
+        return _by_slot(self._each.act(rows, masks, strategy), output)
+
+    def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        if actions.shape[1] < output.shape[1]:  # another list is longer than that of the items
+            actions = actions[:, torch.arange(output.shape[1]).clamp(max=actions.shape[1] - 1)]
+        return _by_slot(self._each.score(*_as_rows(output, actions, mask)), output)
+
+    def mode(self, output: Tensor, mask: Tensor | None) -> Tree:
+        return _by_slot(self._each.mode(*_as_rows(output, mask)), output)
+
+    def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        return _by_slot(self._each.supports(*_as_rows(actions, mask)), actions)
+
+    def rows(self, actions: Tree) -> np.ndarray:
+        by_slot = self._items.by_slot(actions)
+        return _by_slot(self._each.rows(tree_map(lambda x: _as_rows(x)[0], by_slot)), next(leaves(by_slot)))
+
+
+def _as_rows(*batches: Any) -> list[Any]:
+    return [None if batch is None else batch.reshape(-1, *batch.shape[2:]) for batch in batches]
+
+
+def _by_slot(rows: Tree, like: Any) -> Tree:
+    return tree_map(lambda x: x.reshape(like.shape[0], like.shape[1], *x.shape[1:]), rows)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from gym import spaces
 
-from ding_ext.core.spaces import mask_values
 from ding_ext.core.trees import take
 from ding_ext.policies.learner import Learner
 from ding_ext.policies.networks import OPTIMIZERS
@@ -32,7 +31,7 @@ class Imitation:
         """steps: batches of `obs` and `action`, as the env has them."""
         learner = self._learner
         columns = {"obs": learner.inputs.encode(steps["obs"])}
-        if (mask := mask_values(steps["obs"])) is not None:
+        if (mask := learner.inputs.encoder.mask(steps["obs"], columns["obs"])) is not None:
             columns["mask"] = mask
         learner.inputs.observe(columns["obs"])
         columns["action"], untrained = (

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ding_ext.core.conversion import fit
 from ding_ext.core.encoding import Encoder, Numbers
 from ding_ext.core.errors import ConfigError, Diverged
+from ding_ext.core.items import ItemLayout
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import Path
 from ding_ext.core.state import Stateful
-from ding_ext.core.trees import Tree, at_path
+from ding_ext.core.trees import Tree
 from ding_ext.policies.networks.encoders import ImageEncoder, UserEncoder
-from ding_ext.policies.networks.sets import SetEncoder, split_slots
+from ding_ext.policies.networks.sets import ItemEncoder, SetEncoder, split_slots
 from ding_ext.policies.parts.normalization import ObservationNormalizer, Origins
 from ding_ext.policies.settings import LearnerSettings
 from ding_ext.replay.hindsight import locate
@@ -27,10 +27,14 @@ class Inputs:
     in replay follow the latest statistics.
     """
 
-    def __init__(self, task: Task, settings: LearnerSettings, device: torch.device) -> None:
+    def __init__(
+        self, task: Task, settings: LearnerSettings, device: torch.device, items: ItemLayout | None = None
+    ) -> None:
         self._model, self._device = settings.model, device
         verbatim = self._model.encoder is not None
-        self.encoder = Encoder(task.observation_space, self._model.rescale_inputs, self._model.grid_codes, verbatim)
+        self.encoder = Encoder(
+            task.observation_space, self._model.rescale_inputs, self._model.grid_codes, verbatim, items
+        )
         if self.encoder.lists and self.encoder.images:
             raise ConfigError("Our networks read pictures or Sequences, not both. Leave one out with env.ignore_obs.")
         relative = _goal_origins(task, settings, self.encoder) if settings.relative_goals else None
@@ -65,9 +69,8 @@ class Inputs:
             self.origins.take_from(obs)
             rows = self.encoder(obs)
         for path, origins, normalizer in self._list_origins:
-            lists = () if normalizer.count else (fit(at_path(self.encoder.space, path), x) for x in at_path(obs, path))
-            if first := next((items for items in lists if items.count), None):
-                origins.take_from(first.rows)
+            if not normalizer.count and (found := self.encoder.elements(obs, path))[1].any():
+                origins.take_from(found[0])
                 rows = self.encoder(obs)
         return rows
 
@@ -113,6 +116,8 @@ class Inputs:
         first_layer: Callable[[np.random.Generator], Any] | None = None
         if self._model.encoder is not None:
             first_layer = functools.partial(UserEncoder, self._model.encoder, self._model.encoder_kwargs, self.encoder)
+        elif self.encoder.items is not None:
+            first_layer = functools.partial(ItemEncoder, self.encoder)
         elif self.encoder.lists:
             first_layer = functools.partial(SetEncoder, self.encoder)
         elif self.encoder.images:

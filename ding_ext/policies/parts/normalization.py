@@ -75,7 +75,14 @@ class ObservationNormalizer(RunningMoments):
 
 
 class ValueScale(RunningMoments):
-    """The recent mean and spread of a critic's targets, so that it learns numbers around 0 whatever the rewards are."""
+    """The recent mean and spread of a critic's targets, so that it learns numbers around 0 whatever the rewards are.
+
+    If `tied`, the first and the last column are parts of one sum, and share a spread so that the smaller counts less.
+    """
+
+    def __init__(self, size: int, tied: bool = False) -> None:
+        super().__init__(size)
+        self._tied = [0, -1] if tied else []
 
     def add(self, rows: np.ndarray) -> None:
         self.count = np.minimum(self.count, _RECENT_BATCHES * len(rows))
@@ -89,7 +96,9 @@ class ValueScale(RunningMoments):
 
     @property
     def _deviation(self) -> np.ndarray:
-        return np.sqrt(self.variance) + 1e-6 * abs(self.mean) + 1e-30
+        deviation = np.sqrt(self.variance) + 1e-6 * abs(self.mean) + 1e-30
+        deviation[self._tied] = deviation[self._tied].max(initial=0)
+        return deviation
 
 
 class Origins(Stateful):

@@ -4,18 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ding_ext.core.encoding import Encoder
 from ding_ext.core.state import Stateful
 from ding_ext.core.trees import stack
 from ding_ext.replay import check_memory
 
 _OBSERVATIONS = "obs", "next_obs"
+_BY_SLOT = "action", "log_prob", "mask", "output", "own_reward", "value", "state", "state_before"  # of items
 Rollout = dict[str, np.ndarray]  # [T, N, ...] each
 
 
 class Rollouts(Stateful):
     saved = ("_steps",)
 
-    def __init__(self, n_sample: int, row_size: int) -> None:
+    def __init__(self, n_sample: int, encoder: Encoder) -> None:
+        self._encoder, row_size = encoder, encoder.size + encoder.slot_size * (getattr(encoder.items, "count", 0) or 1)
         check_memory(n_sample * (16 * row_size + 64), "A rollout", f"policy.collect.n_sample={n_sample}")
         self.overdue = False  # then a shorter rollout will do
         self._n_sample, self._steps = n_sample, list[dict[str, np.ndarray]]()
@@ -30,17 +33,20 @@ class Rollouts(Stateful):
             return None
         steps, self._steps = self._steps, []
         if len(widths := {step[name].shape[1] for step in steps for name in _OBSERVATIONS}) > 1:  # they hold lists
-            steps = [step | {name: _padded(step[name], max(widths)) for name in _OBSERVATIONS} for step in steps]
-        rollout = stack(steps)
-        return rollout if rollout["live"].any() else None
+            steps = [step | self._padded(step, max(widths)) for step in steps]
+        return stack(steps)
 
     def end_episodes(self) -> None:
         if self._steps:
             self._steps[-1]["done"] = np.ones_like(self._steps[-1]["done"])
 
-
-def _padded(rows: np.ndarray, width: int) -> np.ndarray:
-    return np.pad(rows, ((0, 0), (0, width - rows.shape[1])))
+    def _padded(self, step: Rollout, width: int) -> Rollout:
+        """An empty slot is zeros in an observation. Elsewhere it repeats its neighbour, and so holds a legal action."""
+        padded = {name: np.pad(step[name], ((0, 0), (0, width - step[name].shape[1]))) for name in _OBSERVATIONS}
+        if self._encoder.items is None:
+            return padded
+        slots = np.arange(self._encoder.slots_in(padded["obs"]))
+        return padded | {name: step[name].take(slots, axis=1, mode="clip") for name in _BY_SLOT if name in step}
 
 
 def gae(
