@@ -9,6 +9,8 @@ from typing import Any
 from easydict import EasyDict
 
 from ding_ext import stored
+from ding_ext.control_logs.record import Record
+from ding_ext.control_logs.serving import InLogTerms, with_texts
 from ding_ext.core.errors import ConfigError, RunError
 from ding_ext.core.imports import import_object
 from ding_ext.core.randomness import derive_seed
@@ -111,7 +113,8 @@ def train(
 
 def load_policy(run_dir: str | Path, overrides: Overrides = None, *, trust: bool = False) -> Policy:
     """A run's best weights, acting greedily, with no need of its env. The path of a checkpoint picks that one."""
-    return stored.load_policy(run_dir, overrides, trust)
+    policy, record = stored.load_policy(run_dir, overrides, trust), Record.of(run_dir)
+    return InLogTerms(policy, record) if record.labels else policy
 
 
 def evaluate(
@@ -193,6 +196,9 @@ def export(
             raise ConfigError("-k is for a recommender that learned from a log.")
         content, names = export_recommender(policy, k) if has_catalogue(policy) else export_policy(policy)
     task, ranges = None if has_catalogue(policy) else policy.task, read_weights(run_dir).ranges
+    if (record := Record.of(run_dir)).labels:
+        content, names = with_texts(content, record)
+        ranges = {**ranges, **dict(zip(record.names[0], ranges[""].T, strict=True))}  # for a port of each column
     content = with_metadata(content, task, stored.given_names(run_dir), ranges, result_for(run_dir))
     with output(path, overwrite) as file:
         file.write(content)

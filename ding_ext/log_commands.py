@@ -89,8 +89,8 @@ def estimate(run: str | Path, path: str | Path, overrides: dict[str, Any], trust
         assign(tree, key, overrides.pop(key))
     record = Record.of(folder.path)
     log = record.read(ControlDataSettings.parse(tree["data"], "data"))
-    fresh = ~log.among(record.learned)
-    if not fresh.any() or (fresh.all() and log.contains(record.learned)):
+    fresh = ~record.has_learned(log)
+    if not fresh.any() or (fresh.all() and record.is_within(log)):
         return refused("The policy learned from this log. Use one that it has not seen.")
     policy = stored.load_policy(run, overrides, trust)
     task = policy.task if weights.logged_actions is None else log.task(weights.logged_actions)

@@ -6,7 +6,20 @@ import json
 from collections.abc import Sequence
 from types import ModuleType
 
-COMMANDS = "train", "eval", "compare", "tune", "export", "collect", "estimate", "sweep", "search", "report", "list"
+COMMANDS = (
+    "train",
+    "eval",
+    "compare",
+    "tune",
+    "export",
+    "collect",
+    "check",
+    "estimate",
+    "sweep",
+    "search",
+    "report",
+    "list",
+)
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:

@@ -2,6 +2,8 @@
 
 from ding_ext.cli.numbers import Metrics, number, of, other_metrics
 
+_VERDICTS = {"better": "beats", "worse": "earns LESS than", "not_shown": "was NOT shown to beat"}
+
 
 def describe_estimate(metrics: Metrics) -> str | None:
     """None for metrics that do not come from a log."""
@@ -31,10 +33,14 @@ def _describe_control_log(metrics: Metrics) -> str:
             f"Estimated from {metrics['episodes']:,} held-out episodes, with 95% intervals: the policy's return is "
             f"{of(metrics, 'eval_return_mean')}, and its gain over the log {of(metrics, 'gain')}."
         )
-        if metrics["gain_low"] <= 0:
-            lines.append("It was NOT shown to beat the log.")
+        verdict = _VERDICTS[metrics["verdict"]]
+        lines.append(f"It {verdict} the log, assuming that the observations hold all that the operators acted on.")
     if (changed := metrics.get("eval_actions_changed")) is not None:
         lines.append(f"It chooses another action than the log's in {changed:.1%} of the steps.")
     else:
         lines.append(f"Its actions lie {metrics['eval_action_distance']:.2f} standard deviations from the log's.")
+    if "reach" in metrics:
+        further = f"more than {metrics['reach']:g} standard deviations from" if metrics["reach"] else "away from"
+        lines.append(f"It never moves {further} the log's usual action, since the log shows no gain beyond that.")
+        lines += [] if "A trial" in metrics.get("reason", "") else [metrics["trial"]]
     return "\n".join(lines)

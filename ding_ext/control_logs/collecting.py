@@ -34,7 +34,8 @@ def _columns(task: Task, step: Transitions) -> Columns:
     own, rescaled = task.interface[:2]
     action = ActionScale(own).to_env(step.action.reshape(len(step.done), -1)) if rescaled else step.action
     columns = _spread("obs", task, step.obs) | _spread("action", task, action)
-    return columns | {"reward": step.reward, "terminated": (step.done & (step.discount == 0)).astype(np.int8)}
+    ends = {"terminated": step.done & (step.discount == 0), "truncated": step.done & (step.discount != 0)}
+    return columns | {"reward": step.reward} | {name: flags.astype(np.int8) for name, flags in ends.items()}
 
 
 def _spread(part: str, task: Task, batch: Tree) -> Columns:

@@ -14,11 +14,13 @@ from ding_ext.core.conversion import fit
 from ding_ext.core.errors import ConfigError, EnvError
 from ding_ext.core.protocols import Interface, Task
 from ding_ext.core.spaces import BARE_OBSERVATION, ListSpace, leaf_spaces
-from ding_ext.core.trees import Tree, take
+from ding_ext.core.trees import Tree
+from ding_ext.policies.parts.behaviour import MOST_OPTIONS
 from ding_ext.tables.names import fold
 
-_MOST_CHOICES = 64  # a wider range of whole numbers is an amount
 _RARELY = 0.01
+_FEW_VALUES, _STEPS_FOR_A_VALUE = 32, 10  # a column with so few, each so often on average, takes no others
+Labels = dict[str, list[str]]  # the texts of each column that has such
 Steps = dict[str, Any]  # as `Policy.learn_on_batch` takes them
 
 
@@ -28,13 +30,16 @@ class ControlLog:
 
     lengths: np.ndarray  # [episodes]
     obs: np.ndarray  # [S, numbers]
-    next_obs: np.ndarray  # NaN after a last step that was only cut short, unless the log recorded it
+    next_obs: np.ndarray  # NaN where the log does not have it
     action: np.ndarray  # [S, numbers]
     reward: np.ndarray | None  # [S]
     terminated: np.ndarray  # [S] bool
     obs_names: list[str]
     action_names: list[str]
-    roles: str = ""  # which columns were taken for what, as a sentence
+    roles: str = ""  # which columns were taken for what, and which rows were left out, as sentences
+    labels: Labels = dataclasses.field(default_factory=dict)  # a text action is its index, an observation one-hots
+    confounder: str | None = None  # an unused column that explains both the actions and the rewards
+    declared: tuple[spaces.Space | None, spaces.Space | None] = None, None  # the file's own spaces, if it names any
 
     @functools.cached_property
     def episode(self) -> np.ndarray:
@@ -55,13 +60,28 @@ class ControlLog:
         return np.bincount(self.episode, self.reward)
 
     @property
+    def is_last(self) -> np.ndarray:
+        """[S] bool."""
+        return np.diff(self.episode, append=-1) != 0
+
+    @property
     def has_outcome(self) -> np.ndarray:
         """[S] bool: the steps of which it is known what came after."""
         return self.terminated | ~np.isnan(self.next_obs[:, 0])
 
-    @property
-    def can_teach_values(self) -> bool:
-        return self.reward is not None and bool(self.has_outcome.any())
+    @functools.cached_property
+    def is_final(self) -> np.ndarray:
+        """[S] bool: the steps after which nothing is earned. A limit of steps is such an end where an observation
+        counts up to it, as the log then has no steps beyond that count.
+        """
+        cut = self.is_last & (self.lengths == self.lengths.max())[self.episode] & ~self.terminated
+        for column, after in zip(self.obs.T, self.next_obs.T, strict=True):
+            if (
+                len(count := np.unique(column[cut])) == 1
+                and not np.isin(column[~self.is_last], [*count, *after[cut]]).any()
+            ):
+                return self.terminated | (self.is_last & (column == count))
+        return self.terminated | (self.lengths.max() == 1 and ~self.has_outcome)
 
     @functools.cached_property
     def fingerprints(self) -> np.ndarray:
@@ -70,23 +90,21 @@ class ControlLog:
         digests = [hashlib.sha256(part.tobytes()).digest()[:8] for part in np.split(rows, self.starts[1:])]
         return np.frombuffer(b"".join(digests), np.int64).copy()
 
-    def among(self, learned: np.ndarray) -> np.ndarray:
-        """[episodes] bool: those with a `learned` fingerprint. None, where short episodes often recur by chance: to
-        leave those out would leave out the commonest outcomes.
-        """
-        recurring = len(np.unique(learned)) < (1 - _RARELY) * len(learned)
-        return np.isin(self.fingerprints, learned) & (not recurring)
-
-    def contains(self, learned: np.ndarray) -> bool:
-        """Whether it holds nearly all of the `learned` episodes that were one of a kind."""
-        values, counts = np.unique(learned, return_counts=True)
-        return bool((counts == 1).any() and np.isin(values[counts == 1], self.fingerprints).mean() > 1 - _RARELY)
+    @property
+    def sketches(self) -> np.ndarray:
+        """[episodes, 4]: weighted means of each one's content, which rounding hardly changes."""
+        rows, step = np.sort(np.c_[self.obs, self.action], 1), np.arange(len(self.obs)) - self.starts[self.episode]
+        waves = np.arange(1.0, 5)
+        mixed = rows @ np.cos(np.outer(np.arange(1, 1 + rows.shape[1]), waves)) * np.cos(np.outer(step, waves))
+        return np.add.reduceat(mixed, self.starts) / np.sqrt(self.lengths * rows.shape[1])[:, None]
 
     def of_episodes(self, kept: np.ndarray) -> Self:
-        """kept: [episodes] bool."""
+        """kept: [episodes] bool. They come in an order that does not depend on their ids."""
+        place = self.fingerprints.argsort(kind="stable").argsort()
+        steps = np.flatnonzero(kept[self.episode])[place[self.episode][kept[self.episode]].argsort(kind="stable")]
         names = "obs", "next_obs", "action", "reward", "terminated"
-        rows = {name: x[kept[self.episode]] for name in names if (x := getattr(self, name)) is not None}
-        return dataclasses.replace(self, lengths=self.lengths[kept], **rows)
+        rows = {name: x[steps] for name in names if (x := getattr(self, name)) is not None}
+        return dataclasses.replace(self, lengths=self.lengths[kept][place[kept].argsort()], **rows)
 
     def ordered_as(self, obs_names: list[str], action_names: list[str]) -> Self:
         """With its columns in the order of an earlier log's."""
@@ -96,33 +114,56 @@ class ControlLog:
         return dataclasses.replace(self, **columns)
 
     def task(self, earlier: spaces.Space | None = None) -> Task:
-        """The spaces that the log shows, with the actions of an `earlier` log too.
+        """The spaces that the log declares or shows, with the actions of an `earlier` log too.
 
-        One column of a few whole numbers is a choice, and all else are amounts.
+        One column of whole numbers in a short range is Discrete, and all else is a Box.
         """
-        observations, seen = spaces.Box(-np.inf, np.inf, self.obs.shape[1:], np.float32), self.action
+        observations, seen = (
+            self.declared[0] or spaces.Box(-np.inf, np.inf, self.obs.shape[1:], np.float32),
+            self.action,
+        )
+        if self.declared[1] is not None:
+            return Task(observations, self.declared[1])
         if earlier is not None:
-            is_choice = isinstance(earlier, spaces.Discrete)
-            ends = [earlier.start, earlier.start + earlier.n - 1] if is_choice else [earlier.low, earlier.high]
+            is_discrete = isinstance(earlier, spaces.Discrete)
+            ends = [earlier.start, earlier.start + earlier.n - 1] if is_discrete else [earlier.low, earlier.high]
             seen = np.concatenate([seen, np.reshape(ends, (2, -1))], dtype=np.float32)
         low, high, whole = seen.min(0), seen.max(0), bool((seen == seen.round()).all())
         shape = (1,) if self.action_names == ["action_0"] else ()
-        is_signed_vector = shape and low[0] < 0  # such as a motor that only ever ran at -1 or 1
-        may_choose = not is_signed_vector and not isinstance(earlier, spaces.Box)
-        if whole and len(low) == 1 and high[0] - low[0] < _MOST_CHOICES and may_choose:
-            choices = spaces.Discrete(int(high[0] - low[0]) + 1, start=int(low[0]))
-            return Task(observations, choices, interface=Interface(discrete_shape=shape))
+        may_be_discrete = not self._is_signed_vector and not isinstance(earlier, spaces.Box)
+        if whole and len(low) == 1 and high[0] - low[0] < MOST_OPTIONS and may_be_discrete:
+            actions = spaces.Discrete(int(high[0] - low[0]) + 1, start=int(low[0]))
+            return Task(observations, actions, interface=Interface(discrete_shape=shape))
         return Task(observations, spaces.Box(low, high, dtype=np.int64 if whole else np.float32))
 
-    def steps(self, task: Task, with_outcome: bool = False) -> Steps:
-        """In the task's spaces. Where what came after is not known, `next_obs` only fills the place."""
-        after = np.where(np.isnan(self.next_obs), self.obs, self.next_obs)
-        steps = {"obs": self._observations(task, self.obs), "next_obs": self._observations(task, after)}
-        steps |= {"action": self._actions(task), "discount": np.float32(~self.terminated)}
-        steps |= {} if self.reward is None else {"reward": self.reward, "return": self.returns[self.episode]}
-        return take(steps, self.has_outcome) if with_outcome else steps
+    @property
+    def _is_signed_vector(self) -> bool:
+        """As `collect` writes a Box, such as a motor that only ever ran at -1 or 1."""
+        return self.action_names == ["action_0"] and self.action.min() < 0
 
-    def _observations(self, task: Task, rows: np.ndarray) -> Tree:
+    def action_values(self) -> list[list[float]]:
+        """For each column of a Box its values if it has only a few, such as 0 and 100. Empty if none has."""
+        if not isinstance(self.task().action_space, spaces.Box) or self.declared[1] or self._is_signed_vector:
+            return []
+        few, found = min(_FEW_VALUES, len(self.action) // _STEPS_FOR_A_VALUE), map(np.unique, self.action.T)
+        values: list[list[float]] = [each.tolist() if len(each) <= few else [] for each in found]
+        return values if any(values) else []
+
+    def steps(self, task: Task) -> Steps:
+        """In the task's spaces. Where it is not known what came after, a logged state at random stands in: so the
+        step's reward counts, and whatever its action, it is taken to lead to an average future.
+        """
+        anywhere = self.obs[np.random.default_rng(0).permutation(len(self.obs))]
+        after = np.where(np.isnan(self.next_obs), anywhere, self.next_obs)
+        steps = {"obs": self.observations(task, self.obs), "next_obs": self.observations(task, after)}
+        steps |= {"action": self._actions(task), "discount": np.float32(~self.is_final)}
+        return steps if self.reward is None else steps | {"reward": self.reward, "return": self.returns[self.episode]}
+
+    def actions_in(self, task: Task) -> np.ndarray:
+        """[S, numbers], in the task's order and units."""
+        return self._actions(task).reshape(len(self.action), -1)
+
+    def observations(self, task: Task, rows: np.ndarray) -> Tree:
         space = task.observation_space
         return _as_batch(space, rows[:, _order(self.obs_names, column_names("obs", task), "obs")], "observations")
 

@@ -1,15 +1,19 @@
 """A Minari dataset's folder as a ControlLog. The library itself needs NumPy 2, so h5py reads its file."""
 
+import json
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gym import spaces
 
 from ding_ext.control_logs.log import ControlLog, listed
-from ding_ext.core.errors import ConfigError
+from ding_ext.core.errors import ConfigError, Notice
 from ding_ext.core.imports import import_extra
 from ding_ext.tables.files import MAX_CELLS
-from ding_ext.tables.names import fold, natural
+from ding_ext.tables.names import fold, matches, natural
 
 _FILE = "main_data.hdf5"
 
@@ -23,26 +27,48 @@ def minari_file(path: Path) -> Path | None:
     return next((file for file in (path / "data" / _FILE, path / _FILE) if file.is_file()), None)
 
 
-def read_minari(path: Path) -> ControlLog:
+def read_minari(path: Path, ignore: Sequence[str]) -> ControlLog:
     h5py, episodes, cells = import_extra("h5py", "logs"), [], 0
     try:
         with h5py.File(path, "r") as file:
             if not len(file):
                 raise ConfigError(f"{path} has no episodes.")
             for name in sorted(file, key=natural):
-                parts = {"obs": _leaves(file[name]["observations"], "obs")}
+                fields = {
+                    key: x
+                    for key, x in _leaves(file[name]["observations"], "obs").items()
+                    if not matches(key, ignore) and not matches(key.removeprefix("obs_"), ignore)
+                }
+                parts = {"obs": {key: x for key, x in fields.items() if x.dtype.kind in "biuf"}}
                 parts["action"] = _leaves(file[name]["actions"], "action")
                 if (cells := cells + sum(leaf.size for part in parts.values() for leaf in part.values())) > MAX_CELLS:
                     raise ConfigError(f"{path} is too large: the limit is {MAX_CELLS:,} numbers.")
                 episodes.append(_episode(file[name], parts, f"{path}, {name}"))
             obs_names, action_names = map(_names, parts.values())
+            metadata = path.with_name("metadata.json")  # before Minari 0.5, the file's own attributes held it
+            declared = _declared(json.loads(metadata.read_bytes()) if metadata.is_file() else file.attrs)
             lengths, obs, after, action, reward, terminated = map(np.concatenate, zip(*episodes, strict=True))
     except ConfigError:
         raise
     except (OSError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise ConfigError(f"Cannot read {path} as a Minari dataset of numbers: {error}.") from None
+    if texts := [key for key in fields if key not in parts["obs"]]:
+        warnings.warn(f"Fields of text are not used: {listed(texts)}.", Notice, stacklevel=1)
     roles = f"It is a Minari dataset: obs = {listed(obs_names)}; action = {listed(action_names)}."
-    return ControlLog(lengths, obs, after, action, reward, terminated, obs_names, action_names, roles)
+    return ControlLog(
+        lengths, obs, after, action, reward, terminated, obs_names, action_names, roles, declared=declared
+    )
+
+
+def _declared(metadata: Mapping[str, Any]) -> tuple[spaces.Space | None, spaces.Space | None]:
+    """Of observations and actions, where those say more than the numbers do. Each is a text of JSON."""
+    obs, action = (json.loads(metadata.get(key, "{}")) for key in ("observation_space", "action_space"))
+    found = [
+        spaces.Discrete(x["n"], start=x.get("start", 0)) if x.get("type") == "Discrete" else None for x in (obs, action)
+    ]
+    if action.get("type") == "Box" and action["dtype"].startswith("float"):
+        return found[0], spaces.Box(np.float32(action["low"]), np.float32(action["high"]), tuple(action["shape"]))
+    return found[0], found[1]
 
 
 def _episode(group: Any, parts: dict[str, dict[str, Any]], where: str) -> tuple[np.ndarray, ...]:

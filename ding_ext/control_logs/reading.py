@@ -1,145 +1,139 @@
-"""From a table's rows, in any order, to a ControlLog."""
+"""From a table's rows, in any order, to a ControlLog. All its problems are reported at once."""
 
+import dataclasses
 import re
 import warnings
 
 import numpy as np
 
-from ding_ext.control_logs.log import ControlLog, listed
+from ding_ext.control_logs.confounding import confounder
+from ding_ext.control_logs.log import ControlLog, Labels, listed
+from ding_ext.control_logs.roles import Roles, find_roles
 from ding_ext.control_logs.settings import ControlDataSettings
-from ding_ext.core.errors import ConfigError, Notice
-from ding_ext.tables.names import fold, matches
+from ding_ext.control_logs.timeline import Timeline, ends, timeline
+from ding_ext.core.errors import Notice
+from ding_ext.policies.parts.behaviour import MOST_OPTIONS
+from ding_ext.tables.names import matches
 from ding_ext.tables.table import Table
 
-_GAP = 1.5  # times the usual distance between two steps
-_LIKELY_NAMES = {"reward": ("rewards", "rew"), "terminated": ("done", "dones", "terminal", "terminals", "terminations")}
+_PLACEHOLDER = re.compile(
+    r"-?(9{3,}(\.9+|\.25)?|8{4,}|3276\.?[678]|6553\.?[56]|2147483\d{3}|4294967\d{3}|.*e\+[23]\d)|-99(\.9+)?"
+)
+_PIECES, _PIECE_LENGTHS = 150, (10, 200)  # of one long history, which needs episodes to hold out
 
 
-def read_table(settings: ControlDataSettings) -> ControlLog:
-    table = Table(settings)
-    roles = _roles(table, settings)
-    rows, episode = _in_order(table, roles["episode"][0], roles["step"][0])
-    is_last = np.r_[episode[1:] != episode[:-1], True]
-    obs = np.stack([_numbers(table, name, rows) for name in roles["obs"]], 1)
-    action = np.stack([_numbers(table, name, rows, optional=True) for name in roles["action"]], 1)
-
-    # An episode's last row may hold only the observation that its last action led to.
-    is_step = ~(is_last & np.isnan(action).all(1))
-    for name, values in zip(roles["action"], action.T, strict=True):
-        table.require(name, rows, ~(is_step & np.isnan(values)), "not a number.")
-    if not is_step.any():
-        raise ConfigError(f"{table.path} has no row with an action.")
-    next_obs = np.where(is_last[:, None], np.float32("nan"), np.roll(obs, -1, 0))
-    is_last_step = is_step & (is_last | ~np.roll(is_step, -1))
-
-    terminated = np.zeros(len(rows), bool)
-    for name in roles["terminated"]:
-        flags = np.nan_to_num(table.numbers(name, rows, optional=True))
-        table.require(name, rows, np.isin(flags, (0, 1)), "and should be 0 or 1, or true or false.")
-        table.require(name, rows, (flags == 0) | is_last_step | is_last, "but its episode has later steps.")
-        terminated = is_last_step & (np.bincount(episode, flags) > 0)[episode]
-    reward = None
-    for name in roles["reward"]:
-        given = table.numbers(name, rows, optional=True)
-        table.require(name, rows, ~(is_step & np.isnan(given)), "not a number.")
-        at_the_end = np.roll(np.where(is_step, 0, np.nan_to_num(given)), -1) * ~is_last  # the last action earned it
-        reward = (given + at_the_end)[is_step]
-
-    lengths = np.bincount(episode[is_step])
-    steps = obs[is_step], next_obs[is_step], action[is_step], reward, terminated[is_step]
-    return ControlLog(lengths[lengths > 0], *steps, roles["obs"], roles["action"], _describe(roles))
-
-
-def _roles(table: Table, settings: ControlDataSettings) -> dict[str, list[str]]:
-    """The columns of each role."""
-    columns, roles = settings.columns, dict[str, list[str]]()
-    free = [name for name in table.names if not matches(name, columns.ignore)]
-    names = "episode", "step", "reward", "terminated", "action", "obs"
-    for role in sorted(names, key=lambda role: _is_a_pattern(getattr(columns, role))):  # exact names claim first
-        given = getattr(columns, role)
-        default = [role, f"{role}_*"] if role in ("obs", "action") else [role]
-        patterns = default if given is None else [given] if isinstance(given, str) else given
-        found = [_by_number([name for name in free if matches(name, [pattern])]) for pattern in patterns]
-        if given is not None and [] in found:
-            raise ConfigError(
-                f"data.columns.{role}={patterns[found.index([])]}, but {table.path} has no such column, or it has "
-                f"another role. It has {listed(table.names)}."
+def read_table(settings: ControlDataSettings, known: Labels | None = None) -> ControlLog:
+    """`known` are the texts of an earlier log's columns."""
+    table, labels = Table(settings), dict(known or {})
+    everything, may_leave_out = np.arange(len(table)), settings.gaps == "split" or bool(settings.missing)
+    with table.audit():
+        roles = find_roles(table, settings.columns)
+        outcome, keys = roles["cost"] or roles["reward"], [*roles["episode"], *roles["step"]]
+        values = {name: _readings(table, name, labels, settings) for name in (*roles["obs"], *roles["action"])}
+        values |= {name: _numbers(table, name, settings) for name in outcome}
+        if not (roles["step"] and roles["obs"] and roles["action"]):
+            table.stop_at_problems()
+        gone = {name: table.cells(name) < 0 for name in keys} | {name: np.isnan(x) for name, x in values.items()}
+        rows = everything[~np.any([gone[name] for name in keys], 0)]
+        if len(rows):
+            line = timeline(table, roles, rows, np.stack([*values.values()], 1)[rows], settings)
+            # An episode's last row may hold only the observation that its last action led to.
+            is_step = ~(line.is_last & np.all([gone[name][line.rows] for name in roles["action"]], 0))
+            line, ended = ends(table, roles, line, is_step, settings)
+            for name in *roles["action"], *outcome:
+                gone[name][line.rows[~is_step]] = False
+        for name in () if may_leave_out and len(rows) else gone:
+            problem = "is missing. Fill it in, or set data.gaps=split to leave such rows out."
+            table.require(name, everything, ~gone[name], problem, "missing")
+        is_gone = np.any([*gone.values()], 0)
+        if (
+            len(rows)
+            and not (is_step := is_step & ~is_gone[line.rows]).any()
+            and table.is_sound(gone, everything).all()
+        ):
+            table.report(
+                "missing",
+                [],
+                "no row has an action and all its readings. Leave empty columns out with data.columns.ignore.",
             )
-        if given is None and (unclear := _unclear(role, [name for group in found for name in group])):
-            raise ConfigError(
-                f"{table.path}: is {unclear} a part of {role}? If not, set data.columns.ignore={unclear}. If so, name "
-                f"all its columns in data.columns.{role}."
-            )
-        roles[role] = list(dict.fromkeys(name for group in found for name in group))
-        free = [name for name in free if name not in roles[role]]
-    for role in "episode", "step", "obs", "action":
-        if not roles[role]:
-            lists = f" It cannot read lists in a cell, as in {table.nested[0]}." if table.nested else ""
-            example = "[A,B]" if role in ("obs", "action") else "NAME"
-            raise ConfigError(
-                f"{table.path} has no column for {role}. Name yours with data.columns.{role}={example}. "
-                f"It has {listed(table.names)}.{lists}"
-            )
-    for role, likely in _LIKELY_NAMES.items():
-        if not roles[role] and (name := next((name for name in free if name in likely), None)):
-            meaning = "it is 1 only where an episode really ended" if role == "terminated" else "it is the reward"
-            raise ConfigError(
-                f"{table.path} has no column {role}, but one named {name}. If {meaning}, set "
-                f"data.columns.{role}={name}. If not, set data.columns.ignore={name}."
-            )
-    if unused := [name for name in (*free, *table.nested) if name not in ("truncated", "__index_level_0__")]:
+    if is_gone.any():
+        table.notes.append(f"Rows left out for a missing value: {is_gone.sum():,}.")
+    if unused := [*roles["unused"], *(name for name in table.nested if not matches(name, settings.columns.ignore))]:
         warnings.warn(f"Columns not used: {listed(unused)}.", Notice, stacklevel=1)
-    return roles
+    log = _as_log(table, roles, {name: x[line.rows] for name, x in values.items()}, labels, line, is_step, ended)
+    others = {name: table.loosely(name) if table.is_numeric(name) else table.cells(name) for name in roles["unused"]}
+    return dataclasses.replace(log, confounder=confounder(log, others, line.rows[is_step]))
 
 
-def _unclear(role: str, names: list[str]) -> str | None:
-    """Such as action_prob beside action, or obs_next_0, which would tell the future."""
-    return next((name for name in names if name != role and (role in names or "next" in name.split("_"))), None)
+def _as_log(
+    table: Table,
+    roles: Roles,
+    values: dict[str, np.ndarray],
+    labels: Labels,
+    line: Timeline,
+    is_step: np.ndarray,
+    ended: np.ndarray,
+) -> ControlLog:
+    """`values` and `is_step` follow the timeline's rows. A text observation becomes a column for each of its texts."""
+    columns = dict[str, np.ndarray]()
+    for name in roles["obs"]:
+        one_hots = {
+            f"{name}={text}": 1 - np.sign(abs(values[name] - code)) for code, text in enumerate(labels.get(name, ()))
+        }
+        columns |= one_hots or {name: values[name]}
+    obs, action = np.stack([*columns.values()], 1), np.stack([values[name] for name in roles["action"]], 1)
+    stops, next_obs = line.is_last | line.before_gap, np.roll(obs, -1, 0)
+    next_obs[stops | np.isnan(next_obs).any(1)] = np.nan
+    only_observes = line.is_last & np.isnan(action).all(1)
+    before_that = np.roll(only_observes, -1) & ~stops
+    terminated = (line.is_last | before_that) & ended[line.is_last.cumsum() - line.is_last]
+    reward = None
+    for name in roles["cost"] or roles["reward"]:
+        earned = values[name] + np.where(before_that, np.nan_to_num(np.roll(values[name], -1)), 0)
+        reward = (-earned if roles["cost"] else earned)[is_step]
+    if gaps := line.before_gap.sum():
+        table.notes.append(f"Gaps that cut an episode: {gaps:,}.")
+    if not roles["episode"] and line.is_last.sum() == 1:
+        length = int(np.clip(len(obs) // _PIECES, *_PIECE_LENGTHS))
+        stops = stops | (np.arange(len(obs)) % length == length - 1)
+        table.notes.append(f"It is one long history, and an episode is {length} steps of it.")
+    lengths = np.bincount((stops.cumsum() - stops)[is_step])
+    steps = obs[is_step], next_obs[is_step], action[is_step], reward, terminated[is_step]
+    return ControlLog(lengths[lengths > 0], *steps, [*columns], roles["action"], " ".join(table.notes), labels)
 
 
-def _is_a_pattern(given: str | tuple[str, ...] | None) -> bool:
-    return given is None or "*" in "".join(given)
-
-
-def _by_number(names: list[str]) -> list[str]:
-    """In the file's order, unless they differ only in a number."""
-    parts = [re.fullmatch(r"(.*?)(\d+)", fold(name)) for name in names]
-    if len({part and part[1] for part in parts}) != 1 or None in parts:
-        return names
-    return [name for _, name in sorted((int(part[2]), part[0]) for part in parts if part)]
-
-
-def _in_order(table: Table, episode_name: str, step_name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The table's rows by episode and step, and the index of each one's episode."""
-    everything = np.arange(len(table))
-    (episode, ids), step = table.labels(episode_name, everything), table.order(step_name, everything)
-    rows = np.lexsort((step, episode))
-    episode, step = episode[rows], step[rows]
-    within, distance = episode[1:] == episode[:-1], np.diff(step)
-    usual = np.quantile(distance[within], 0.25, method="lower") if within.any() else 1
-
-    def refuse(wrong: np.ndarray, problem: str) -> None:
-        if (wrong := np.flatnonzero(within & wrong)).size:
-            before, after = rows[wrong[0]], rows[wrong[0] + 1]
-            values = {"before": table.value(step_name, before), "after": table.value(step_name, after)}
-            text = problem.format(**values, step=step_name, row=table.row_number(before))
-            table.refuse(after, f"{episode_name} {ids[episode[wrong[0]]]} {text}")
-
-    refuse(distance == 0, "repeats {step} {after}, as in row {row}. Delete one, or give each episode an id of its own.")
-    gap = "has a gap: {step} {after} follows {before}. Add the missing rows, or start a new episode there."
-    refuse(distance > _GAP * usual, gap)
-    return rows, episode
-
-
-def _numbers(table: Table, name: str, rows: np.ndarray, optional: bool = False) -> np.ndarray:
-    if not table.is_numeric(name):
-        raise ConfigError(
-            f"{table.path}: {name} holds text, and a control log needs numbers. Give each of its values a number or a "
-            f"column of 0 and 1, or set data.columns.ignore={name}."
+def _readings(table: Table, name: str, labels: Labels, settings: ControlDataSettings) -> np.ndarray:
+    """Each row's number, or the index of its text in `labels`, which gains the column. NaN where it has none."""
+    if name not in labels and table.is_numeric(name):
+        return _numbers(table, name, settings)
+    values, rows = np.full(len(table), np.nan, np.float32), np.flatnonzero(table.cells(name) >= 0)
+    codes, texts = table.labels(name, rows) if len(rows) else (rows, [])
+    if len(texts) > MOST_OPTIONS:
+        remedy = f"Add any that stand for no reading to data.missing, or set data.columns.ignore={name}."
+        table.report(
+            "text", [], f"{name} has {len(texts):,} different texts, and the limit is {MOST_OPTIONS}. {remedy}"
         )
-    return table.numbers(name, rows, optional=optional)
+        return np.zeros_like(values)
+    known = labels.setdefault(name, texts)
+    values[rows] = np.array([known.index(text) if text in known else -1 for text in texts])[codes]
+    problem = f"but the run knows only {listed(known)}. Add it to data.missing to leave such rows out."
+    table.require(name, rows, values[rows] >= 0, problem, "text")
+    return values
 
 
-def _describe(roles: dict[str, list[str]]) -> str:
-    order = "obs", "action", "reward", "episode", "step", "terminated"
-    return "Columns: " + "; ".join(f"{role} = {listed(roles[role]) or 'none'}" for role in order) + "."
+def _numbers(table: Table, name: str, settings: ControlDataSettings) -> np.ndarray:
+    """A value such as -9999, far from all others, is refused: it is what historians write for no reading."""
+    values = table.numbers(name, rows := np.arange(len(table)), optional=True)
+    distinct = np.unique(values[~np.isnan(values)])
+    outermost = {
+        value: np.format_float_positional(value, trim="-") if abs(value) < 1e20 else str(value)
+        for value in (*distinct[:3], *distinct[-3:])
+    }
+    suspects = {value: text for value, text in outermost.items() if _PLACEHOLDER.fullmatch(text)}
+    others = values[~np.isnan(values) & ~np.isin(values, [*suspects])]
+    for value, text in suspects.items() if len(others) and not matches(name, settings.verbatim) else ():
+        low, high = np.quantile(others, (0.005, 0.995))
+        if max(low - value, value - high) > (high - low) * (1 if len(distinct) > 10 else 10):
+            remedy = f"If it stands for no reading, set data.missing=[{text}]. If it is true, set data.verbatim={name}."
+            table.require(name, rows, values != value, f"far from its other values. {remedy}", "placeholder")
+    return values

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from ding_ext.control_logs.log import ControlLog
+from ding_ext.policies.parts.behaviour import are_options, gentle_exploration
+from ding_ext.settings.loading import plain
 from ding_ext.settings.overrides import merge
 
 Tree = dict[str, Any]
@@ -24,13 +26,15 @@ def _network_settings(numbers: int) -> Tree:
 
 
 def learner_for(log: ControlLog) -> str:
-    return IQL if log.can_teach_values else CLONING
+    return CLONING if log.reward is None else IQL
 
 
 def recipe(log: ControlLog, learner: str) -> Tree:
     """A part of a config. Its steps are logged ones, drawn at random."""
     steps = _BATCH * int(np.clip(_PASSES * len(log.obs) / _BATCH, *_UPDATES))
     policy = {"type": learner} | _network_settings(log.obs.shape[1])
+    if values := log.action_values():
+        policy |= {"action_values": values, "exploration": plain(gentle_exploration(are_options(values)))}
     if learner == IQL:
         # An expectile above a half also favours the critics' errors, and that adds up over the horizon.
         discount, horizon = _discount_and_horizon(log)
@@ -41,7 +45,7 @@ def recipe(log: ControlLog, learner: str) -> Tree:
 
 def _discount_and_horizon(log: ControlLog) -> tuple[float, float]:
     """No discount where short episodes really end. Otherwise a step has half an episode ahead of it."""
-    if log.ends.mean() > 0.9 and log.lengths.max() <= _SHORT_EPISODE:
+    if log.is_final[log.is_last].mean() > 0.9 and log.lengths.max() <= _SHORT_EPISODE:
         return 1.0, float(log.lengths.mean()) / 2
     horizon = float(np.clip(log.lengths.max() / 2, 20, 100))
     return round(1 - 1 / horizon, 4), horizon

@@ -10,24 +10,22 @@ from torch import Tensor
 
 from ding_ext.core.protocols import Task
 from ding_ext.core.trees import Tree
-from ding_ext.exploration import ExplorationParameters, Needs
+from ding_ext.exploration import Needs
 from ding_ext.policies.base import Extras
 from ding_ext.policies.learner import Learner, Rows
 from ding_ext.policies.parts.behaviour import (
     LOGGED_ACTIONS,
-    as_floats,
+    BehaviourSettings,
     behaviour_for,
     can_be_logged,
-    gentle_exploration,
+    strategy_space,
 )
 from ding_ext.policies.parts.networks import Batch, recordable
 from ding_ext.policies.settings import LearnerSettings
 
 
-class CloningSettings(LearnerSettings):
-    @classmethod
-    def default_exploration(cls, task: Task) -> ExplorationParameters:
-        return gentle_exploration(task)
+class CloningSettings(BehaviourSettings, LearnerSettings):
+    pass
 
 
 class CloningPolicy(Learner):
@@ -35,13 +33,14 @@ class CloningPolicy(Learner):
     settings_class = CloningSettings
     acts_on, accepts = LOGGED_ACTIONS, staticmethod(can_be_logged)
     offers = Needs.VALUES | Needs.MEAN | Needs.MEAN_AND_STD
+    settings: CloningSettings
 
     def __init__(self, task: Task, settings: CloningSettings, seed: int) -> None:
         super().__init__(task, settings, seed)
-        self.behaviour = behaviour_for(task, self.networks, self.inputs)
+        self.behaviour = behaviour_for(task, settings.action_values, self.networks, self.inputs)
 
     def strategy_space(self) -> spaces.Space:
-        return as_floats(self.task.action_space)
+        return strategy_space(self.task.action_space, self.settings.action_values)
 
     def calibrate(self, steps: Mapping[str, Any]) -> None:
         super().calibrate(steps)

@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.protocols import Task
 from ding_ext.core.settings import Settings
@@ -83,7 +85,7 @@ class ClickLogSource(LogSource):
 
     @functools.cached_property
     def log(self) -> Log:
-        log = read_log(self.reader, self.schema)
+        log, self._columns = read_log(self.reader, self.schema), self.reader.features.describe()
         del self.reader  # with the file's text
         return log if self._learner == "random" else balanced(log)
 
@@ -106,6 +108,14 @@ class ClickLogSource(LogSource):
             "click_history": self._earlier_setting("policy.click_history", self.log.weight is None),
         }
         return [Candidate(SLATEQ, merge(slateq.recipe(self.task), {"max_env_step": draws, "policy": policy}))]
+
+    def describe(self) -> list[str]:
+        log = self.log
+        shares = np.bincount(log.item_id[log.shown].ravel()) / log.shown.size
+        varies = f"{np.count_nonzero(shares):,} items were shown, the commonest in {shares.max():.1%} of the slots."
+        if log.propensity is not None:
+            varies += f" The propensities are from {log.propensity.min():.3g} to {log.propensity.max():.3g}."
+        return [self.headline(self.plans), self._columns, varies]
 
     def headline(self, plans: Sequence[Plan]) -> str:
         log, settings = self.log, self.settings

@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ding_ext.control_logs import recipe
+from ding_ext.control_logs.confounding import variation, warning
 from ding_ext.control_logs.evaluation import HeldOutEvaluator
-from ding_ext.control_logs.learning import learning
+from ding_ext.control_logs.learning import ControlTrainer
 from ding_ext.control_logs.log import ControlLog
 from ding_ext.control_logs.record import Record
 from ding_ext.control_logs.settings import ControlDataSettings
@@ -24,7 +26,6 @@ from ding_ext.runs.spaces import parse_task
 from ding_ext.runs.weights import read_weights
 from ding_ext.settings.overrides import get
 from ding_ext.sources.log import LogSource
-from ding_ext.training.logs import LogTrainer
 
 _PURPOSES = {recipe.IQL: "improves on the log where it has evidence", recipe.CLONING: "imitates the log"}
 _NEED_STEPS = {"policy.nstep": 1, "policy.her": None, "policy.curiosity": None, "policy.max_nonzeros": None}
@@ -76,6 +77,10 @@ class ControlLogSource(LogSource):
                 raise ConfigError(f"{key} works on a simulator's steps, and not on a log's. Set it to {unset}.")
         return plan
 
+    def describe(self) -> list[str]:
+        log = self.log
+        return [self.headline(self.plans), *variation(log), *([warning(log.confounder)] if log.confounder else [])]
+
     def headline(self, plans: Sequence[Plan]) -> str:
         log, learner, draws = self.log, plans[0].config["policy"]["type"], plans[0].settings.max_env_step
         line = f"A control log of {len(log.obs):,} steps in {len(log.lengths):,} episodes. {log.roles}"
@@ -85,18 +90,16 @@ class ControlLogSource(LogSource):
             line += f" {held:,} episodes are held out."
         return f"{line} {learner} {_PURPOSES.get(learner, 'learns')}, from up to {draws:,} draws."
 
-    def trainer(self, plan: Plan, policy: Policy, fresh: bool) -> LogTrainer:
-        log, seed = self.log.of_episodes(~self.held_out), plan.settings.seed
+    def trainer(self, plan: Plan, policy: Policy, fresh: bool) -> ControlTrainer:
+        log, kept = self.log, ~self.held_out
         if self.request.folder is None and policy.get_weights():
-            earlier = self._record.learned
-            self._record = self._record._replace(learned=np.r_[earlier, log.fingerprints[~log.among(earlier)]])
-        trainer = LogTrainer(policy, learning(policy, log, plan.task, seed), (log.obs, log.action, log.returns), seed)
-        trainer.ranges.add(log.steps(plan.task)["obs"])
-        return trainer
+            self._record = self._record.with_learned(log.of_episodes(kept))
+        content = log.obs[kept[log.episode]], log.action[kept[log.episode]], log.returns[kept]
+        return ControlTrainer(policy, log.of_episodes(kept), plan.task, content, plan.settings.seed)
 
     def held_out_judge(self, plan: Plan) -> HeldOutEvaluator:
-        return HeldOutEvaluator(self.log, self.held_out & ~self.log.among(self._record.learned))
+        return HeldOutEvaluator(self.log, self.held_out & ~self._record.has_learned(self.log))
 
     def save(self, folder: RunFolder, fresh: bool) -> None:
-        names = [] if self.simulator else [self.log.obs_names, self.log.action_names]
-        self._record._replace(names=names).save(folder)
+        terms: Any = {"names": [self.log.obs_names, self.log.action_names], "labels": self.log.labels}
+        self._record._replace(**{"names": [], "labels": {}} if self.simulator else terms).save(folder)

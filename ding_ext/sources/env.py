@@ -83,7 +83,7 @@ class EnvSource(Source):
         if isinstance(policy, CloningPolicy):
             raise ConfigError("policy.type=cloning learns from a log. Name one with --data.")
         if (fresh or isinstance(policy, TransitionLearner)) and (log := self._demonstrations):
-            policy.take_demonstrations(log.steps(plan.task, with_outcome=log.reward is not None))
+            policy.take_demonstrations(log.steps(plan.task))
         goal, relabels = plan.task.goal, plan.config["policy"].get("her") is not None
         if goal and relabels and not self.envs.is_vectorised and (problem := goal_problem(goal, self._probed)):
             raise ConfigError(problem)
@@ -135,8 +135,8 @@ class EnvSource(Source):
     def save(self, folder: RunFolder, fresh: bool) -> None:
         if fresh:
             earlier, shown = Record.of(self.request.settings.init_from), self._demonstrations
-            if len(learned := np.r_[earlier.learned, shown.fingerprints] if shown else earlier.learned):
-                earlier._replace(learned=learned).save(folder)
+            if len((record := earlier.with_learned(shown) if shown else earlier).learned):
+                record.save(folder)
 
     def _demonstrate(self, name: str) -> dict[str, Any]:
         settings, rule = self.request.settings, load_rule(name, "init_from")

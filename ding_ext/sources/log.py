@@ -49,6 +49,10 @@ class LogSource(Source):
         self.sections |= simulator.sections
 
     @abstractmethod
+    def describe(self) -> list[str]:
+        """Sentences on what each column was taken for, and on how much the actions vary."""
+
+    @abstractmethod
     def held_out_judge(self, plan: Plan) -> Evaluator:
         """With no simulator, a part of the log is kept for that."""
 

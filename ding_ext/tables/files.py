@@ -8,7 +8,7 @@ import os
 import re
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_FORMATS = ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".xz", ".7z", ".tar"
 _PARQUET = ".parquet", ".pq"
 _SEPARATORS = ",;\t|"
-_SAMPLED_LINES = 1000
+_SAMPLED_LINES, _LINES_FOR_A_HEADER = 1000, 50
 
 
 class Header(NamedTuple):
@@ -34,13 +34,18 @@ class Header(NamedTuple):
     line_length: float  # the mean of the first rows'
 
 
-def read_file(path: Path, encoding: str) -> tuple[pa.Table, int]:
-    """The columns, and the number of their first row as a spreadsheet shows it."""
+class Content(NamedTuple):
+    table: pa.Table
+    first_row: int = 1  # its number, as a spreadsheet shows it
+    skipped: Sequence[int] = ()  # the numbers of lines that hold nothing, and that the table lacks
+    separator: str = ""
+
+
+def read_file(path: Path, encoding: str) -> Content:
     with _reading(path):
         if path.suffix.lower() in _PARQUET:
-            return _read_parquet(path), 1
-        header = _find_header(path, encoding)
-        return _read_csv(path, encoding, header), header.line + 1
+            return Content(_read_parquet(path))
+        return _read_csv(path, encoding, _find_header(path, encoding))
 
 
 def read_names(path: Path, encoding: str) -> list[str]:
@@ -48,10 +53,7 @@ def read_names(path: Path, encoding: str) -> list[str]:
     with _reading(path):
         if path.suffix.lower() in _PARQUET:
             return list(pa.parquet.ParquetDataset(path).schema.names)
-        header = _find_header(path, encoding)
-        if len(header.names) == 1:  # a title, most likely
-            _check_rows(path, encoding, header)
-        return header.names
+        return _find_header(path, encoding).names
 
 
 @contextlib.contextmanager
@@ -92,25 +94,38 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
 
 
 def _find_header(path: Path, encoding: str) -> Header:
-    """The first line that is not empty, nor Excel's `sep=;`."""
-    lines, separators = list(itertools.islice(_lines(path, encoding), _SAMPLED_LINES)), _SEPARATORS
-    for number, line in enumerate(lines, 1):
-        if declared := re.fullmatch(r'\ufeff?"?sep=(.)"?\W*', line, re.IGNORECASE):
-            separators = declared[1]
-        elif line.strip(f"\ufeff \n{_SEPARATORS}"):
-            separator = max(separators, key=line.count)
-            names = next(csv.reader([line.lstrip("\ufeff")], delimiter=separator))
-            return Header(number, separator, names, sum(map(len, lines[number:])) / max(len(lines) - number, 1))
-    raise ConfigError(f"{path} is empty.")
+    """The first line with more than half as many names as any. A title, an export's details and `sep=;` have few."""
+    lines = [line.lstrip("\ufeff") for line in itertools.islice(_lines(path, encoding), _SAMPLED_LINES)]
+    counts = np.array([[_count_names(line, each) for each in _SEPARATORS] for line in lines[:_LINES_FOR_A_HEADER]])
+    if not counts.any():
+        raise ConfigError(f"{path} is empty.")
+    line = int((2 * counts.max(1) > counts.max()).argmax()) + 1
+    separator = _SEPARATORS[counts[line - 1].argmax()]
+    names = next(csv.reader([lines[line - 1]], delimiter=separator))
+    return Header(line, separator, names, sum(map(len, lines[line:])) / max(len(lines) - line, 1))
 
 
-def _read_csv(path: Path, encoding: str, header: Header) -> pa.Table:
+def _count_names(line: str, separator: str) -> int:
+    return sum(not _is_blank(cell) for cell in re.sub(r'"[^"]*"', "name", line).split(separator))
+
+
+def _is_blank(text: str) -> bool:
+    return not re.search(r"\w", text)
+
+
+def _read_csv(path: Path, encoding: str, header: Header) -> Content:
     """Every cell as text. Empty lines count as rows."""
-    names, batches, rows = header.names, [], 0
+    names, batches, rows, skipped = header.names, [], 0, []
+
+    def on_ragged(row: Any) -> str:
+        skipped.append(row.number)
+        return "skip" if _is_blank(row.text) else "error"
+
     # Lines grow longer as their ids do, so only a file that is far too large is refused unread.
     _check_size(path, path.stat().st_size / max(header.line_length, 1) / 2, len(names))
     reading = pa.csv.ReadOptions(use_threads=False, skip_rows=header.line, column_names=names, encoding=encoding)
     parsing = pa.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True, ignore_empty_lines=False)
+    parsing.invalid_row_handler = on_ragged
     types = dict.fromkeys(names, pa.string())
     converting = pa.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
     try:
@@ -123,7 +138,7 @@ def _read_csv(path: Path, encoding: str, header: Header) -> pa.Table:
         raise
     if any(_has_line_break(column) for batch in batches for column in batch.columns):
         _check_rows(path, encoding, header)
-    return pa.Table.from_batches(batches, reader.schema)
+    return Content(pa.Table.from_batches(batches, reader.schema), header.line + 1, skipped, header.separator)
 
 
 def _has_line_break(texts: pa.StringArray) -> bool:
@@ -139,9 +154,7 @@ def _check_rows(path: Path, encoding: str, header: Header) -> None:
             broken = [cell for cell in cells if "\n" in cell]
             if any(cell.count(header.separator) >= width - 1 for cell in broken) or (broken and len(cells) != width):
                 raise csv.Error  # as the reader does for a cell without end
-            if width == 1 < len(cells):
-                raise ConfigError(f"{path}, line {header.line}: it is no header. Delete any lines above the header.")
-            if cells and len(cells) != width:
+            if len(cells) != width and not _is_blank("".join(cells)):
                 raise ConfigError(
                     f"{path}, line {line}: it has {len(cells)} cells, and the header in line {header.line} has {width}."
                 )
@@ -164,11 +177,13 @@ def _read_parquet(path: Path) -> pa.Table:
 
 
 def _as_number_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    kept = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_nested
+    kept = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
     if any(check(column.type) for check in kept):
         return column
     if getattr(column.type, "storage_type", column.type) == pa.binary(16):
         distinct = column.cast(pa.binary(16)).combine_chunks().dictionary_encode()
         texts = pa.array([str(uuid.UUID(bytes=value)) for value in distinct.dictionary.to_pylist()], pa.string())
         return pa.chunked_array([texts.take(distinct.indices)])
-    return column.cast(pa.string())
+    with contextlib.suppress(pa.ArrowException):  # bytes that are no text stay as they are
+        return column.cast(pa.string())
+    return column

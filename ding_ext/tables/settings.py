@@ -1,6 +1,8 @@
 """Where a table is, and how it was written."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from ding_ext.core.imports import import_extra
 from ding_ext.core.settings import Names, Settings
@@ -8,11 +10,17 @@ from ding_ext.core.settings import Names, Settings
 NO_SIMULATOR = "log"  # the env.type of a run that has none
 
 
+def _as_texts(given: Any) -> list[str]:
+    return [str(each) for each in (given if isinstance(given, list | tuple) else [given])]
+
+
 class TableSettings(Settings):
     path: str  # a CSV or Parquet file
     encoding: str = "utf-8"  # of a CSV file
-    decimal: Literal[".", ","] | None = None  # the decimal mark of a CSV file. None: a point, unless 1.240 may be 1240
-    verbatim: Names = ()  # columns in which DRINK and drink, or 10.0 and 10, are different values and no slip
+    decimal: Literal[".", ","] | None = None  # the decimal mark of a CSV file. None: the one that its numbers show
+    day_first: bool | None = None  # whether 3/4/2025 is 3 April. None: as the other dates show
+    missing: Annotated[tuple[str, ...], BeforeValidator(_as_texts)] = ()  # the values that stand for no reading
+    verbatim: Names = ()  # columns without slips: DRINK and drink are different values, and -9999 is a true reading
 
 
 def require_extra() -> None:

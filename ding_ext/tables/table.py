@@ -1,8 +1,10 @@
 """A CSV or Parquet file as columns, read as numbers or as text on demand. Every complaint names its row."""
 
-from collections.abc import Iterable
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,9 @@ import pyarrow.compute as pc
 from ding_ext.core.errors import ConfigError
 from ding_ext.tables.files import read_file
 from ding_ext.tables.names import fold, matches, natural
+from ding_ext.tables.problems import Problem, Problems
 from ding_ext.tables.settings import TableSettings
+from ding_ext.tables.spellings import numbers_in, times_in
 
 __all__ = ["Table", "fold", "matches", "natural"]
 
@@ -28,17 +32,19 @@ _LIKE_A_NUMBER = "|".join(
         rf"^-?{_DIGITS}(?:{_SPACE}|[.,]\d+)\pL{{1,7}}\.?$",  # 30 years and 2.5kg, but not 5G
     ]
 )
-_GROUPED = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"  # thousands, where a point parts them
+_GROUPED = r"^\W*[1-9]\d{{0,2}}[{}]\d{{3}}\W*$"  # with a mark that may part thousands
+_ROWS_TO_SHOW = 5
 
 
 class Table:
     """Names are in lower case. Rows are counted from 0 among those that are not empty."""
 
-    def __init__(self, settings: TableSettings) -> None:
-        self.path, self._settings = Path(settings.path).expanduser(), settings
-        table, self._first_row = read_file(self.path, settings.encoding)
+    def __init__(self, settings: TableSettings, check_all: Callable[[], None] = lambda: None) -> None:
+        """A problem outside an `audit` starts one, in which `check_all` finds the others."""
+        self.path, self._settings, self._check_all = Path(settings.path).expanduser(), settings, check_all
+        table, self._first_row, self._skipped, separator = read_file(self.path, settings.encoding)
         self.spelling = {fold(name): name.strip() for name in table.column_names}  # as the file has each name
-        self.nested = [fold(field.name) for field in table.schema if pa.types.is_nested(field.type)]  # not readable
+        self.nested = [fold(field.name) for field in table.schema if not _is_readable(field.type)]  # lists and bytes
         self.names = [name for name in map(fold, table.column_names) if name and name not in self.nested]
         if twice := [name for name in self.names if self.names.count(name) > 1]:
             raise ConfigError(f"{self.path} has two columns named {twice[0]}.")
@@ -46,6 +52,12 @@ class Table:
         self._rows = self._filled_rows(table.num_rows)
         if not len(self._rows):
             raise ConfigError(f"{self.path} has no rows.")
+        has_commas = separator not in ("", ",") and self._shows(",") and not self._shows(".")
+        self._decimal = settings.decimal or ("," if has_commas else None)
+        self.notes: list[str] = []  # how it was read
+        self._problems: list[Problem] = []
+        self._faulty: dict[str, np.ndarray] = {}  # for a column, the rows that a problem names
+        self._is_auditing = False
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -56,34 +68,78 @@ class Table:
         found = [name for pattern in patterns for name in names if matches(name, [pattern])]
         return list(dict.fromkeys(found))
 
-    def refuse(self, row: int, problem: str) -> NoReturn:
-        raise ConfigError(f"{self.path}, row {self.row_number(row)}: {problem}")
+    @contextlib.contextmanager
+    def audit(self) -> Iterator[None]:
+        """Within it, reading goes on past a problem. At its end, all are raised as one."""
+        self._is_auditing = True
+        try:
+            yield
+        except ConfigError as error:
+            if not isinstance(error, Problems):
+                self.report("file", [], str(error).replace(str(self.path), "it"))
+        finally:
+            self._is_auditing = False
+        self.stop_at_problems()
+
+    def stop_at_problems(self) -> None:
+        if self._problems:
+            raise Problems(self.path, self._problems, self.notes)
+
+    def report(self, kind: str, rows: Any, problem: str, subject: str = "") -> None:
+        """`problem` is a sentence about the earliest of `rows`, which `subject` leads, and then any remedy."""
+        text, _, remedy = problem.partition(". ")
+        shown = [self.row_number(row) for row in np.sort(rows)[:_ROWS_TO_SHOW]]
+        remedy = remedy or "Correct that in the file."
+        if (found := Problem(kind, len(rows), shown, subject + text.removesuffix("."), remedy)) not in self._problems:
+            self._problems.append(found)
+        if not self._is_auditing:
+            with self.audit():
+                self._check_all()
 
     def row_number(self, row: int) -> int:
         """As a spreadsheet shows it."""
-        return int(self._rows[row]) + self._first_row
+        number = int(self._rows[row]) + self._first_row
+        for skipped in self._skipped:
+            number += skipped <= number
+        return number
 
     def value(self, name: str, row: int) -> object:
         return self._columns[name][int(self._rows[row])].as_py()
 
-    def require(self, name: str, rows: np.ndarray, valid: np.ndarray, problem: str) -> None:
-        """Refuses the earliest of `rows` that is not `valid`."""
-        if not valid.all():
-            row = rows[~valid].min()
-            value = self.value(name, row)
-            self.refuse(row, f"{name} is missing." if value in (None, "") else f"{name} is {value!r}, {problem}")
+    def require(self, name: str, rows: np.ndarray, valid: np.ndarray, problem: str, kind: str = "value") -> None:
+        """Reports those of `rows` that are not `valid`, unless that cell has been reported before."""
+        if valid.all():
+            return
+        wrong = np.setdiff1d(rows[~valid], self._faulty.get(name, []))
+        self._faulty[name] = np.union1d(wrong, self._faulty.get(name, wrong))
+        codes, texts = self._distinct(name)
+        is_blank = _is_one_of(texts, ("",))[codes[self._rows[wrong]]] | (kind == "missing")
+        if len(blank := wrong[is_blank]):
+            self.report("missing", blank, problem if kind == "missing" else "is missing.", f"{name} ")
+        if len(given := wrong[~is_blank]):
+            self.report(kind, given, problem, f"{name} is {self.value(name, given[0])!r}, ")
+
+    def is_sound(self, names: Iterable[str], rows: np.ndarray) -> np.ndarray:
+        """[rows] bool: those of which no problem has been reported in these columns."""
+        return ~np.isin(rows, np.concatenate([[], *(self._faulty.get(name, []) for name in names)]))
+
+    def cells(self, name: str) -> np.ndarray:
+        """A code for each row's text, and -1 where it has no value."""
+        codes, texts = self._distinct(name)
+        return np.where(_is_one_of(texts, _NO_VALUE)[codes], -1, codes)[self._rows]
 
     def numbers(self, name: str, rows: np.ndarray, dtype: type = np.float32, optional: bool = False) -> np.ndarray:
         """Finite numbers. If `optional`, a missing one is NaN."""
-        self._check_points(name, rows)
-        values = self._parsed(name, dtype)
-        if values is None:
-            values, is_text = self._parsed_slowly(name, dtype)
-            hint = "Write plain numbers, or set data.decimal, or in a click log data.columns.categorical."
-            self.require(name, rows, ~is_text[self._rows[rows]], f"which is not a number. {hint}")
-        values = values[self._rows[rows]]
+        values = self._numbers(name, rows, dtype)
+        with np.errstate(over="ignore"):
+            values[np.isin(values, pd.to_numeric(self._settings.missing, errors="coerce").astype(dtype))] = np.nan
         self.require(name, rows, ~np.isinf(values) if optional else np.isfinite(values), "not a finite number.")
-        return values
+        return np.where(np.isinf(values), np.nan, values)
+
+    def loosely(self, name: str) -> np.ndarray:
+        """Each row's number, or NaN, with no complaint."""
+        codes, texts = self._distinct(name)
+        return self._readings(name, texts)[0][codes[self._rows]]
 
     def labels(self, name: str, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
         """Each row's index into the column's distinct texts, which are sorted. "007" and "7" stay apart."""
@@ -100,17 +156,25 @@ class Table:
         self._check_spellings(name, rows, codes, labels)
         return codes, labels.to_pylist()
 
-    def order(self, name: str, rows: np.ndarray) -> np.ndarray:
+    def order(self, name: str, rows: np.ndarray, remedy: str = "") -> np.ndarray:
         """Numbers that sort as the column's numbers or times do. A time is in nanoseconds since 1970."""
         if self.is_numeric(name):
             whole = self._parsed(name, np.int64)  # nanoseconds are too fine for a float
-            is_whole = whole is not None and whole.dtype == np.int64
-            return self.numbers(name, rows, np.int64 if is_whole else np.float64)
+            if whole is not None and whole.dtype == np.int64:
+                return whole[self._rows[rows]]
+            values = self._numbers(name, rows, np.float64)
+            self.require(name, rows, np.isfinite(values), "not a finite number.")
+            return values
         codes, texts = self._distinct(name)
-        codes, words = codes[self._rows[rows]], texts.to_pandas().str.removesuffix(" UTC")
-        times = pd.DatetimeIndex(pd.to_datetime(words, format="ISO8601", utc=True, errors="coerce")).as_unit("ns")
-        self.require(name, rows, times.notna()[codes], "neither a number nor a time such as 2024-01-31 18:00:00.")
-        return times.asi8[codes]
+        codes, (times, *others) = codes[self._rows[rows]], times_in(texts.to_pandas(), self._settings.day_first)
+        problem = f"neither a number nor a time such as 2024-01-31 18:00:00. {remedy}"
+        self.require(name, rows, times.notna().to_numpy()[codes], problem, "time")
+        for other in others[:1]:  # as long as both sort alike, it matters little which is meant
+            problem = "whose day and month could be either way round. Set data.day_first=True or False."
+            self.require(
+                name, rows, (times.rank().fillna(0) == other.rank().fillna(0)).to_numpy()[codes], problem, "time"
+            )
+        return pd.DatetimeIndex(times).as_unit("ns").asi8[codes]
 
     def is_numeric(self, name: str) -> bool:
         """Whether most values look like numbers, so that a slip in one is an error and does not make them all text."""
@@ -123,18 +187,45 @@ class Table:
         given = ~_is_one_of(texts, _NO_NUMBER if like_a_number.any() else _NO_VALUE)
         return bool(2 * rows[like_a_number].sum() >= rows[given].sum())
 
-    def _check_points(self, name: str, rows: np.ndarray) -> None:
-        """Refuses 1.240 beside 980, where no value of the column shows that its point is a decimal mark."""
-        column = self._columns[name]
-        if self._settings.decimal is not None or not pa.types.is_string(column.type):
-            return
-        for texts in column[:_SAMPLE], column:  # the sample settles most columns
-            has_point = pc.match_substring(texts, ".")
-            if not _is_like(texts.filter(has_point), rf"^\s*{_GROUPED}\s*$").all():
-                return
-        if pc.any(has_point).as_py() and not pc.all(has_point).as_py():
-            problem = "which may be a fraction or thousands. Set data.decimal=. for a fraction, else data.decimal=,"
-            self.require(name, rows, ~has_point.fill_null(False).to_numpy()[self._rows[rows]], problem)
+    def _numbers(self, name: str, rows: np.ndarray, dtype: type) -> np.ndarray:
+        if (values := self._parsed(name, dtype)) is not None and not self._may_part_thousands(name):
+            return values[self._rows[rows]]
+        codes, texts = self._distinct(name)
+        codes, (values, *others) = codes[self._rows[rows]], self._readings(name, texts)
+        hint = "Correct it, or add it to data.missing if it stands for no reading. A decimal comma needs data.decimal."
+        is_text = np.isnan(values) & ~_is_one_of(texts, _NO_NUMBER)
+        self.require(name, rows, ~is_text[codes], f"which is not a number. {hint}", "text")
+        for other in others:
+            problem = "which may be a fraction or thousands. Set data.decimal to the file's decimal mark, . or ,"
+            self.require(name, rows, ~(abs(values - other) > 0)[codes], problem, "decimal")
+        with np.errstate(over="ignore"):
+            return values.astype(dtype)[codes]
+
+    def _readings(self, name: str, texts: pa.Array) -> list[np.ndarray]:
+        """The texts as numbers. 1.240 beside 980 has two readings, unless another value shows the decimal mark."""
+        words = texts.to_pandas().str.lower()
+        if self._decimal or not pa.types.is_string(self._columns[name].type):
+            return [numbers_in(words, self._mark(name))]
+        point, comma = numbers_in(words, "."), numbers_in(words, ",")
+        is_settled = np.isnan(comma).sum() > np.isnan(point).sum() or words[~np.isnan(point)].str.contains(r"\.").all()
+        return [point] if is_settled else [point, comma]
+
+    def _mark(self, name: str) -> str:
+        return (self._decimal or ".") if pa.types.is_string(self._columns[name].type) else "."
+
+    def _shows(self, mark: str) -> bool:
+        """Whether a number in the first rows has this decimal mark, where it could not part thousands."""
+        texts = pa.concat_arrays([column[:1000].combine_chunks() for column in self._columns.values()])
+        is_grouped = _is_like(texts.fill_null(""), _GROUPED.format(mark))
+        return bool((_is_like(texts.fill_null(""), rf"^\W*\d[^{mark}\pL:/-]*[{mark}]\d+\W*$") & ~is_grouped).any())
+
+    def _may_part_thousands(self, name: str) -> bool:
+        """Whether the first rows leave it open that the column's point is a decimal mark."""
+        texts = self._columns[name]
+        if not pa.types.is_string(texts.type):
+            return False
+        pointed = texts.filter(pc.match_substring(texts, "."))
+        return len(pointed) > 0 and bool(_is_like(pointed[:_SAMPLE], _GROUPED.format(".")).all())
 
     def _check_spellings(self, name: str, rows: np.ndarray, codes: np.ndarray, labels: pa.Array) -> None:
         """Refuses two labels that are likely to be one. Merging them would be as silent a guess as parting them."""
@@ -147,46 +238,42 @@ class Table:
         if (repeated := np.bincount(meaning) > 1).any():
             twins = np.flatnonzero(meaning == repeated.argmax())[:2]
             earlier, later = sorted(rows[codes == twin].min() for twin in twins)
-            self.refuse(
-                later,
-                f"{name} is {self.value(name, later)!r}, and {self.value(name, earlier)!r} in row "
-                f"{self.row_number(earlier)}: they differ only in letter case or spelling. Spell them alike, or if "
-                f"they are different values, set data.verbatim={name}.",
-            )
+            other = f"and {self.value(name, earlier)!r} in row {self.row_number(earlier)}"
+            problem = f"{other}: they differ only in letter case or spelling"
+            remedy = f"Spell them alike, or if they are different values, set data.verbatim={name}."
+            self.require(name, rows, codes != codes[rows == later][0], f"{problem}. {remedy}", "spelling")
 
     def _parsed(self, name: str, dtype: type) -> np.ndarray | None:
         """The whole column, if it holds nothing but plain numbers and empty cells."""
         column = self._columns[name]
-        if self._settings.decimal == "," and pa.types.is_string(column.type):
+        if self._mark(name) == ",":
             return None
         try:
             return column.cast(pa.from_numpy_dtype(dtype), safe=dtype is np.int64).to_numpy()
         except pa.ArrowInvalid:
             return None
 
-    def _parsed_slowly(self, name: str, dtype: type) -> tuple[np.ndarray, np.ndarray]:
-        """The whole column, and where it holds text that is no number."""
-        codes, texts = self._distinct(name)
-        words = texts.to_pandas().str.lower().replace({"true": "1", "false": "0"})
-        if self._settings.decimal == ",":  # swapped, so that a point is refused unless it parts thousands
-            words = words.mask(words.str.fullmatch(rf"{_GROUPED}(?:,\d*)?"), words.str.replace(".", ""))
-            words = words.str.translate(str.maketrans(",.", ".,"))
-        values = pd.to_numeric(words, errors="coerce").to_numpy(np.float64)
-        with np.errstate(over="ignore"):
-            return values.astype(dtype)[codes], (np.isnan(values) & ~words.isin(_NO_NUMBER).to_numpy())[codes]
-
     def _distinct(self, name: str) -> tuple[np.ndarray, pa.Array]:
         """The whole column, as indices into its texts. A missing value is the empty text."""
         encoded = self._columns[name].dictionary_encode(null_encoding="encode").combine_chunks()
         texts = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string()).fill_null(""))
-        return encoded.indices.to_numpy(), texts
+        words = tuple(word.lower() for word in self._settings.missing if not re.fullmatch(r"-?[\d.]+", word))
+        return encoded.indices.to_numpy(), pc.if_else(_is_one_of(texts, words), "", texts) if words else texts
 
     def _filled_rows(self, count: int) -> np.ndarray:
         filled = np.zeros(count, bool)
         for column in self._columns.values():
             if not filled.all():
-                filled |= column.is_valid().to_numpy()
+                is_text = pa.types.is_string(column.type)
+                filled |= (
+                    pc.match_substring_regex(column, r"\S").fill_null(False) if is_text else column.is_valid()
+                ).to_numpy()
         return np.flatnonzero(filled)
+
+
+def _is_readable(kind: pa.DataType) -> bool:
+    checks = pa.types.is_string, pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    return any(check(kind) for check in checks)
 
 
 def _is_like(texts: pa.Array, pattern: str) -> np.ndarray:

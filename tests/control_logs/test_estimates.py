@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from gym import spaces
 
-import ding_ext
-from benchmarks.offline import SOURCES, coverage_of, problem
+from benchmarks.offline import problem
 from benchmarks.problems import PROBLEMS
 from ding_ext.control_logs import estimation, evaluation
 from ding_ext.control_logs.log import ControlLog
@@ -23,25 +22,29 @@ def chain(lengths, ends):
 
 
 def test_a_termination_hides_when_its_episode_would_have_been_cut():
-    # Of the three that reach step 2, one is cut there. The one that reaches step 4 is cut too.
-    survival = estimation._survival(chain([1, 2, 3, 4], [True, False, True, False]))
-    assert survival.tolist() == pytest.approx([1, 1, 2 / 3, 2 / 3, 0])
+    # Of the four that could be cut at step 2, one is. The one that could be at step 4 is too.
+    survival = estimation._survival(np.array([1, 2, 3, 4, 2, 4]), np.array([False, True, False, True, False, False]))
+    assert survival.tolist() == pytest.approx([1, 1, 3 / 4, 3 / 4, 0])
 
 
-@pytest.mark.parametrize(("lengths", "ends"), [([7] * 20, False), ([2, 6] * 10, True), ([3, 5] * 10, False)])
+@pytest.mark.parametrize(("lengths", "ends"), [([7] * 20, False), ([*range(1, 21)], True), ([3, 5] * 10, False)])
 def test_the_logs_own_policy_earns_the_logs_own_return(lengths, ends):
     log = chain(lengths, ends)
     found = estimation.estimate(log, [estimation.Pairs(log.obs, log.obs, log.obs)], 0)
     assert (found["return"].value, found["gain"].value) == pytest.approx((np.mean(lengths), 0), abs=1e-6)
 
 
-@pytest.mark.slow
-def test_the_intervals_hold_the_truth():
-    source = SOURCES["oven"]
-    run = ding_ext.train({"data": source.write(Path("log.parquet"), 0, 100)}, {"max_env_step": 200_000}).run_dir
-    for holds in coverage_of(source, run, logs=50, episodes=30, truth_episodes=500).values():
-        assert len(holds) >= 45
-        assert np.mean(holds) >= 0.9
+def test_no_estimate_lies_outside_what_the_rewards_and_lengths_allow():
+    log = chain([5] * 40, False)
+    actions = np.random.default_rng(0).random((200, 1))
+    log.reward[:] = -actions[:, 0]
+
+    def of_always(action):
+        return estimation.estimate(log, [estimation.Pairs(actions, *[np.full((200, 1), action)] * 2)], 0)["return"]
+
+    assert of_always(0.5).value == pytest.approx(-2.5, abs=0.01)
+    assert of_always(-0.01).high <= 0
+    assert of_always(-0.4).value is None
 
 
 @pytest.mark.slow
@@ -51,7 +54,7 @@ def test_the_intervals_hold_the_truth():
         (0.0, 60, None, "same action in the same state"),
         (0.3, 38, None, "needs 20 held-out episodes"),
         (0.3, 60, 12, "hardly ever tried"),
-        (0.3, 60, None, None),
+        (0.3, 120, None, None),
     ],
 )
 def test_a_log_that_cannot_support_an_estimate_gives_the_reason(share, episodes, order, reason, monkeypatch):

@@ -164,9 +164,10 @@ def test_choices_keep_their_meaning_in_a_log_that_shows_others():
 @pytest.mark.slow
 def test_a_log_with_wider_actions_keeps_their_rewards_apart(monkeypatch):
     monkeypatch.setattr("ding_ext.control_logs.evaluation._DRAWS_FOR_A_MODEL", 20_000)
-    ding_ext.train({"data": made_up("a.csv", np.linspace(0, 1, 9))}, BRIEF | {"policy.type": "cloning"}, "run")
-    found = estimate("run", made_up("b.csv", np.linspace(0, 3, 9), seed=1), {})["return"]
-    assert found.value == pytest.approx(5 * ding_ext.load_policy("run").act([0.5, 100.5])[0], abs=0.3)
+    ding_ext.train({"data": made_up("a.csv", np.linspace(0, 1, 99))}, BRIEF | {"policy.type": "cloning"}, "run")
+    found = estimate("run", made_up("b.csv", np.linspace(0, 3, 99), seed=1), {})["return"]
+    obs = np.random.default_rng(0).random((200, 2)) + np.array([0, 100])
+    assert found.value == pytest.approx(5 * ding_ext.load_policy("run").compute_actions(obs)[0].mean(), abs=0.3)
 
 
 @pytest.mark.parametrize("keys", [{"policy.type": "batched_sac"}, {"env.rescale_actions": True}])
@@ -222,7 +223,8 @@ def test_collect_records_what_the_env_gave(capsys):
     assert main(["collect", "random", "--env", "CartPole-v1", "-o", "log.csv", "--episodes", "40"]) == 0
     rows = pd.read_csv("log.csv")
     assert f"Wrote {len(rows):,} rows of 40 episodes" in capsys.readouterr().out
-    assert list(rows) == ["episode", "step", *(f"obs_{index}" for index in range(4)), "action", "reward", "terminated"]
+    observed = [f"obs_{index}" for index in range(4)]
+    assert list(rows) == ["episode", "step", *observed, "action", "reward", "terminated", "truncated"]
     assert rows.terminated.tolist() == (rows.episode != rows.episode.shift(-1)).tolist()
     # A cart moves by its speed, for a fiftieth of a second.
     moved = (rows.obs_0.shift(-1) - rows.obs_0 - 0.02 * rows.obs_1)[rows.terminated == 0]

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import h5py
@@ -42,8 +43,8 @@ def test_a_step_leads_to_the_next_row_and_a_last_one_is_cut_unless_it_terminated
     log = read(CLEAN)
     np.testing.assert_equal(log.next_obs[:, 0], [2.5, 3.5, NAN, 5.5, NAN])
     assert (log.returns.tolist(), log.ends.tolist()) == ([7, 24], [True, False])
-    steps = log.steps(log.task(), with_outcome=True)
-    assert (steps["reward"].tolist(), steps["discount"].tolist()) == ([1, 2, 4, 8], [1, 1, 0, 1])
+    steps = log.steps(log.task())
+    assert (steps["reward"].tolist(), steps["discount"].tolist()) == ([1, 2, 4, 8, 16], [1, 1, 0, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,7 @@ def test_own_names_are_taken_in_the_order_given_and_the_rest_are_named():
         ("20,2,2", "20,,2", "row 3: action is missing"),
         ("2.5,20", "2.5,", "row 3: obs_1 is missing"),
         ("0,16", "0,inf", "row 6: reward is 'inf', not a finite number"),
-        ("episode,", "day,", "no column for episode. Name yours with data.columns.episode=NAME"),
+        ("episode,", "day,", "row 5: the history repeats step 0, as in row 2 .* data.columns.episode"),
         ("terminated", "done", "set data.columns.terminated=done"),
         ("obs_1", "obs_next_0", "is obs_next_0 a part of obs"),
         ("obs_1", "action_prob", "is action_prob a part of action"),
@@ -146,10 +147,13 @@ def test_a_minari_folder_has_its_last_observations():
             episode["observations/goal"], episode["observations/at"] = np.full((3, 2), index), np.arange(3.0)
             episode["actions"], episode["rewards"] = [1, 0], [0.5, index]
             episode["terminations"], episode["truncations"] = [False, index == 2], [False, index != 2]
+            episode["observations/mission"] = ["go"] * 3
+    space = json.dumps({"type": "Discrete", "dtype": "int64", "start": 0, "n": 100})
+    Path("set-v0/data/metadata.json").write_text(json.dumps({"action_space": space}))
     log = read_log(kind_of({"path": "set-v0"}).settings_class(path="set-v0"))
     assert log.obs_names == ["obs_at", "obs_goal_0", "obs_goal_1"]
     assert log.next_obs.tolist() == [[1, 2, 2], [2, 2, 2], [1, 10, 10], [2, 10, 10]]
-    assert (log.returns.tolist(), log.ends.tolist(), log.task().action_space.n) == ([2.5, 10.5], [True, False], 2)
+    assert (log.returns.tolist(), log.ends.tolist(), log.task().action_space.n) == ([2.5, 10.5], [True, False], 100)
 
 
 def test_the_header_or_a_setting_tells_the_kind_of_log():

@@ -62,6 +62,10 @@ class Features:
             parts[part] = Part.of_features(part, grown)
         return Schema(parts)
 
+    def describe(self) -> str:
+        taken = self.roles | {f"{part} features": ", ".join(self._named(part)) for part in PARTS}
+        return "Columns: " + "; ".join(f"{role} = {names}" for role, names in taken.items() if names) + "."
+
     def one_hot_width(self) -> int:
         """The numbers that describe an item, without embeddings."""
         names = self._named("item") or [self.roles["item"]]

@@ -24,10 +24,11 @@ class LogReader:
     """Finds the steps at once. Their features are read once it is known for which learner."""
 
     def __init__(self, settings: DataSettings) -> None:
-        self._table, self._settings = Table(settings), settings
+        self._table, self._settings = Table(settings, self._check_all), settings
         self.features = Features(self._table, settings.columns)
         self._roles, self._notes = self.features.roles, self.features.notes
         table, everything = self._table, np.arange(len(self._table))
+        table.notes.append(self.features.describe())
         if not {"click", "reward"} & set(self._roles):
             raise ConfigError(f"{table.path} has no click and no reward. Name yours with data.columns.click=NAME.")
         self._item, self._ids = self.features.labels(self._roles["item"], everything)
@@ -99,15 +100,28 @@ class LogReader:
             notes=tuple(self._notes),
         )
 
+    def _check_all(self) -> None:
+        """Once one problem has shown, so that all are listed together."""
+        features, everything = self.features, np.arange(len(self._table))
+        item, position = features.labels(self._roles["item"], everything)[0], self._positions(everything)
+        rows, step = self._steps(item, position)[:2]
+        first, shown = np.flatnonzero(np.diff(step, prepend=-1)), everything[~np.isnan(position)]
+        self._outcomes(shown, everything[np.isnan(position)])
+        fresh = Features(self._table, self._settings.columns)
+        fresh.rows = {"user": rows, "item": rows, "response": shown}
+        for part in fresh.rows:
+            fresh.read(fresh.infer(embedded=True), part, first[step] if part == "user" else None)
+        if name := self._roles.get("time"):
+            self._table.order(name, shown, f"To do without times, set data.columns.ignore={name}.")
+        self._find_slots(rows, step, first, position[rows])
+
     def _times(self) -> np.ndarray | None:
         """[steps], if the log has times that differ."""
         name = self._roles.get("time", self._roles.get("step"))
         if name is None:
             return None
-        try:
-            times = self._table.order(name, self._rows[self._slots[:, 0]])
-        except ConfigError as error:
-            raise ConfigError(f"{error} To do without times, set data.columns.ignore={name}.") from None
+        remedy = f"To do without times, set data.columns.ignore={name}."
+        times = self._table.order(name, self._rows[self._slots[:, 0]], remedy)
         return times if times.min() < times.max() and ("time" in self._roles or times.min() > _EPOCH_SECONDS) else None
 
     def _people(self) -> np.ndarray | None:
@@ -184,19 +198,22 @@ class LogReader:
         sizes = np.bincount(step[shown], minlength=len(first))
         usual = np.bincount(sizes)[1:].argmax() + 1
         if (odd := sizes != usual).any():
-            at = odd.argmax()
-            self._table.refuse(rows[first[at]], f"its step shows {sizes[at]} items, but the log's slates have {usual}.")
+            problem = (
+                f"its step shows {sizes[odd][rows[first[odd]].argmin()]} items, but the log's slates have {usual}."
+            )
+            self._table.report("slate", rows[first[odd]], f"{problem} Complete or delete such steps.")
+            self._table.stop_at_problems()
         if usual > MAX_SLOTS:
             raise ConfigError(f"{self._table.path} has slates of {usual}, and the limit is {MAX_SLOTS}.")
         return shown.reshape(-1, usual)
 
     def _refuse_repeats(self, role: str, rows: np.ndarray, repeats_last: np.ndarray) -> None:
         if repeats_last.any():
-            earlier, later = sorted(rows[repeats_last.argmax() :][:2])
+            earlier, later = np.sort([rows[:-1][repeats_last], rows[1:][repeats_last]], 0)
             absent = [other for other in ("step", role) if other not in self._roles]
             hint = "".join(f" Name the column of the {other} with data.columns.{other}=NAME." for other in absent)
-            problem = f"its {role} repeats that of row {self._table.row_number(earlier)}, in the same step.{hint}"
-            self._table.refuse(later, problem)
+            other = self._table.row_number(earlier[later.argmin()])
+            self._table.report("repeat", later, f"its {role} repeats that of row {other}, in the same step.{hint}")
 
     def _outcomes(self, shown: np.ndarray, unshown: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The click, the reward and the propensity of each shown row."""
