@@ -21,6 +21,7 @@ nav:
       - control-logs.md
       - logs.md
       - recommenders.md
+      - explaining.md
       - serving.md
       - tracking.md
       - studies.md

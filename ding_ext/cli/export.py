@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from ding_ext.cli.common import add_overwrite, add_trust, heavy_imports
-from ding_ext.cli.wording import describe_evaluation, describe_gain
+from ding_ext.cli.numbers import Metrics
+from ding_ext.cli.wording import describe_evaluation, describe_gain, describe_limits
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,9 +24,12 @@ def run(arguments: Namespace) -> int:
         arguments.run_dir, arguments.output, k=arguments.k, trust=arguments.trust, overwrite=arguments.overwrite
     )
     print(f"Checked and wrote {arguments.output}: {', '.join(names['inputs'])} to {', '.join(names['outputs'])}.")
-    if "verdict" not in (result := result_for(arguments.run_dir)):
-        print("Verdict: not_shown. Only the final weights of a run that ended with a verdict have one.")
-    else:
-        describe = describe_gain if "baseline" in result else describe_evaluation
-        print(f"Verdict: {result['verdict']}. {describe(result)}")
+    print(describe_verdict(result_for(arguments.run_dir)))
     return 0
+
+
+def describe_verdict(result: Metrics) -> str:
+    if "verdict" not in result:
+        return "Verdict: not_shown. Only the final weights of a run that ended with a verdict have one."
+    evidence = describe_gain(result) if "baseline" in result else describe_evaluation(result)
+    return "\n".join([f"Verdict: {result['verdict']}. {evidence}", *describe_limits(result)])

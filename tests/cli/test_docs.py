@@ -133,6 +133,15 @@ def test_a_plants_history():
 
 
 @pytest.mark.slow
+def test_explaining(monkeypatch):
+    monkeypatch.setattr("ding_ext.explaining.states._STEPS", 200)
+    monkeypatch.setattr("ding_ext.explaining.states._WORK", 1000)
+    briefly = "max_env_step=512 policy.type=batched_ppo policy.collect.n_sample=256 env.n_evaluator_episode=2"
+    follow("explaining.md", {"max_seconds=60": briefly, "compare": "compare --episodes 2"})
+    assert "due_day_after" in Path("runs/shop/explain.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
 def test_serving():
     names = follow("serving.md")
     state, goal = names["obs"].reshape(2, 8)
