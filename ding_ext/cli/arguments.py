@@ -11,6 +11,7 @@ COMMANDS = (
     "eval",
     "compare",
     "tune",
+    "explain",
     "export",
     "collect",
     "check",

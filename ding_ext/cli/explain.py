@@ -59,5 +59,6 @@ def _describe_rule(found: Any) -> str:
         return (
             f"The small rule in rule.py has no gain to keep, as the policy showed none on the same episodes. {returns}"
         )
-    share = interval(100 * found.kept.mean, *(end and 100 * end for end in found.kept[1:]), "%")
+    mean, low, high = (each and 100 * each for each in found.kept)
+    share = interval(mean, low, high, "%")
     return f"The small rule in rule.py keeps {share} of the policy's gain over {found.baseline}. {returns}"

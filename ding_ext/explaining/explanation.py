@@ -19,6 +19,7 @@ from ding_ext.explaining.states import Simulator, Steps, logged_steps
 from ding_ext.explaining.table import Table, cannot_explain
 from ding_ext.plan.request import Overrides
 from ding_ext.policies import Learner, Policy, RandomPolicy
+from ding_ext.policies.item_ppo import ItemPPOPolicy
 from ding_ext.policies.rule import has_state
 from ding_ext.runs.weights import result_for
 from ding_ext.sources.control_log import ControlLogSource
@@ -46,8 +47,8 @@ class Explanation:
 
     def __init__(self, run: str | Path, against: str | None, overrides: Overrides, trust: bool) -> None:
         plan, policy = stored.load_run(run, overrides, trust)
-        self.table, self.result = Table(plan.task, stored.given_names(run)), result_for(run)
-        self._plan = plan
+        self.table = Table(plan.task, stored.given_names(run), isinstance(policy, ItemPPOPolicy))
+        self._plan, self.result = plan, result_for(run)
         self._policy = policy.for_evaluation(0, noise=False) if isinstance(policy, Learner) else policy
         self.baseline = against or plan.settings.baseline
         setting = "--against" if against else "baseline"
@@ -60,7 +61,7 @@ class Explanation:
             self._from_the_log(logged_steps(plan.source, plan), baseline)
         else:
             self._from_play(Simulator(plan, self.result.get("eval_episode_length") or 1_000), baseline)
-        self.departures = []
+        self.departures: list[str] = []
         if self.theirs is not None:
             self.departures = findings.departures(self.table, self.x, self.y, self.theirs, self.ordered)
 

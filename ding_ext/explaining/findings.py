@@ -45,11 +45,11 @@ def are_ordered(table: Table, x: np.ndarray, y: np.ndarray, weights: np.ndarray)
 
 def departures(table: Table, x: np.ndarray, ours: np.ndarray, theirs: np.ndarray, ordered: Sequence[bool]) -> list[str]:
     """A sentence for each leaf of a small tree that predicts the difference."""
-    both, sentences = np.r_[ours, theirs], []
+    both, names, sentences = np.r_[ours, theirs], [column.name for column in table.actions], []
     tree = fit_tree(x, np.subtract(*np.split(encoded(both, ordered), 2)), _SENTENCES, _LEAST_SHARE)
     for limits, rows in _leaves(tree, {}):
-        parts = zip(table.actions, ours[rows].T, theirs[rows].T, both.std(0), ordered, strict=True)
-        size, difference = max(_difference(column.name, *rest) for column, *rest in parts)
+        parts = zip(names, ours[rows].T, theirs[rows].T, both.std(0), ordered, strict=True)
+        size, difference = max(_difference(*each) for each in parts)
         where = " and ".join(_condition(table.inputs[at].name, x[:, at], *limits[at]) for at in limits)
         opening = f"With {where} ({len(rows) / len(x):.0%} of decisions)" if limits else "Throughout"
         if size > _ALIKE:

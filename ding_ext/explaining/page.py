@@ -92,7 +92,7 @@ def _episode(found: Explanation, inputs: Sequence[int]) -> Figure:
     panels = [(found.table.inputs[at].name, [each.inputs[:, at] for each in found.episodes]) for at in inputs[:2]]
     for at, column in enumerate(found.table.actions[:2]):
         panels.append((column.name, [each.actions[:, at] for each in found.episodes]))
-    if (rewards := [each.rewards for each in found.episodes])[0] is not None:
+    if rewards := [each.rewards for each in found.episodes if each.rewards is not None]:
         lead = np.cumsum([ours - theirs for ours, theirs in itertools.zip_longest(*rewards, fillvalue=0)])
         panels.append(("the policy's lead in reward", [lead]))
     figure, grid = _grid(len(panels), 1, 1.15, sharex=True)

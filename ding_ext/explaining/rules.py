@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gym import spaces
 
-from ding_ext.core.actions import Choices
+from ding_ext.core.items import bounds
 from ding_ext.core.spaces import ACTION_MASK, BARE_OBSERVATION, ListSpace, Path, has_action_mask, space_map
 from ding_ext.core.trees import at_path
 from ding_ext.explaining.fitting import Split, encoded, fit_line, fit_scores, fit_tree, rounded
@@ -95,13 +95,9 @@ def _formula(x: np.ndarray, names: Sequence[str], result: str, column: Column, y
 
 
 def _bounds(column: Column) -> tuple[float, float]:
-    space = column.field.space
-    if isinstance(space, spaces.Box):
-        low, high = space.low, space.high
-    else:
-        choices = Choices(space)
-        low, high = choices.first.reshape(space.shape), (choices.first + choices.sizes - 1).reshape(space.shape)
-    return float(low[column.at[1:]].max()), float(high[column.at[1:]].min())
+    """The widest of any item."""
+    ends = bounds(column.field.space)[column.at]
+    return float(ends.min()), float(ends.max())
 
 
 def _branches(
@@ -131,7 +127,7 @@ def _is_stacked_list(table: Table, path: Path) -> bool:
 def _reading(table: Table, column: Column) -> str:
     path, inner, _ = column.field
     keys, item = "".join(f"[{key!r}]" for key in inner or ()), "[item]" if path in table.items else ""
-    index = "".join(f"[{each}]" for each in column.index)
+    index = "".join(f"[{each}]" for each in column.place)
     return f"float({_indexed(table, path)}{keys + item if _is_stacked_list(table, path) else item + keys}{index})"
 
 
@@ -140,7 +136,7 @@ def _wiring(table: Table, arguments: str) -> tuple[str, str]:
     call, space, task = f"decide(\n{arguments})", table.action_space, table.task
     if table.items:
         path, inner, _ = next(column.field for column in table.inputs if column.field.path in table.items)
-        count = _indexed(table, path + (inner if _is_stacked_list(table, path) else ()))
+        count = _indexed(table, path + (inner if inner and _is_stacked_list(table, path) else ()))
         each = textwrap.indent(f"{call}\nfor item in range(len({count}))", "    ")
         actions = f"actions = np.array([\n{each}\n]).reshape(-1, {len(table.actions)})\n"
         if isinstance(space, ListSpace) and not space.stacked:
@@ -164,10 +160,14 @@ def _nested(table: Table, array: str, rows: tuple[int, ...]) -> str:
 
     def leaf(space: spaces.Space) -> _Code:
         nonlocal start
-        shape = space.shape[table.actions[start].is_stacked :]
+        is_stacked = table.actions[start].is_stacked
+        shape = space.shape[is_stacked:]
         first, start = start, start + math.prod(shape)
         if isinstance(space, spaces.Discrete) and not rows:
             return _Code(f"int({array}[{first}])")
-        return _Code(f"{array}[..., {first}:{start}].astype({space.dtype.name!r}).reshape({rows + shape})")
+        numbers = f"{array}[..., {first}:{start}].reshape({rows + shape})"
+        if is_stacked and ((ends := bounds(space)) != ends[:, :1]).any():  # the items differ in their bounds
+            numbers += f".clip(*{np.nan_to_num(ends).tolist()})"
+        return _Code(f"{numbers}.astype({space.dtype.name!r})")
 
     return repr(space_map(leaf, getattr(table.action_space, "element", table.action_space)))

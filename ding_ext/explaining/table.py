@@ -11,28 +11,29 @@ from gym import spaces
 from ding_ext.core.actions import ActionScale
 from ding_ext.core.columns import Field, fields_of, names_of
 from ding_ext.core.errors import ConfigError
+from ding_ext.core.items import find_items
 from ding_ext.core.protocols import Task
 from ding_ext.core.spaces import Items, Path, SlateSpace, has_action_mask
 from ding_ext.core.trees import Tree, at_path
 
-_MOST_INPUTS, _MOST_ACTIONS = 200, 32
+_MOST_INPUTS, _MOST_ACTIONS, _FEW = 200, 32, 4
 
 
 class Column(NamedTuple):
     name: str
     field: Field
-    index: tuple[int, ...]  # within the field, or within an item's part of it
+    place: tuple[int, ...]  # within the field, or within an item's part of it
     is_stacked: bool  # whether the field's first axis is the item
 
     @property
     def at(self) -> tuple[Any, ...]:
-        return *[slice(None)] * (1 + self.is_stacked), *self.index
+        return *[slice(None)] * (1 + self.is_stacked), *self.place
 
 
 class Table:
-    def __init__(self, task: Task, names: Sequence[Sequence[str]]) -> None:
+    def __init__(self, task: Task, names: Sequence[Sequence[str]], is_over_items: bool = False) -> None:
         self.task, self.action_space = task, task.interface.action_space or task.action_space
-        self.items = _item_paths(task)  # the leaves of the observation that hold any
+        self.items = _item_paths(task, is_over_items)  # the leaves of the observation that hold any
         self.inputs = _columns(task.observation_space, "obs", names[0], self.items)
         action_paths = [field.path for field in fields_of(self.action_space)]
         self.actions = _columns(self.action_space, "action", names[1], action_paths if self.items else [])
@@ -42,7 +43,7 @@ class Table:
     def _obstacle(self) -> str | None:
         if isinstance(self.action_space, SlateSpace):
             return "it ranks slates, which are no function of a few numbers"
-        if any(len(column.index) > 2 for column in self.inputs):
+        if any(len(column.place) > 2 for column in self.inputs):
             return "it sees images, and a single pixel has no meaning"
         if any(column.field.inner is not None and column.field.path not in self.items for column in self.inputs):
             return "it reads a list of changing length, for whose elements it has no action each"
@@ -76,8 +77,12 @@ def cannot_explain(reason: str) -> ConfigError:
     return ConfigError(f"This policy cannot be explained: {reason}.")
 
 
-def _item_paths(task: Task) -> list[Path]:
-    return []
+def _item_paths(task: Task, is_over_items: bool) -> list[Path]:
+    """A vector may be as long as the action by chance. With a few numbers, a formula for each says more."""
+    if (items := find_items(task)) is None:
+        return []
+    shapes = [at_path(task.observation_space, path).shape for path in items.paths]
+    return items.paths if any(len(shape) != 1 or (is_over_items and shape[0] > _FEW) for shape in shapes) else []
 
 
 def shuffled(obs: Tree, column: Column, rng: np.random.Generator) -> Tree:
@@ -97,9 +102,9 @@ def _columns(space: Any, whole: str, given: Sequence[str], items: Sequence[Path]
         shape, own = field.space.shape[is_stacked:], names[field.key]
         if is_stacked and not shape:  # its names are the items' own
             own = [field.key or whole]
-        for place, index in enumerate(np.ndindex(shape)):
-            rows = "".join(f"[{each}]" for each in index[:-1]) if len(own) < math.prod(shape) else ""
-            columns.append(Column(own[place % len(own)] + rows, field, index, is_stacked))
+        for at, place in enumerate(np.ndindex(shape)):
+            row = "".join(f"[{each}]" for each in place[:-1]) if len(own) < math.prod(shape) else ""
+            columns.append(Column(own[at % len(own)] + row, field, place, is_stacked))
     return columns
 
 

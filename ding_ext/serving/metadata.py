@@ -30,12 +30,18 @@ def with_metadata(
         evidence["baseline"] = Path(str(evidence["baseline"])).name
     inputs, actions = ({port.name: [port.name] for port in ports} for ports in (graph.input, graph.output))
     actions.pop("next_state", None)
+    # These have one number for each of any number of items.
+    of_items = {
+        x.name for x in (*graph.input, *graph.output) if x.type.tensor_type.shape.dim[-1].dim_param.endswith("_length")
+    }
     if task is not None:
         inputs |= _by_port(names_of(task.observation_space, "obs", names[0]), graph.input, "obs")
         actions |= _by_port(names_of(task.action_space, "action", names[1]), graph.output, "action")
-    limits, widths = {}, {port.name: port.type.tensor_type.shape.dim[-1].dim_value for port in graph.input}
+    for named in inputs, actions:
+        named |= {name: [name] for name in of_items if len(named.get(name, ())) > 1}
+    limits = {}
     for name, ends in _by_port(ranges, graph.input, "obs").items():
-        low, high = ends if widths[name] else (ends.min(), ends.max())  # for any number of items
+        low, high = (ends.min(), ends.max()) if name in of_items else ends
         limits[name] = {"low": low.tolist(), "high": high.tolist()}
     described = {"inputs": inputs, "actions": actions, "ranges": limits or None, "evidence": evidence}
     plain = {"verdict": result.get("verdict", "not_shown"), "version": metadata.version("ding_ext")}

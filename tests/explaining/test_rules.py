@@ -8,10 +8,11 @@ from gym import spaces
 
 from ding_ext import ConfigError
 from ding_ext.core.protocols import Interface, Task
-from ding_ext.core.spaces import ListSpace, SlateSpace, ordered_dict_space
+from ding_ext.core.spaces import Items, ListSpace, SlateSpace, ordered_dict_space
+from ding_ext.core.trees import stack, take
 from ding_ext.explaining import findings
-from ding_ext.explaining.rules import write_rule
-from ding_ext.explaining.table import Table
+from ding_ext.explaining.rules import as_policy, write_rule
+from ding_ext.explaining.table import Table, shuffled
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 12, (2000, 3)).astype(float)
@@ -72,6 +73,28 @@ def test_a_users_name_stays_text(keys, leaves):
     source, rule = loaded(table, X @ [1, 2, 3], [True], leaves)
     assert not any(isinstance(node, ast.Raise) for node in ast.walk(ast.parse(source)))
     assert rule(dict(zip(keys, [2, 5, 9], strict=True))) == pytest.approx(39, abs=8 if leaves else 0)
+
+
+def test_one_rule_serves_every_item_within_its_own_bounds():
+    seen = ordered_dict_space({"shelves": spaces.Box(0, 12, (3, 2)), "day": spaces.Box(0, 12, (1,))})
+    table = table_of(spaces.MultiDiscrete([40, 40, 5]), seen, names=["stock", "due"])
+    obs = {"shelves": np.float32([[1, 2], [3, 4], [5, 6]]), "day": np.float32([7])}
+    assert table.inputs_of(stack([obs])).tolist() == [[1, 2, 7], [3, 4, 7], [5, 6, 7]]
+    source, rule = loaded(table, 2 * X[:, 0] + X[:, 2], [True], None)
+    assert "def decide(stock, day):" in source and rule(obs).tolist() == [9, 13, 4]
+
+
+@pytest.mark.parametrize("stacked", [True, False])
+def test_one_rule_serves_a_list_of_any_length(stacked):
+    job = ordered_dict_space({"size": spaces.Box(0, 12, (2,)), "kind": spaces.Discrete(12)})
+    seen = spaces.Dict(jobs=ListSpace(job, stacked))
+    table = table_of(ListSpace(spaces.Discrete(30), stacked), seen, act_on="jobs")
+    source, _ = loaded(table, X[:, 1] + X[:, 2], [True], None)
+    rows = {"size": np.float32([[1, 2], [3, 4], [5, 6]]), "kind": np.array([10, 0, 1])}
+    obs = {"jobs": np.array([Items(take(rows, part), count) for part, count in [(np.s_[:0], 0), (np.s_[:], 3)]])}
+    assert table.actions_of(as_policy(source, table).compute_actions(obs)[0]).ravel().tolist() == [12, 4, 7]
+    mixed = table.inputs_of(shuffled(obs, table.inputs[1], np.random.default_rng(0)))
+    assert mixed.T.tolist() == [[1, 3, 5], [6, 2, 4], [10, 0, 1]]
 
 
 def test_units_to_order_are_a_quantity_and_routes_are_not():

@@ -61,6 +61,14 @@ def test_lists_tables_and_images_share_their_ranges():
     assert ranges == {"jobs": ([1, 4], [2, 5]), "table": ([0, 1], [4, 5]), "state": (2, 2), "image": (10, 12)}
 
 
+def test_a_file_for_any_number_of_items_speaks_of_one():
+    seen = spaces.Dict(stock=spaces.Box(0, 9, (3,)))
+    trained(lambda: Scripted(seen, spaces.MultiBinary(3), lambda _: {"stock": [1, 5, 2]}), {"type": "item_ppo"})
+    found = described()
+    assert (found["inputs"], found["actions"]) == ({"stock": ["stock"]}, {"action": ["action"]})
+    assert found["ranges"] == {"stock": {"low": 1, "high": 5}}
+
+
 def test_a_control_log_gives_its_columns_and_their_ranges():
     rows = [f"{row // 4},{row % 4},{20 + row % 4},{row % 2},{row % 3 / 2}" for row in range(40)]
     Path("log.csv").write_text("\n".join(["episode,step,obs_heat,obs_door,action_valve", *rows]))
