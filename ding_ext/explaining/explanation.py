@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from gym import spaces
 
 from ding_ext import stored
+from ding_ext.control_logs.record import Record
 from ding_ext.core.randomness import spawn
 from ding_ext.core.statistics import Interval, mean_interval
 from ding_ext.core.trees import Tree, take
@@ -14,7 +16,7 @@ from ding_ext.evaluation.episodes import Metrics
 from ding_ext.evaluation.judging import rank
 from ding_ext.explaining import findings
 from ding_ext.explaining.fitting import encoded
-from ding_ext.explaining.rules import as_policy, write_rule
+from ding_ext.explaining.rules import as_policy, in_log_terms, write_rule
 from ding_ext.explaining.states import Simulator, Steps, logged_steps
 from ding_ext.explaining.table import Table, cannot_explain
 from ding_ext.plan.request import Overrides
@@ -27,6 +29,7 @@ from ding_ext.sources.control_log import ControlLogSource
 _LEAVES = None, 4, 15  # of the rules that are tried, the simplest first. None is a formula
 _ROUNDS = 2  # of fitting a rule again, with the states that it led to: DAgger (Ross et al. 2011)
 _FOR_SIMPLICITY = 0.02  # the likeness that a rule must add to that of the one before
+_FEW_VALUES = 32  # a logged action with no more, such as 0 and 100, takes nothing in between
 _SHOWN = 200  # steps of an episode
 
 
@@ -58,7 +61,7 @@ class Explanation:
         self.scores: list[Metrics] = []  # of the baseline, the policy and the rule, where they can be played
         self.kept: Interval | None = None  # the share of the gain that the rule keeps
         if isinstance(plan.source, ControlLogSource) and plan.source.simulator is None:
-            self._from_the_log(logged_steps(plan.source, plan), baseline)
+            self._from_the_log(logged_steps(plan.source, plan), baseline, Record.of(run))
         else:
             self._from_play(Simulator(plan, self.result.get("eval_episode_length") or 1_000), baseline)
         self.departures: list[str] = []
@@ -129,13 +132,19 @@ class Explanation:
         fit = [0, *(at for at, result in enumerate(results) if is_flawed or result["verdict"] == "better")]
         return imitations[max(fit, key=lambda at: rank(results[at], self._plan.settings.env))]
 
-    def _from_the_log(self, steps: Steps, baseline: Policy) -> None:
+    def _from_the_log(self, steps: Steps, baseline: Policy, record: Record) -> None:
         self._study(steps)
+        self.theirs = self.table.actions_of(steps["action"])
+        for at, column in enumerate(self.table.actions):
+            self.table.actions[at] = column._replace(texts=record.labels.get(column.name, ()))
+            is_coded = isinstance(column.field.space, spaces.Box) and len(np.unique(self.theirs[:, at])) <= _FEW_VALUES
+            self.ordered[at] &= not is_coded and column.name not in record.labels
         half = max(len(steps["episode"]) // 2, 1)
         test = take(steps["obs"], slice(-half, None))
         self.rule = max(self._imitation(self.x[:half], self.y[:half], leaves, test) for leaves in _LEAVES)
+        if record.labels:
+            self.rule = self.rule._replace(source=in_log_terms(self.rule.source, record))
 
-        self.theirs = self.table.actions_of(steps["action"])
         if isinstance(baseline, RandomPolicy):
             self.baseline = "the log"
         else:

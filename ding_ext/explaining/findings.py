@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from ding_ext.core.trees import Tree
 from ding_ext.explaining.fitting import Split, encoded, fit_tree, rounded
-from ding_ext.explaining.table import Table, shuffled
+from ding_ext.explaining.table import Column, Table, shuffled
 
 _SENTENCES, _LEAST_SHARE = 5, 0.01  # the latter of the decisions, for one sentence
 _ALIKE = 0.1  # in deviations of a quantity, or as a share of choices
@@ -45,10 +45,10 @@ def are_ordered(table: Table, x: np.ndarray, y: np.ndarray, weights: np.ndarray)
 
 def departures(table: Table, x: np.ndarray, ours: np.ndarray, theirs: np.ndarray, ordered: Sequence[bool]) -> list[str]:
     """A sentence for each leaf of a small tree that predicts the difference."""
-    both, names, sentences = np.r_[ours, theirs], [column.name for column in table.actions], []
+    both, sentences = np.r_[ours, theirs], []
     tree = fit_tree(x, np.subtract(*np.split(encoded(both, ordered), 2)), _SENTENCES, _LEAST_SHARE)
     for limits, rows in _leaves(tree, {}):
-        parts = zip(names, ours[rows].T, theirs[rows].T, both.std(0), ordered, strict=True)
+        parts = zip(table.actions, ours[rows].T, theirs[rows].T, both.std(0), ordered, strict=True)
         size, difference = max(_difference(*each) for each in parts)
         where = " and ".join(_condition(table.inputs[at].name, x[:, at], *limits[at]) for at in limits)
         opening = f"With {where} ({len(rows) / len(x):.0%} of decisions)" if limits else "Throughout"
@@ -75,13 +75,15 @@ def _condition(name: str, values: np.ndarray, low: float, high: float) -> str:
     return f"{name} at {low}" if last == low else f"{name} from {low} to {last}"
 
 
-def _difference(name: str, ours: np.ndarray, theirs: np.ndarray, spread: float, is_ordered: bool) -> tuple[float, str]:
+def _difference(
+    column: Column, ours: np.ndarray, theirs: np.ndarray, spread: float, is_ordered: bool
+) -> tuple[float, str]:
     """Its size, and its words."""
     if is_ordered:
         mean, other = (rounded(each.mean(), spread / 10) for each in (ours, theirs))
         gap = f"{rounded(abs(mean - other), spread / 10)} {'higher' if mean > other else 'lower'}"
-        return abs(mean - other) / (spread or 1), f"{name} is {gap} on average: {mean} in place of {other}"
+        return abs(mean - other) / (spread or 1), f"{column.name} is {gap} on average: {mean} in place of {other}"
     pairs, counts = np.unique(np.c_[ours, theirs], axis=0, return_counts=True)
     shares = np.where(pairs[:, 0] != pairs[:, 1], counts / len(ours), 0)
-    choice, other = pairs[shares.argmax()]
-    return shares.max(), f"{name} is {choice:.0f} in place of {other:.0f}, {shares.max():.0%} of the time"
+    choice, instead = map(column.spell, pairs[shares.argmax()])
+    return shares.max(), f"{column.name} is {choice} in place of {instead}, {shares.max():.0%} of the time"

@@ -9,6 +9,7 @@ from scipy.optimize import least_squares
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
+_MOST_VALUES = 128  # of a one-hot
 _MOST_TERMS, _LEAST_TERM = 24, 0.04  # the latter in deviations of the action
 
 
@@ -29,8 +30,11 @@ def rounded(value: float, step: float) -> float:
 
 def encoded(y: np.ndarray, ordered: Sequence[bool]) -> np.ndarray:
     """Columns in which a distance has a meaning: quantities in their deviations, and one-hots of the others."""
-    parts = zip(y.T[..., None], ordered, strict=True)
-    return np.hstack([y / (y.std() or 1) if is_ordered else 1.0 * (y == np.unique(y)) for y, is_ordered in parts])
+    parts = []
+    for column, is_ordered in zip(y.T[..., None], ordered, strict=True):
+        values = np.unique(column)
+        parts.append(column / (column.std() or 1) if is_ordered or len(values) > _MOST_VALUES else column == values)
+    return np.hstack(parts).astype(np.float64)
 
 
 def fit_tree(x: np.ndarray, targets: np.ndarray, leaves: int, least_share: float) -> Split | np.ndarray:

@@ -46,7 +46,7 @@ def _quantities(found: Explanation) -> Iterator[tuple[str, dict[str, np.ndarray]
             yield _label(column.name), {who: y[:, at] for who, y in players.items()}
             continue
         for value in values[-1:] if len(values) <= 2 else values[np.argsort(-counts)]:
-            label = f"share with {_label(column.name)} = {value:.0f}"
+            label = f"share with {_label(column.name)} = {_label(column.spell(value))}"
             yield label, {who: y[:, at] == value for who, y in players.items()}
 
 

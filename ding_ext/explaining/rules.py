@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from gym import spaces
 
+from ding_ext.control_logs.record import Record
 from ding_ext.core.items import bounds
 from ding_ext.core.spaces import ACTION_MASK, BARE_OBSERVATION, ListSpace, Path, has_action_mask, space_map
 from ding_ext.core.trees import at_path
@@ -51,6 +52,22 @@ def write_rule(table: Table, x: np.ndarray, y: np.ndarray, ordered: Sequence[boo
     body, wiring = (textwrap.indent(part, "    ") for part in (body, wiring))
     imports = "\nimport numpy as np\n" if "np." in wiring else ""
     return _FILE.format(imports=imports, parameters=", ".join(used), body=body, given=given, wiring=wiring)
+
+
+def in_log_terms(source: str, record: Record) -> str:
+    """With a `rule` that takes and gives the log's texts, as the policy's `act` does."""
+    owners = {f"{name}={text}": (name, f" == {text!r}") for name, texts in record.labels.items() for text in texts}
+    readings = [owners.get(name, (name, "")) for name in record.names[0]]
+    columns = list(dict.fromkeys(name for name, _ in readings))
+    numbers = ", ".join(f"obs[{columns.index(name)}]{test}" for name, test in readings)
+    body = f"action = on_numbers([{numbers}])\nreturn action"
+    if record.labels.keys() & (names := record.names[1]):
+        parts = [f"action[{at}]" for at in range(len(names))] if names[1:] else ["action"]
+        texts = (record.labels.get(name) for name in names)
+        spelled = (f"{each!r}[int({part})]" if each else part for each, part in zip(texts, parts, strict=True))
+        body = body.removesuffix("action") + ", ".join(spelled)
+    rule = f"def rule(obs):\n    # obs has a value for each of {columns!r}.\n{textwrap.indent(body, '    ')}\n"
+    return source.replace("\ndef rule(", "\ndef on_numbers(") + f"\n\n{rule}"
 
 
 def as_policy(source: str, table: Table) -> Policy:

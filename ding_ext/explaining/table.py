@@ -24,6 +24,10 @@ class Column(NamedTuple):
     field: Field
     place: tuple[int, ...]  # within the field, or within an item's part of it
     is_stacked: bool  # whether the field's first axis is the item
+    texts: Sequence[str] = ()  # what its values stand for, where a log had text
+
+    def spell(self, value: float) -> str:
+        return self.texts[int(value)] if self.texts else f"{value:g}"
 
     @property
     def at(self) -> tuple[Any, ...]:

@@ -93,14 +93,15 @@ def test_a_rule_with_memory_is_asked_only_within_its_own_episodes():
     assert found.theirs.ravel().tolist() == ([1] + [0] * 9) * (len(found.x) // 10)
 
 
-def test_a_log_is_explained_from_its_own_states(capsys):
-    heat = np.random.default_rng(0).random((600, 2)).round(3)
-    rows = [f"{row // 6},{row % 6},{a},{b},{int(a < 0.5)}" for row, (a, b) in enumerate(heat)]
-    Path("log.csv").write_text("\n".join(["episode,step,obs_heat,obs_moon,action_burner", *rows]))
-    ding_ext.train({"data": "log.csv"}, {"max_env_step": 20_000}, "r")
+def test_a_log_is_explained_from_its_own_states_and_in_its_own_terms(capsys):
+    rng, rows = np.random.default_rng(0), ["episode,step,obs_heat,obs_shift,action_burner,action_fan"]
+    for row, (heat, shift) in enumerate(zip(rng.random(600), rng.choice(["day", "it's night"], 600), strict=True)):
+        rows.append(f"{row // 6},{row % 6},{heat:.3f},{shift},{'on' if heat < 0.5 else 'off'},{100 * (shift == 'day')}")
+    Path("log.csv").write_text("\n".join(rows))
+    ding_ext.train({"data": "log.csv"}, {"max_env_step": 30_000}, "r")
     assert main(["explain", "r"]) == 0 and "NOT played" in capsys.readouterr().out
     rule = runpy.run_path("r/rule.py")["rule"]
-    assert [rule([0.2, 0.5]), rule([0.8, 0.5])] == [1, 0] and "obs_heat" in Path("r/rule.py").read_text()
+    assert [rule([0.2, "day"]), rule([0.8, "it's night"])] == [("on", 100), ("off", 0)]
 
 
 @pytest.mark.parametrize(("policy", "reason"), [({"model": {"recurrent": True}}, "a memory"), (None, "at random")])
