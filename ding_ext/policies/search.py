@@ -37,7 +37,10 @@ _FIRST_LOOK, _LONGEST_EPISODE = 32, 2_000  # steps: of random actions, for the u
 _ROUNDS = 4  # in a generation
 _ROUGH_GENERATIONS = 4  # at first members differ plainly, so one round will do, and the best of them beats their mean
 _RIDGE = 0.05  # on the correlations, so that a direction that hardly varied is not stretched without end
-_NEAR_A_CLONE = 0.25, 0.7  # the first spread, as a share of its outputs' own: for continuous actions, and for logits
+_NEAR_A_CLONE, _CHANGED = (
+    0.25,
+    0.1,
+)  # members at first differ by that share of its deviation, or of its discrete actions
 _CLONING_UPDATES, _CLONING_ROWS, _CLONING_LOG_STD = 200, 1_024, -2.0
 
 
@@ -120,8 +123,7 @@ class SearchPolicy(Learner):
             if not self._seats:
                 return self._random.compute_actions(obs)[0], extras
             output = torch.from_numpy(np.einsum("ei,eio->eo", rows, self._in_envs))
-        actions = self._mode(output, None if mask is None else to_tensor(mask, output.device))
-        return space_map(lambda leaf, x: x.numpy().astype(leaf.dtype), self.task.action_space, actions), extras
+        return self._actions(output, None if mask is None else to_tensor(mask, output.device)), extras
 
     def observe(self, step: Transitions, extras: Extras) -> None:
         self._elapsed += 1
@@ -154,9 +156,7 @@ class SearchPolicy(Learner):
         for update in range(_CLONING_UPDATES):
             optimizer.learning_rate = 0.2 * (1 - update / _CLONING_UPDATES)
             optimizer.minimize(-self._distribution.score(self._padded(whitened @ weights), taken, legal)[0])
-        output = (whitened @ weights).detach()
-        own = output.std(0).mean() if self._is_continuous else output.square().mean().sqrt()
-        self._spread = _NEAR_A_CLONE[not self._is_continuous] * max(float(own), 0.1)
+        self._spread = self._first_spread(whitened, weights.detach(), legal)
         self._mean, self.networks.updates = self._whitening.matrix @ weights.detach().numpy(), _ROUGH_GENERATIONS
         self._publish(self._mean)
 
@@ -186,6 +186,24 @@ class SearchPolicy(Learner):
 
     def gradient_step(self, batch: Batch) -> dict[str, float]:
         raise NotImplementedError
+
+    def _first_spread(self, whitened: Tensor, clone: Tensor, mask: Tensor | None) -> float:
+        output = whitened @ clone
+        if self._is_continuous:
+            return _NEAR_A_CLONE * max(float(output.std(0).mean()), 0.1)
+        noise = torch.einsum(
+            "ri,rio->ro", whitened, torch.from_numpy(self.rng.normal(size=(len(output), *clone.shape))).float()
+        )
+        own, spread = self._distribution.rows(self._actions(output, mask)), 0.1
+        while (
+            spread < 100
+            and (self._distribution.rows(self._actions(output + spread * noise, mask)) != own).mean() < _CHANGED
+        ):
+            spread *= 1.3
+        return spread
+
+    def _actions(self, output: Tensor, mask: Tensor | None) -> Tree:
+        return space_map(lambda leaf, x: x.numpy().astype(leaf.dtype), self.task.action_space, self._mode(output, mask))
 
     @property
     def _is_rough(self) -> bool:
