@@ -10,6 +10,7 @@ from ding_ext.auto.goals import with_hindsight
 from ding_ext.auto.probe import goal_problem
 from ding_ext.auto.recipes import Tree
 from ding_ext.control_logs.recipe import CLONING, IQL
+from ding_ext.core.actions import is_quantity
 from ding_ext.core.encoding import Encoder
 from ding_ext.core.errors import ConfigError
 from ding_ext.core.spaces import ListSpace, SlateSpace
@@ -61,7 +62,9 @@ def _field(seen: Evidence, request: Request) -> list[Candidate]:
     rule = start or (settings.baseline if is_rule(settings.baseline) and not is_named else None)
     if settings.demonstrations or (rule is None and seen.steps < _FEWEST_FOR_A_RACE):
         return first[:1]
-    return first + others if rule is None else _around_a_rule(first, others, rule, is_asked_for=start is not None)
+    if rule is None:
+        return first + others
+    return _around_a_rule(first, others, rule, start is not None, is_quantity(seen.task.action_space))
 
 
 def _favourites(seen: Evidence, changes: Tree) -> list[Candidate]:
@@ -83,7 +86,9 @@ def _challengers(seen: Evidence, changes: Tree, favourites: list[Candidate]) -> 
     return found
 
 
-def _around_a_rule(first: list[Candidate], others: list[Candidate], rule: str, is_asked_for: bool) -> list[Candidate]:
+def _around_a_rule(
+    first: list[Candidate], others: list[Candidate], rule: str, is_asked_for: bool, is_continuous: bool
+) -> list[Candidate]:
     """The first that can start as its clone does, and so does a search. The favourites also start from nothing."""
     able = [each for each in first + others if each.name not in ("slateq", *_REPLAYING)]
     able = able[:1] + [each for each in able[1:] if each.name == SEARCH]
@@ -92,9 +97,11 @@ def _around_a_rule(first: list[Candidate], others: list[Candidate], rule: str, i
     cloned = [Candidate(f"{name}_from_rule", recipes.from_a_rule(recipe, rule), _CLONES) for name, recipe, _ in able]
     if is_asked_for:
         return _with_clone(*cloned)
+    # Near a rule's discrete actions the return is often flat, so there a search starts anew too.
+    anew = [each for each in able[1:] if not is_continuous]
     if first[0].name in _REPLAYING:
-        return [first[0], *_with_clone(*cloned)]
-    return [cloned[0], *first, *_with_clone(*cloned)[1:]]
+        return [first[0], *anew, *_with_clone(*cloned)]
+    return [cloned[0], *first, *anew, *_with_clone(*cloned)[1:]]
 
 
 def _with_clone(*field: Candidate) -> list[Candidate]:

@@ -18,7 +18,7 @@ from ding_ext.training.run import Run
 
 CLONE = "clone"  # the name of a run that does not train, and waits for the final choice of weights
 _FIRST_ROUND, _FIRST_WITH_A_THRESHOLD = 1 / 64, 1 / 256  # of the budget, for each run. Each round doubles it
-_HEATS = 1 / 16  # after which only the leader and the favourite go on
+_HEATS = 1 / 16, 1 / 5  # for each run and for all, after which only the leader and the favourite go on
 _MOST_LOST = 0.3  # to the losers, with room below a third for a turn that overruns
 _LEVEL = 0.8  # of the interval that shows one run to be behind another
 
@@ -46,6 +46,7 @@ class Race:
         if state is not None:
             self.standings, self.round = [Standing(**each) for each in state["standings"]], state["round"]
             self._evaluation = state["evaluation"]
+        self._heats = min(_HEATS[0], _HEATS[1] / sum(each.name != CLONE for each in self.standings))
 
     def state_dict(self) -> dict[str, Any]:
         standings = [dataclasses.asdict(each) for each in self.standings]
@@ -77,8 +78,8 @@ class Race:
     def score(self, run: Run, metrics: Metrics, scores: np.ndarray, cost: float) -> None:
         """Ends a turn. `cost` is the share of the budget that its evaluation was worth."""
         standing = self.standing(run)
-        if len(standing.scores):
-            standing.gain = max(float(scores.mean() - standing.scores.mean()), 0.0)
+        if count := min(len(standing.scores), len(scores)):
+            standing.gain = max(float(np.mean(scores[:count] - standing.scores[:count])), 0.0)
         standing.metrics, standing.scores, standing.round = metrics, scores, self.round
         self._evaluation = cost
         self._end_any_round()
@@ -113,14 +114,17 @@ class Race:
             return
         favourite, leader = self._with("racing")[0], self._leading
         for standing in self._with("racing"):
-            # Two more rounds at its latest pace allow for a slow start.
-            hopeless = self.round >= _HEATS or self._is_behind(standing, leader, 2 * standing.gain)
-            if hopeless and standing is not leader and standing is not favourite:
+            if standing is leader or standing is favourite:
+                continue
+            # During the heats, two more rounds at its latest pace allow for a slow start.
+            if self._is_behind(standing, leader, 2 * standing.gain if self.round < self._heats else 0.0):
                 self._drop(standing)
-        lost = sum(each.evaluated + each.trained * (each.status == "out") for each in self.standings)
+            elif self.round >= self._heats:
+                standing.status = "reserve"
+        lost = sum(each.evaluated + each.trained * (each.status != "racing") for each in self.standings)
         last_round = _MOST_LOST - lost - 2 * self._evaluation
-        if self.is_decided or self.round < _HEATS:
-            self.round = min(2 * max(self.round, self._evaluation), _HEATS)
+        if self.is_decided or self.round < self._heats:
+            self.round = min(2 * max(self.round, self._evaluation), self._heats)
         elif not self._is_behind(favourite, leader):
             leader.status = "reserve"
         elif last_round > 1.25 * self.round:

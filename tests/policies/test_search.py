@@ -7,7 +7,7 @@ import pytest
 from gymnasium import spaces
 
 import ding_ext
-from ding_ext.policies.search import Whitening
+from ding_ext.policies.parts.linear import Whitening
 from tests.toys import TINY, same_weights, weights
 
 SEARCH = {"policy.type": "policy_search", "env.n_evaluator_episode": 8}

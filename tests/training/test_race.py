@@ -92,7 +92,7 @@ def test_a_leader_that_is_being_caught_up_waits_for_the_final_choice():
 
 
 def test_a_lead_within_the_noise_is_no_evidence():
-    assert outcome(lambda x: 0, lambda x: 0.2, noise=5)[0] == "a"
+    assert outcome(lambda x: 0, lambda x: 0.2, noise=5)[:2] == ("a", ["b"])
     assert outcome(lambda x: 0, lambda x: 0.2, noise=0.01)[0] == "b"
 
 

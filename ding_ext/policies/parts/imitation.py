@@ -34,11 +34,8 @@ class Imitation:
         if (mask := learner.inputs.encoder.mask(steps["obs"], columns["obs"])) is not None:
             columns["mask"] = mask
         learner.inputs.observe(columns["obs"])
-        columns["action"], untrained = (
-            self._distribution.rows(steps["action"]),
-            learner.compute_actions(steps["obs"])[1],
-        )
-        columns["other"] = untrained["action"]
+        untrained = learner.compute_actions(steps["obs"])[1]
+        columns |= {"action": self._distribution.rows(steps["action"]), "other": untrained["action"]}
         if isinstance(space := self._distribution.strategy_space, spaces.Box):
             columns["action"], columns["other"] = _to_either_side(columns["action"], space)
         self._other_share = 0.5 if isinstance(space, spaces.Box) else _SMOOTHING
@@ -66,4 +63,4 @@ def _to_either_side(actions: np.ndarray, space: spaces.Box) -> tuple[np.ndarray,
     flat, low, high = actions.reshape(-1, space.low.size), space.low.ravel(), space.high.ravel()
     spread = np.maximum(_SPREAD * flat.std(0), _LEAST_SPREAD * np.where(np.isfinite(high - low), high - low, 0))
     spread = np.minimum(spread, 0.99 * np.minimum(flat - low, high - flat)).reshape(actions.shape)
-    return np.float32(actions - spread), np.float32(actions + spread)
+    return (actions - spread).astype(np.float32), (actions + spread).astype(np.float32)
