@@ -49,9 +49,9 @@ class Evaluator(ABC):
         """Whether a policy whose evaluation reached `env.stop_value` really does."""
         return True
 
-    def prefers(self, earlier: Policy, last: Policy, seed: int, allowance: Allowance) -> bool:
-        """Whether the weights of the best evaluation are better than the last ones."""
-        return True
+    def prefers(self, earlier: Policy, last: Policy, seed: int, allowance: Allowance) -> bool | None:
+        """Whether other weights are better than the last ones. None leaves that to their evaluations so far."""
+        return None
 
     def conclude(self, policy: Policy, seed: int, allowance: Allowance) -> Metrics:
         """The metrics of the run's result."""
@@ -114,7 +114,7 @@ class EpisodeEvaluator(Evaluator):
         # No interval clears the highest possible score.
         return clears(mean_interval(scores, level).low) or (len(scores) == most and scores.min() >= threshold)
 
-    def prefers(self, earlier: Policy, last: Policy, seed: int, allowance: Allowance) -> bool:
+    def prefers(self, earlier: Policy, last: Policy, seed: int, allowance: Allowance) -> bool | None:
         def advantage(played: list[Episodes], level: float) -> tuple[float, float]:
             _, low, high = mean_interval(self._scores(played[0]) - self._scores(played[1]), level, paired=True)
             return (-math.inf, math.inf) if low is None or high is None else (low, high)
@@ -124,6 +124,8 @@ class EpisodeEvaluator(Evaluator):
             return self._has_enough(played) and not self._settings.limits and (low > 0 or high <= 0)
 
         played = self.play([earlier, last], seed, self._most(), allowance, self._steps_for_now(), decided)
+        if any(episodes["late"].any() for episodes in played):  # their sums would be over different lengths
+            return None
         excess, last_excess = (self._excess(episodes) for episodes in played)
         if excess or last_excess:
             return excess < last_excess

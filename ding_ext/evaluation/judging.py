@@ -17,6 +17,12 @@ def rank(metrics: Mapping[str, Any], env: EnvSection) -> tuple[float, ...]:
     return -env.excess(uses), success, *(-math.inf if score is None else score for score in scores)
 
 
+def is_plainly_behind(metrics: Mapping[str, Any], other: Mapping[str, Any], env: EnvSection) -> bool:
+    """Whether it ranks lower, and their returns' intervals do not even meet."""
+    high, low = metrics.get("eval_return_high"), other.get("eval_return_low")
+    return rank(metrics, env) < rank(other, env) and high is not None and low is not None and high < low
+
+
 def reaches_threshold(metrics: Mapping[str, Any], env: EnvSection) -> bool:
     """A limit in doubt is left to the confirmation, which plays more episodes."""
     if env.stop_value is None or metrics.get("limits_met") is False:

@@ -21,6 +21,7 @@ _LONGEST_EVALUATION = 0.1  # of the time
 _LONGEST_CONFIRMATION = 0.3  # more, since it may end the run, and one that is cut short shows nothing
 _GRACE = 1.12  # times the budget, by when all is over even if the closing evaluations took longer than foreseen
 _CUTOFF = 1.19  # times the budget, for a last episode without which there would be no return
+_SLACK = 1.5  # times the latest evaluation's seconds, for the next one
 _LONGEST_WAIT = 0.2  # of the time, without an update
 
 
@@ -86,8 +87,8 @@ class Budget:
         seconds = min(self.seconds() + share * self.total, self.total)
         return Allowance(self._started + seconds, poll=poll)
 
-    def for_closing(self, share: float, run: Run, steps: int, poll: Callable[[], None]) -> Allowance:
-        """That share of what is left for it."""
+    def for_closing(self, share: float, evaluations: int, run: Run, steps: int, poll: Callable[[], None]) -> Allowance:
+        """That share of what is left for it, or if the grace allows, the time of so many usual `evaluations`."""
         if self._settings.max_seconds is None:
             return Allowance(work=share * _CLOSING_WORK * _training_work(run, steps), poll=poll)
         now, needed = self.seconds(), _CLOSING_EVALUATIONS * (self.latest_seconds or self.total)
@@ -95,7 +96,8 @@ class Budget:
         end = min(self.total, now + max(_CLOSING_SHARES[0] * now, needed))
         end = max(end, min(now + needed, _GRACE * self.total), now + 0.02 * self.total)
         cutoff = self._started + _CUTOFF * self.total if share == 1 else 0.0
-        return Allowance(self._started + now + share * (end - now), poll=poll, cutoff=cutoff)
+        whole = min(now + _SLACK * evaluations * (self.latest_seconds or 0), _GRACE * self.total)
+        return Allowance(self._started + max(now + share * (end - now), whole), poll=poll, cutoff=cutoff)
 
     def _closing_share(self) -> float:
         if self._known_closing_share is not None:

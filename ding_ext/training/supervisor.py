@@ -8,12 +8,14 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ding_ext.core.errors import Diverged, EnvError, Interrupted, Notice, RunError, describe
 from ding_ext.core.randomness import PrivateGlobals, derive_seed
 from ding_ext.evaluation.allowance import Allowance
 from ding_ext.evaluation.episodes import Metrics
 from ding_ext.evaluation.judges import Judges
-from ding_ext.evaluation.judging import NO_SUCCESS, reaches_threshold
+from ding_ext.evaluation.judging import NO_SUCCESS, is_plainly_behind, rank, reaches_threshold
 from ding_ext.evaluation.plots import draw_items
 from ding_ext.policies import Policy
 from ding_ext.runs.folder import RunFolder
@@ -82,6 +84,9 @@ class Supervisor:
         race = self._race
         if race.is_decided and self._log.rows and self._log.rows[-1]["env_steps"] == self._steps:
             self._check_solved(self._log.rows[-1])  # as a resumed run may be
+        for clone in [run for run in race.reserves if run.best is None]:
+            race.standing(clone).metrics = metrics = self._score(clone, self._budget.for_evaluation(self._poll))[0]
+            clone.note(metrics, self._counters())
         while not race.is_decided and not self._is_over:
             try:
                 self._take_turn(race.next_turn())
@@ -112,8 +117,7 @@ class Supervisor:
         if self._is_over:
             return
         work = budget.eval_work
-        with self._evaluating("evaluation", index=0) as seed:
-            metrics, scores = self._judges.usual.score(run.policy, seed, budget.for_evaluation(self._poll))
+        metrics, scores = self._score(run, budget.for_evaluation(self._poll))
         standing.evaluated += (cost := (budget.latest_seconds or 0) / budget.total)
         standing.metrics = metrics
         self._note(metrics, as_row=run is race.leader)
@@ -133,9 +137,9 @@ class Supervisor:
             # A race's rounds are evaluations enough, unless one may end the run or the user has set the cadence.
             is_paced = not (self._race.is_decided or settings.env.has_threshold or settings.eval_share is None)
             if self._spent:
-                self._evaluate(self._closing(0.15))
+                self._note(self._score(run, self._closing(0.15))[0])
             elif due and not is_paced and budget.affords_evaluation(run, steps, latest["env_steps"]):
-                self._evaluate(budget.for_evaluation(self._poll))
+                self._note(self._score(run, budget.for_evaluation(self._poll))[0])
         if self._is_over:
             return False
         if self._keeper.is_due:
@@ -156,8 +160,8 @@ class Supervisor:
         if self._stop.signal_name is not None:
             raise Interrupted
 
-    def _closing(self, share: float) -> Allowance:
-        return self._budget.for_closing(share, self._run, self._steps, self._poll)
+    def _closing(self, share: float, evaluations: int = 1) -> Allowance:
+        return self._budget.for_closing(share, evaluations, self._run, self._steps, self._poll)
 
     def _counters(self) -> Metrics:
         return {
@@ -174,11 +178,10 @@ class Supervisor:
         yield derive_seed(self._settings.seed, purpose, self._steps if index is None else index)
         self._budget.charge(time.perf_counter() - began, self._judges.usual.work - work, is_usual=index is not None)
 
-    def _evaluate(self, allowance: Allowance) -> None:
+    def _score(self, run: Run, allowance: Allowance) -> tuple[Metrics, np.ndarray]:
         """These evaluations all play the same episodes, so that chance does not decide between them."""
         with self._evaluating("evaluation", index=0) as seed:
-            metrics = self._judges.usual.measure(self._run.policy, seed, allowance._replace(work=math.inf))
-        self._note(metrics)
+            return self._judges.usual.score(run.policy, seed, allowance._replace(work=math.inf))
 
     def _note(self, metrics: Metrics, as_row: bool = True) -> None:
         run, env, counters = self._run, self._settings.env, self._counters()
@@ -246,14 +249,15 @@ class Supervisor:
         """The winner's last, unless its best or a reserve's are better on evidence. Their run becomes the folder."""
         run, policy, row = self._run, self._run.policy, self._log.rows[-1]
         chosen = run.checkpoint(self._counters()) | {name: x for name, x in row.items() if name.startswith("eval")}
-        others = [(each, each.best or each.checkpoint({"env_steps": 0})) for each in self._race.reserves]
-        if run.best is not None and run.best["env_steps"] != chosen["env_steps"] and not self._solved:
-            others.insert(0, (run, run.best))
-        for index, (other, checkpoint) in enumerate(others):
-            rival, allowance = other.with_weights(checkpoint["weights"]), self._closing(0.35 / (len(others) - index))
+        rivals = [] if self._solved else [run, *self._race.reserves]
+        others = [(each, each.best) for each in rivals if each.best and each.best["env_steps"] != chosen["env_steps"]]
+        others = [(each, best) for each, best in others if not is_plainly_behind(best, chosen, self._settings.env)]
+        for index, (other, best) in enumerate(others):
+            rival, allowance = other.with_weights(best["weights"]), self._closing(0.35 / (len(others) - index), 2)
             with self._evaluating("choice of weights") as seed:
-                if self._judges.usual.prefers(rival, policy, seed, allowance):
-                    run, policy, chosen = other, rival, checkpoint
+                is_better = self._judges.usual.prefers(rival, policy, seed, allowance)
+            if rank(best, self._settings.env) > rank(chosen, self._settings.env) if is_better is None else is_better:
+                run, policy, chosen = other, rival, best
         had_reserves, self._run, run.best = bool(self._race.reserves), run, chosen
         self._race.award(run)
         if had_reserves:
