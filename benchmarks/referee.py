@@ -66,17 +66,18 @@ class Referee:
         """`task` is a Gymnasium id, or a number of bits."""
         self._task, self._limit, self._rng = task, limit, np.random.default_rng([seed, 1234])
         self._test, self._envs = TESTS.get(task, _BITFLIP), list[gymnasium.Env]()
-        self._next, self._testing, self._began = 1000.0, 0.0, time.process_time()
+        self._next, self._testing, self._began = dict[str, float](), 0.0, time.process_time()
 
     def start(self) -> None:
         self._began = time.process_time()
 
-    def check(self, steps: int, act: Act) -> None:
+    def check(self, steps: int, act: Act, learner: str = "", is_last: bool = False) -> None:
+        """`steps` are those of the `learner`, where a side has several."""
         now = time.process_time()
-        over = now - self._began - self._testing >= self._limit
-        if steps < self._next and not over:
+        over = is_last or now - self._began - self._testing >= self._limit
+        if steps < self._next.get(learner, 1000) and not over:
             return
-        self._next = steps * self._test.growth
+        self._next[learner] = steps * self._test.growth
         solved = self._is_worth_testing(act) and self.score(act) >= self._test.mark
         self._testing += time.process_time() - now
         if solved or over:

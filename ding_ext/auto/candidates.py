@@ -31,7 +31,7 @@ _REPLAYING = {"batched_dqn": recipes.dqn, "batched_sac": recipes.sac, "batched_t
 LEARNERS = AUTO, PPO, items.ITEM_PPO, SEARCH, "slateq", *_REPLAYING  # those whose settings can be derived
 NO_STEP_LIMIT = 10**9
 _FEW_STEPS = 20_000  # too few to use each only once
-_FEWEST_FOR_A_RACE = 5_000  # steps
+_FEWEST_EPISODES = 250  # with which a search gets anywhere
 _MOST_WEIGHTS = 1_000  # of a linear policy. An evolution strategy's progress falls with their number
 _SEARCHES = "A linear policy is small enough to search for by whole returns, which no discount or critic distorts."
 _CLONES = "It starts as the rule's clone, and improves on it in small steps."
@@ -59,12 +59,18 @@ def _field(seen: Evidence, request: Request) -> list[Candidate]:
     others = [] if is_named else _challengers(seen, changes, first)
     if start and not is_rule(start):
         return first if is_named else [_going_on(read_weights(start).config["policy"], first + others, seen, changes)]
-    rule = start or (settings.baseline if is_rule(settings.baseline) and not is_named else None)
-    if settings.demonstrations or (rule is None and seen.steps < _FEWEST_FOR_A_RACE):
+    if settings.demonstrations:
         return first[:1]
-    if rule is None:
-        return first + others
-    return _around_a_rule(first, others, rule, start is not None, is_quantity(seen.task.action_space))
+    if rule := start or (is_rule(settings.baseline) and not is_named and settings.baseline):
+        return _around_a_rule(first, others, rule, start is not None, seen)
+    return first + [each for each in others if _has_room(each, seen)]
+
+
+def _has_room(challenger: Candidate, seen: Evidence) -> bool:
+    """On fewer steps, it could lead only while the favourite is warming up."""
+    if challenger.name == SEARCH:
+        return seen.steps >= max(_FEWEST_EPISODES * min(seen.episode_length, 1_000), _FEW_STEPS / 4)
+    return seen.steps >= 2.5 * _FEW_STEPS
 
 
 def _favourites(seen: Evidence, changes: Tree) -> list[Candidate]:
@@ -87,18 +93,16 @@ def _challengers(seen: Evidence, changes: Tree, favourites: list[Candidate]) -> 
 
 
 def _around_a_rule(
-    first: list[Candidate], others: list[Candidate], rule: str, is_asked_for: bool, is_continuous: bool
+    first: list[Candidate], others: list[Candidate], rule: str, is_asked_for: bool, seen: Evidence
 ) -> list[Candidate]:
-    """The first that can start as its clone does, and so does a search. The favourites also start from nothing."""
-    able = [each for each in first + others if each.name not in ("slateq", *_REPLAYING)]
-    able = able[:1] + [each for each in able[1:] if each.name == SEARCH]
-    if not able:
-        return first
-    cloned = [Candidate(f"{name}_from_rule", recipes.from_a_rule(recipe, rule), _CLONES) for name, recipe, _ in able]
-    if is_asked_for:
-        return _with_clone(*cloned)
-    # Near a rule's discrete actions the return is often flat, so there a search starts anew too.
-    anew = [each for each in able[1:] if not is_continuous]
+    """The first network that can start as its clone does, and so does a search. The favourites start anew too."""
+    network = [each for each in first + others if each.name in (PPO, items.ITEM_PPO)][:1]
+    search = [each for each in first + others if each.name == SEARCH and (each in first or _has_room(each, seen))]
+    cloned = [Candidate(f"{x.name}_from_rule", recipes.from_a_rule(x.recipe, rule), _CLONES) for x in network + search]
+    if not cloned or is_asked_for:
+        return _with_clone(*cloned) if cloned else first
+    # Near a rule's discrete actions the return is often flat, so there a search starts anew as well.
+    anew = [] if is_quantity(seen.task.action_space) else search
     if first[0].name in _REPLAYING:
         return [first[0], *anew, *_with_clone(*cloned)]
     return [cloned[0], *first, *anew, *_with_clone(*cloned)[1:]]

@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> int:
         f"{result.status.capitalize()} after {result.env_steps:,} steps and {result.updates:,} updates, "
         f"in {result.train_seconds:.1f} s."
     )
-    if "race" in result:
+    if len(result.race) > 1:
         print(_describe_race(result.race))
     if result.best_env_steps not in (0, result.env_steps):
         print(f"The weights of step {result.best_env_steps:,} were better than the last, and are the result.")

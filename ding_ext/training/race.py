@@ -29,7 +29,7 @@ class Standing:
     status: Literal["racing", "reserve", "out"] = "racing"  # one in reserve has a place in the final choice of weights
     env_steps: int = 0
     trained: float = 0.0  # the share of the budget that it has trained for
-    evaluated: float = 0.0  # the share that its evaluations took
+    evaluated: float = 0.0  # the share that its evaluations took, which only a budget in seconds counts
     round: float = 0.0  # the latest that it has finished
     metrics: Metrics = dataclasses.field(default_factory=dict)  # after that round, as are these two:
     scores: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))  # of each episode
@@ -122,7 +122,7 @@ class Race:
             elif self.round >= self._heats:
                 standing.status = "reserve"
         lost = sum(each.evaluated + each.trained * (each.status != "racing") for each in self.standings)
-        last_round = _MOST_LOST - lost - 2 * self._evaluation
+        last_round = _MOST_LOST - lost - favourite.evaluated  # the evaluations to come take about as much again
         if self.is_decided or self.round < self._heats:
             self.round = min(2 * max(self.round, self._evaluation), self._heats)
         elif not self._is_behind(favourite, leader):

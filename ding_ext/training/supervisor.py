@@ -280,8 +280,7 @@ class Supervisor:
             self._finish("failed", error=describe(error))
 
     def _finish(self, status: str, **metrics: Any) -> dict[str, Any]:
-        if len(self._race.standings) > 1:
-            metrics["race"] = self._race.table(metrics.get("eval_return_mean"))
+        metrics["race"] = self._race.table(metrics.get("eval_return_mean"))
         result = self._folder.write_result(status, **self._counters(), **metrics)
         self._log.draw(f"{self._settings.exp_name}, seed {self._settings.seed}", metrics)
         if "item_gains" in metrics and self._settings.baseline != "random":

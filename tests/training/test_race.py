@@ -128,6 +128,7 @@ def test_the_field_follows_the_rule_and_narrows_with_an_override():
     assert field({}) == ["batched_ppo", "policy_search"]
     assert field({"baseline": RULE}) == ["batched_ppo_from_rule", "batched_ppo", "policy_search_from_rule", "clone"]
     assert field({"init_from": RULE}) == ["batched_ppo_from_rule", "policy_search_from_rule", "clone"]
+    assert field({"max_env_step": 2_000}) == ["batched_sac"]
     assert field({"policy.learn.clip_ratio": 0.1}) == ["batched_ppo"]
     assert field({"policy.population": 8}) == ["policy_search"]
     with pytest.raises(ConfigError, match="policy.population=1: should be greater"):
@@ -174,9 +175,10 @@ def test_the_untouched_clone_is_handed_over_when_learning_does_harm():
 @pytest.mark.slow
 def test_a_candidate_that_diverges_is_dropped(monkeypatch):
     monkeypatch.setattr(PPOPolicy, "_rewards", lambda _, rollout: np.full((*rollout["done"].shape, 1), np.nan))
+    stop = [lambda row, _: row["env_steps"] > 3_000]
     with pytest.warns(Notice, match="batched_ppo is out of the race. The loss is NaN"):
-        result = ding_ext.train(overrides=SMALL, env=ENV)
-    assert result.verdict == "better" and not next(x["won"] for x in result.race if x["name"] == "batched_ppo")
+        result = ding_ext.train(overrides=SMALL | {"max_env_step": 20_000}, env=ENV, callbacks=stop)
+    assert result.verdict == "better" and [each["won"] for each in result.race] == [False, True]
 
 
 def test_a_search_starts_as_a_linear_rules_clone_and_other_learners_refuse_one():
