@@ -43,18 +43,35 @@ def operator(obs):
     return (thermostat(obs) + np.random.normal(0, 5, 2)).clip(0, 100)  # noqa: NPY002
 
 
-def write_history(path, days=300):
+def _history(days):
     oven, first = Oven(), datetime.datetime(2025, 1, 1)
+    for day in range(days):
+        obs, _ = oven.reset(seed=day)
+        for step in range(STEPS):
+            time, burners = first + datetime.timedelta(days=day, minutes=30 * step), operator(obs)
+            after, profit, *_ = oven.step(burners)
+            yield time, [*obs, *burners, profit]
+            obs = after
+
+
+def write_history(path, days=300):
     with open(path, "w", newline="") as file:  # noqa: PTH123
         rows = csv.writer(file)
         rows.writerow(["day", "time", "front", "back", "load", "burner_front", "burner_back", "profit"])
-        for day in range(days):
-            obs, _ = oven.reset(seed=day)
-            for step in range(STEPS):
-                time, burners = first + datetime.timedelta(days=day, minutes=30 * step), operator(obs)
-                after, profit, *_ = oven.step(burners)
-                rows.writerow([time.date(), time, *(f"{number:.2f}" for number in (*obs, *burners, profit))])
-                obs = after
+        rows.writerows([time.date(), time, *(f"{x:.2f}" for x in numbers)] for time, numbers in _history(days))
+
+
+def write_export(path, days=300):
+    """As a historian gives it: with a title, decimal commas, placeholders, an outage now and then, and repeats."""
+    with open(path, "w", newline="") as file:  # noqa: PTH123
+        rows = csv.writer(file, delimiter=";")
+        rows.writerow(["Oven 2, half-hourly"])
+        rows.writerow(["Day", "Time", "Front", "Back", "Load", "Burner front", "Burner back", "Cost"])
+        for index, (time, (*numbers, profit)) in enumerate(_history(days)):
+            cells = [f"{x:.2f}".replace(".", ",") for x in (*numbers, -profit)]
+            cells[0] = {700: "-9999", 1500: "Bad Input"}.get(index % 1800, cells[0])
+            copies = {1000: 0, 1001: 0, 2000: 2}.get(index % 2400, 1)
+            rows.writerows([[f"{time:%d.%m.%Y}", f"{time:%H:%M}", *cells]] * copies)
 
 
 if __name__ == "__main__":

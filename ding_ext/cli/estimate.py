@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ding_ext.cli.common import add_overrides, add_trust, heavy_imports
+from ding_ext.cli.log_wording import control_verdict
 
 _LINES = {
     "step_reward": "step_reward",
@@ -47,5 +48,7 @@ def _print_table(found: Mapping[str, Any]) -> None:
         elif label == name:
             print(f"{label:22}{'none':>10}")
             reasons.setdefault(reason, name)
+    if "step_reward" not in found and found["gain"].value is not None:
+        print(control_verdict(found["gain"].low, found["gain"].high))
     for reason, name in reasons.items():
         print(textwrap.fill(f"No {name}: {reason}", 120))

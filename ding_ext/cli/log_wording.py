@@ -1,6 +1,7 @@
 """Results from logs as sentences."""
 
 from ding_ext.cli.numbers import Metrics, number, of, other_metrics
+from ding_ext.core.statistics import verdict_of
 
 _VERDICTS = {"better": "beats", "worse": "earns LESS than", "not_shown": "was NOT shown to beat"}
 
@@ -22,6 +23,11 @@ def describe_estimate(metrics: Metrics) -> str | None:
     return None
 
 
+def control_verdict(low: float, high: float) -> str:
+    verdict = _VERDICTS[verdict_of(low, high)]
+    return f"It {verdict} the log, assuming that the observations hold all that the operators acted on."
+
+
 def _describe_control_log(metrics: Metrics) -> str:
     lines = []
     if metrics["logged_return_mean"] is not None:
@@ -33,8 +39,7 @@ def _describe_control_log(metrics: Metrics) -> str:
             f"Estimated from {metrics['episodes']:,} held-out episodes, with 95% intervals: the policy's return is "
             f"{of(metrics, 'eval_return_mean')}, and its gain over the log {of(metrics, 'gain')}."
         )
-        verdict = _VERDICTS[metrics["verdict"]]
-        lines.append(f"It {verdict} the log, assuming that the observations hold all that the operators acted on.")
+        lines.append(control_verdict(metrics["gain_low"], metrics["gain_high"]))
     if (changed := metrics.get("eval_actions_changed")) is not None:
         lines.append(f"It chooses another action than the log's in {changed:.1%} of the steps.")
     else:

@@ -134,6 +134,7 @@ def _numbers(table: Table, name: str, settings: ControlDataSettings) -> np.ndarr
     for value, text in suspects.items() if len(others) and not matches(name, settings.verbatim) else ():
         low, high = np.quantile(others, (0.005, 0.995))
         if max(low - value, value - high) > (high - low) * (1 if len(distinct) > 10 else 10):
-            remedy = f"If it stands for no reading, set data.missing=[{text}]. If it is true, set data.verbatim={name}."
+            missing = ", ".join([*settings.missing, text])
+            remedy = f"If it stands for no reading, set data.missing=[{missing}]. If true, set data.verbatim={name}."
             table.require(name, rows, values != value, f"far from its other values. {remedy}", "placeholder")
     return values

@@ -32,6 +32,7 @@ _LIKE_A_NUMBER = "|".join(
         rf"^-?{_DIGITS}(?:{_SPACE}|[.,]\d+)\pL{{1,7}}\.?$",  # 30 years and 2.5kg, but not 5G
     ]
 )
+_DATE = r"^\d+\.\d\d?\.\d+$"
 _GROUPED = r"^\W*[1-9]\d{{0,2}}[{}]\d{{3}}\W*$"  # with a mark that may part thousands
 _ROWS_TO_SHOW = 5
 
@@ -90,6 +91,8 @@ class Table:
         text, _, remedy = problem.partition(". ")
         shown = [self.row_number(row) for row in np.sort(rows)[:_ROWS_TO_SHOW]]
         remedy = remedy or "Correct that in the file."
+        if len(rows) == 1 and rows[0] in (0, len(self) - 1):
+            remedy += f" If the row holds {'totals' if rows[0] else 'units'}, delete it."
         if (found := Problem(kind, len(rows), shown, subject + text.removesuffix("."), remedy)) not in self._problems:
             self._problems.append(found)
         if not self._is_auditing:
@@ -183,7 +186,7 @@ class Table:
             return True
         codes, texts = self._distinct(name)
         rows = np.bincount(codes, minlength=len(texts))
-        like_a_number = _is_like(texts, _LIKE_A_NUMBER) | _is_one_of(texts, ("true", "false"))
+        like_a_number = _is_like(texts, _LIKE_A_NUMBER) & ~_is_like(texts, _DATE) | _is_one_of(texts, ("true", "false"))
         given = ~_is_one_of(texts, _NO_NUMBER if like_a_number.any() else _NO_VALUE)
         return bool(2 * rows[like_a_number].sum() >= rows[given].sum())
 
@@ -208,6 +211,7 @@ class Table:
             return [numbers_in(words, self._mark(name))]
         point, comma = numbers_in(words, "."), numbers_in(words, ",")
         is_settled = np.isnan(comma).sum() > np.isnan(point).sum() or words[~np.isnan(point)].str.contains(r"\.").all()
+        is_settled = is_settled or (words.str.contains(",").any() and self._shows("."))
         return [point] if is_settled else [point, comma]
 
     def _mark(self, name: str) -> str:
@@ -215,9 +219,10 @@ class Table:
 
     def _shows(self, mark: str) -> bool:
         """Whether a number in the first rows has this decimal mark, where it could not part thousands."""
-        texts = pa.concat_arrays([column[:1000].combine_chunks() for column in self._columns.values()])
-        is_grouped = _is_like(texts.fill_null(""), _GROUPED.format(mark))
-        return bool((_is_like(texts.fill_null(""), rf"^\W*\d[^{mark}\pL:/-]*[{mark}]\d+\W*$") & ~is_grouped).any())
+        heads = [column[:1000] for column in self._columns.values() if pa.types.is_string(column.type)]
+        texts = pa.concat_arrays([head.combine_chunks() for head in heads]).fill_null("")
+        is_grouped = _is_like(texts, _GROUPED.format(mark))
+        return bool((_is_like(texts, rf"^\W*\d[^{mark}\pL:/-]*[{mark}]\d+\W*$") & ~is_grouped).any())
 
     def _may_part_thousands(self, name: str) -> bool:
         """Whether the first rows leave it open that the column's point is a decimal mark."""
@@ -234,7 +239,7 @@ class Table:
         plain = pc.utf8_lower(labels if pc.all(pc.string_is_ascii(labels)).as_py() else _composed(labels))
         if pc.any(pc.or_(pc.match_substring(plain, ".0"), pc.match_substring(plain, ",0"))).as_py():
             plain = pc.replace_substring_regex(plain, r"^(-?\d+)[.,]0+$", r"\1")
-        meaning = plain.dictionary_encode().indices.to_numpy()
+        meaning = pc.utf8_rtrim(plain, ".").dictionary_encode().indices.to_numpy()
         if (repeated := np.bincount(meaning) > 1).any():
             twins = np.flatnonzero(meaning == repeated.argmax())[:2]
             earlier, later = sorted(rows[codes == twin].min() for twin in twins)
