@@ -155,6 +155,7 @@ def after_a_log(seen: Evidence, earlier: Mapping[str, Any]) -> Tree:
     n_sample = recipe["env"]["collector_env_num"] * int(_between(1, seen.steps / 1_000, 64))
     learn = {"learning_rate": 2e-3, "target_theta": 0.1, "update_per_collect": max(n_sample // 16, 1)}
     policy = {key: earlier[key] for key in ("normalize_observations", "model", "learn")}
+    policy |= {key: earlier[key] for key in ("action_values", "exploration") if earlier.get("action_values")}
     policy |= {"type": "iql", "collect": {"n_sample": n_sample}, "other": recipe["policy"]["other"]}
     policy["discount_factor"] = earlier["discount_factor"] if earlier["type"] == "iql" else discount(seen)
     return recipe | {"max_env_step": 200_000, "policy": merge(policy, {"learn": learn})}

@@ -95,7 +95,7 @@ def _side_by_side(task: Task, obs: Tree, actions: np.ndarray) -> np.ndarray:
 
 
 class HeldOutEvaluator(Evaluator):
-    closing_share = 0.1
+    closing_share = 0.2
 
     def __init__(self, log: ControlLog, fresh: np.ndarray) -> None:
         self._log, self._fresh = log, fresh

@@ -17,7 +17,7 @@ from ding_ext.tables.names import matches
 from ding_ext.tables.table import Table
 
 _PLACEHOLDER = re.compile(
-    r"-?(9{3,}(\.9+|\.25)?|8{4,}|3276\.?[678]|6553\.?[56]|2147483\d{3}|4294967\d{3}|.*e\+[23]\d)|-99(\.9+)?"
+    r"-?(9{3,}(\.9+|\.25)?|8{4,}|10{6,}|3276\.?[678]|6553\.?[56]|2147483\d{3}|4294967\d{3}|.*e\+[23]\d)|-99(\.9+)?"
 )
 _PIECES, _PIECE_LENGTHS = 150, (10, 200)  # of one long history, which needs episodes to hold out
 
@@ -35,26 +35,20 @@ def read_table(settings: ControlDataSettings, known: Labels | None = None) -> Co
             table.stop_at_problems()
         gone = {name: table.cells(name) < 0 for name in keys} | {name: np.isnan(x) for name, x in values.items()}
         rows = everything[~np.any([gone[name] for name in keys], 0)]
-        if len(rows):
-            line = timeline(table, roles, rows, np.stack([*values.values()], 1)[rows], settings)
-            # An episode's last row may hold only the observation that its last action led to.
-            is_step = ~(line.is_last & np.all([gone[name][line.rows] for name in roles["action"]], 0))
-            line, ended = ends(table, roles, line, is_step, settings)
-            for name in *roles["action"], *outcome:
-                gone[name][line.rows[~is_step]] = False
-        for name in () if may_leave_out and len(rows) else gone:
+        line = timeline(table, roles, rows, np.stack([*values.values()], 1)[rows], settings)
+        # An episode's last row may hold only the observation that its last action led to.
+        is_step = ~(line.is_last & np.all([gone[name][line.rows] for name in roles["action"]], 0))
+        line, ended = ends(table, roles, line, is_step, settings)
+        for name in *roles["action"], *outcome:
+            gone[name][line.rows[~is_step]] = False
+        for name in () if may_leave_out else gone:
             problem = "is missing. Fill it in, or set data.gaps=split to leave such rows out."
             table.require(name, everything, ~gone[name], problem, "missing")
         is_gone = np.any([*gone.values()], 0)
-        if (
-            len(rows)
-            and not (is_step := is_step & ~is_gone[line.rows]).any()
-            and table.is_sound(gone, everything).all()
-        ):
+        table.stop_at_problems()
+        if not (is_step := is_step & ~is_gone[line.rows]).any():
             table.report(
-                "missing",
-                [],
-                "no row has an action and all its readings. Leave empty columns out with data.columns.ignore.",
+                "missing", [], "no row has an action and all its readings. List empty columns in data.columns.ignore."
             )
     if is_gone.any():
         table.notes.append(f"Rows left out for a missing value: {is_gone.sum():,}.")
@@ -110,9 +104,7 @@ def _readings(table: Table, name: str, labels: Labels, settings: ControlDataSett
     codes, texts = table.labels(name, rows) if len(rows) else (rows, [])
     if len(texts) > MOST_OPTIONS:
         remedy = f"Add any that stand for no reading to data.missing, or set data.columns.ignore={name}."
-        table.report(
-            "text", [], f"{name} has {len(texts):,} different texts, and the limit is {MOST_OPTIONS}. {remedy}"
-        )
+        table.report("text", [], f"{name} has {len(texts):,} texts, and the limit is {MOST_OPTIONS}. {remedy}")
         return np.zeros_like(values)
     known = labels.setdefault(name, texts)
     values[rows] = np.array([known.index(text) if text in known else -1 for text in texts])[codes]
@@ -133,7 +125,7 @@ def _numbers(table: Table, name: str, settings: ControlDataSettings) -> np.ndarr
     others = values[~np.isnan(values) & ~np.isin(values, [*suspects])]
     for value, text in suspects.items() if len(others) and not matches(name, settings.verbatim) else ():
         low, high = np.quantile(others, (0.005, 0.995))
-        if max(low - value, value - high) > (high - low) * (1 if len(distinct) > 10 else 10):
+        if value < 0 <= low or max(low - value, value - high) > (high - low) * (1 if len(distinct) > 10 else 10):
             missing = ", ".join([*settings.missing, text])
             remedy = f"If it stands for no reading, set data.missing=[{missing}]. If true, set data.verbatim={name}."
             table.require(name, rows, values != value, f"far from its other values. {remedy}", "placeholder")

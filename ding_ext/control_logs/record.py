@@ -25,9 +25,8 @@ def read_log(settings: ControlDataSettings, known: Labels | None = None) -> Cont
 
     if (file := minari_file(Path(settings.path).expanduser())) is None:
         return read_table(settings, known)
-    plain = ControlDataSettings(path=settings.path, holdout=settings.holdout)
-    if settings != plain.model_copy(update={"columns": ControlColumns(ignore=settings.columns.ignore)}):
-        raise ConfigError("A Minari dataset is no table, so it takes only data.holdout and data.columns.ignore.")
+    if settings.columns != ControlColumns(ignore=settings.columns.ignore) or settings.missing or settings.ends:
+        raise ConfigError("A Minari dataset has no columns to name, and takes neither data.missing nor data.ends.")
     return read_minari(file, settings.columns.ignore)
 
 

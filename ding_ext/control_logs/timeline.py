@@ -27,11 +27,15 @@ def timeline(
     table: Table, roles: Roles, rows: np.ndarray, readings: np.ndarray, settings: ControlDataSettings
 ) -> Timeline:
     """`readings` [rows, numbers] tell which rows are exact duplicates."""
+    if not len(rows):
+        table.report("missing", [], f"no row has its {' and '.join(roles['episode'] + roles['step'])}. Fill them in.")
+        table.stop_at_problems()
     ids = [table.labels(name, rows)[0] for name in roles["episode"]]
     episode = np.unique(ids, axis=1, return_inverse=True)[1] if ids[1:] else ids[0] if ids else 0 * rows
     remedy = "Correct it, or add it to data.missing and set data.gaps=split to leave such rows out."
     step = np.sum([table.order(name, rows, remedy) for name in roles["step"]], 0)
-    kept = table.is_sound([*roles["episode"], *roles["step"]], rows)
+    if not (kept := table.is_sound(roles["step"], rows)).any():
+        table.stop_at_problems()
     if (is_copy := pd.DataFrame(readings).assign(episode=episode, step=step).duplicated().to_numpy() & kept).any():
         table.notes.append(f"Rows left out as exact duplicates: {is_copy.sum():,}.")
     rows, episode, step = (array[kept & ~is_copy] for array in (rows, episode, step))
@@ -102,8 +106,6 @@ def ends(
         np.bincount(episode, sum((flags[name] for name in roles[role]), 0.0 * episode)) > 0
         for role in ("terminated", "truncated")
     )
-    if flags and settings.ends:
-        table.report("ends", [], f"{next(iter(flags))} tells how episodes ended already. Leave data.ends out.")
     if roles["terminated"]:
         return line, ended & ~(cut & matches(roles["terminated"][0], ["done*"]))  # done is 1 at both kinds of end
     if roles["truncated"]:

@@ -19,6 +19,7 @@ from ding_ext.plan.overriding import AUTO
 from ding_ext.plan.request import Request
 from ding_ext.plan.source import Candidate, Plan
 from ding_ext.policies import Policy
+from ding_ext.policies.iql import IQLPolicy
 from ding_ext.policies.parts.behaviour import LOGGED_ACTIONS, can_be_logged
 from ding_ext.policies.ppo import PPOPolicy
 from ding_ext.runs.folder import RunFolder
@@ -94,6 +95,8 @@ class ControlLogSource(LogSource):
         log, kept = self.log, ~self.held_out
         if self.request.folder is None and policy.get_weights():
             self._record = self._record.with_learned(log.of_episodes(kept))
+        if isinstance(policy, IQLPolicy) and not self.simulator:  # so that an interrupted run leaves the clone
+            policy.reach.deviations = np.zeros(())
         content = log.obs[kept[log.episode]], log.action[kept[log.episode]], log.returns[kept]
         return ControlTrainer(policy, log.of_episodes(kept), plan.task, content, plan.settings.seed)
 

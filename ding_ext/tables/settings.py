@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from ding_ext.core.imports import import_extra
-from ding_ext.core.settings import Names, Settings
+from ding_ext.core.settings import Fact, Names, Settings
 
 NO_SIMULATOR = "log"  # the env.type of a run that has none
 
@@ -20,7 +20,7 @@ class TableSettings(Settings):
     decimal: Literal[".", ","] | None = None  # the decimal mark of a CSV file. None: the one that its numbers show
     day_first: bool | None = None  # whether 3/4/2025 is 3 April. None: as the other dates show
     missing: Annotated[tuple[str, ...], BeforeValidator(_as_texts)] = ()  # the values that stand for no reading
-    verbatim: Names = ()  # columns without slips: DRINK and drink are different values, and -9999 is a true reading
+    verbatim: Annotated[Names, Fact.RESUMABLE] = ()  # columns in which DRINK is not drink, and -9999 is a reading
 
 
 def require_extra() -> None:

@@ -141,6 +141,8 @@ class Table:
 
     def loosely(self, name: str) -> np.ndarray:
         """Each row's number, or NaN, with no complaint."""
+        if (values := self._parsed(name, np.float64)) is not None:
+            return values[self._rows]
         codes, texts = self._distinct(name)
         return self._readings(name, texts)[0][codes[self._rows]]
 
@@ -225,12 +227,14 @@ class Table:
         return bool((_is_like(texts, rf"^\W*\d[^{mark}\pL:/-]*[{mark}]\d+\W*$") & ~is_grouped).any())
 
     def _may_part_thousands(self, name: str) -> bool:
-        """Whether the first rows leave it open that the column's point is a decimal mark."""
+        """Whether each point in the column stands as it would between thousands."""
         texts = self._columns[name]
         if not pa.types.is_string(texts.type):
             return False
-        pointed = texts.filter(pc.match_substring(texts, "."))
-        return len(pointed) > 0 and bool(_is_like(pointed[:_SAMPLE], _GROUPED.format(".")).all())
+        for part in texts[:_SAMPLE], texts:  # the sample settles most columns
+            if len(pointed := part.filter(pc.match_substring(part, "."))):
+                return bool(_is_like(pointed, _GROUPED.format(".")).all())
+        return False
 
     def _check_spellings(self, name: str, rows: np.ndarray, codes: np.ndarray, labels: pa.Array) -> None:
         """Refuses two labels that are likely to be one. Merging them would be as silent a guess as parting them."""

@@ -149,7 +149,7 @@ def test_a_later_log_is_matched_by_its_names():
     assert ding_ext.evaluate("run", {"data.path": swapped}).eval_action_distance == first.eval_action_distance
 
 
-def test_choices_keep_their_meaning_in_a_log_that_shows_others():
+def test_discrete_actions_keep_their_meaning_in_a_log_that_shows_others():
     ding_ext.train({"data": made_up("a.csv", [0, 1, 2])}, BRIEF, "first")
     ding_ext.train(
         {"data": made_up("b.csv", [1, 2, 3])},
@@ -195,7 +195,13 @@ def test_a_simulator_beside_the_log_only_evaluates():
     assert set(actions(result.run_dir)) <= {-1, 0, 1}
 
 
-def test_whole_amounts_stay_whole_beside_others():
+def test_a_valve_keeps_its_two_values_on_a_simulator():
+    ding_ext.train({"data": lever_log(Lever, lambda obs: 2.5 * (obs[:1] > 0), 5)}, BRIEF, "first")
+    ding_ext.train(None, {"init_from": "first", "max_env_step": 256, "env.n_evaluator_episode": 2}, "next", env=Lever)
+    assert set(actions("next")) <= {0, 2.5}
+
+
+def test_whole_numbers_stay_whole_beside_others():
     rows = {"episode": 0, "step": range(40), "obs": np.linspace(0, 1, 40), "action_on": [0, 1] * 20}
     pd.DataFrame(rows | {"action_flow": np.linspace(0.5, 3, 40)}).to_csv("log.csv", index=False)
     on, flow = ding_ext.load_policy(ding_ext.train({"data": "log.csv"}, BRIEF).run_dir).act([0.5])

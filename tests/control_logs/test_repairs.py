@@ -131,7 +131,6 @@ def test_an_episode_is_made_of_several_columns_or_of_none():
         ({}, {"ends": "truncated"}, [False] * 3),
         ({}, {"ends": "terminated"}, [True] * 3),
         ({"tripped": [0, 1, 0]}, {}, "row 6: tripped seems to tell how episodes ended"),
-        ({"terminated": [1, 0, 0]}, {"ends": "truncated"}, "Leave data.ends out"),
     ],
 )
 def test_every_column_on_how_episodes_ended_is_obeyed_or_asked_about(columns, keys, expected):

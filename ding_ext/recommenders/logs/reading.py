@@ -1,5 +1,8 @@
 """From a table's rows, in any order, to the steps of a Log."""
 
+import functools
+import weakref
+
 import numpy as np
 import pandas as pd
 
@@ -24,7 +27,8 @@ class LogReader:
     """Finds the steps at once. Their features are read once it is known for which learner."""
 
     def __init__(self, settings: DataSettings) -> None:
-        self._table, self._settings = Table(settings, self._check_all), settings
+        check_all = functools.partial(LogReader._check_all, weakref.proxy(self))  # a cycle would hold the file's text
+        self._table, self._settings = Table(settings, check_all), settings
         self.features = Features(self._table, settings.columns)
         self._roles, self._notes = self.features.roles, self.features.notes
         table, everything = self._table, np.arange(len(self._table))
