@@ -47,7 +47,7 @@ def estimates(
     for_a_model = fresh & (fresh.cumsum() % 2 == 0) & (model is None and fresh.mean() > 0.5)
     fresh = fresh & ~for_a_model
     if (count := fresh.sum()) < _FEWEST_EPISODES:
-        return refused(f"It needs {_FEWEST_EPISODES} held-out episodes, and has {count}.") | own
+        return refused(f"It needs {_FEWEST_EPISODES} held-out episodes, and has {count}. Log more.") | own
     part = log.of_episodes(fresh)
     part = part.of_episodes((part.lengths.cumsum() <= _MOST_STEPS) | (np.arange(count) < _FEWEST_EPISODES))
     logged, steps = {"logged": Estimate(*mean_interval(part.returns))}, part.steps(task)

@@ -48,7 +48,8 @@ class StoredWeights(NamedTuple):
 
     def _check_actions(self, policy: Any, remedy: str) -> None:
         """Most learners scale their actions to the bounds, and an env's are not those that a log showed."""
-        logged, has_own_units = self.logged_actions, "actions.span" in self.arrays
+        logged = self.logged_actions
+        has_own_units = "actions.span" in self.arrays or get(self.config, "policy.action_values")
         if isinstance(logged, spaces.Box) and not has_own_units and logged != policy.task.action_space:
             raise ConfigError(f"The weights give actions in {logged}, not {policy.task.action_space}. {remedy}")
 
