@@ -46,8 +46,12 @@ class Problem(ABC):
         return float(worth[self.start])
 
     @functools.cached_property
+    def usual(self) -> Rule:
+        return max(self.rules(), key=self.value)
+
+    @functools.cached_property
     def anchors(self) -> tuple[float, float]:
-        return max(map(self.value, self.rules())), self.value()
+        return self.value(self.usual), self.value()
 
     def score(self, rule: Rule) -> float:
         """0 for the best of the usual rules, 1 for the optimum."""
@@ -152,7 +156,41 @@ class Queue(Problem):
         return [lambda obs, speed=speed: np.full(len(obs), speed) for speed in range(3)]
 
 
-PROBLEMS = {kind.__name__.lower(): kind() for kind in (Stock, Option, Storage, Seats, Repairs, Queue)}
+class Spares(Problem):
+    """Parts that arrive the next day and are dear to lack. Ordering up to a level is within 1% of the optimum."""
+
+    sizes, start, horizon, actions = (20, 9), (5, 3), 60, np.arange(9)
+    chances = np.diff(stats.poisson.cdf(np.arange(10), 2.5), prepend=0, append=1)
+
+    def move(self, state, step, action, shock):
+        left = np.maximum(state[0] - shock, 0)
+        cost = 3.0 * (state[0] - left) + left + 20 * (left + shock - state[0])
+        return (np.minimum(left + state[1], 19), action), -cost, False
+
+    def rules(self):
+        return [lambda obs, top=top: (top - obs[:, 0] - obs[:, 1]).clip(0, 8).astype(int) for top in range(8, 16)]
+
+
+class Tickets(Problem):
+    """Price 40 tickets for 100 like callers. With so many, one fixed price is within 1% of the optimum."""
+
+    sizes, start, horizon, actions = (41,), (40,), 100, np.linspace(0, 200, 201)
+    chances = np.full(200, 1 / 200)
+
+    def move(self, state, step, action, shock):
+        sold = (state[0] > 0) & (-50 * np.log((shock + 0.5) / 200) >= action)
+        return (state[0] - sold,), sold * action, state[0] - sold == 0
+
+    def rules(self):
+        return [lambda obs, price=price: np.full(len(obs), float(price)) for price in range(46, 66)]
+
+
+PROBLEMS = {kind.__name__.lower(): kind() for kind in (Stock, Option, Storage, Seats, Repairs, Queue, Spares, Tickets)}
+
+
+def usual(obs: Array, name: str) -> Any:
+    """The problem's usual rule at its best setting, for one observation."""
+    return PROBLEMS[name].usual(obs[None])[0]
 
 
 class Simulator(gymnasium.Env):

@@ -96,7 +96,7 @@ class Race:
                 self._drop(standing)
 
     def table(self, final_return: float | None) -> list[Metrics]:
-        """For result.json. The winner's return is the final one, and another's that of its latest round."""
+        """For result.json. The winner's return is the final one, and another's that of its latest evaluation."""
         winner = self._leading if self.is_decided else None
         return [
             {

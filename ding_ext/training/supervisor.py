@@ -186,6 +186,8 @@ class Supervisor:
     def _note(self, metrics: Metrics, as_row: bool = True) -> None:
         run, env, counters = self._run, self._settings.env, self._counters()
         run.note(metrics, counters)
+        if self._race.is_decided:
+            self._race.standing(run).metrics = metrics
         if self._log.rows and self._log.rows[-1]["env_steps"] == self._steps:
             return
         if not as_row and not reaches_threshold(metrics, env):

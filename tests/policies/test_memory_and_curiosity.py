@@ -86,7 +86,7 @@ def test_only_a_first_visit_within_the_episode_is_novel():
     bonus, rows = bonus_named("episodic", spaces.Discrete(3)), np.eye(3, dtype=np.float32)[:, None]
     walk = [(0, 1, False), (1, 0, False), (0, 1, False), (1, 2, True), (0, 1, False)]
     found = [bonus.novelty(rows[start], rows[end], np.array([done])).item() for start, end, done in walk]
-    assert found == [1, 0, 0, 1, 1]
+    assert found == pytest.approx([1, 0, 0, 1, 2**-0.5])  # the last is the second episode to reach that observation
 
 
 def test_neighbouring_whole_numbers_are_different_observations():

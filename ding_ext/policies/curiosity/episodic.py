@@ -9,6 +9,7 @@ from ding_ext.core.settings import Positive
 from ding_ext.policies.curiosity.base import Curiosity, CuriosityParameters
 
 _MOST_SEEN = 10_000  # in one episode, after which it starts afresh
+_COUNTERS = 262_139  # a prime. Observations share them by their hashes
 
 
 class EpisodicNoveltyParameters(CuriosityParameters):
@@ -17,10 +18,12 @@ class EpisodicNoveltyParameters(CuriosityParameters):
 
 
 class EpisodicNovelty(Curiosity):
-    """It never fades, so it still explores where each episode has a new layout."""
+    """A first visit counts for less the more episodes have made it. Otherwise a policy can settle on a long tour of
+    what it knows, such as dropping a key in every corner, and never end an episode.
+    """
 
     parameters_class = EpisodicNoveltyParameters
-    saved = ("_seen",)
+    saved = ("_seen", "_visits")
     params: EpisodicNoveltyParameters
 
     def __init__(self, *args: Any) -> None:
@@ -33,13 +36,17 @@ class EpisodicNovelty(Curiosity):
                 self._origin[part.columns], self._cells[part.columns] = part.shift, 1 / part.scale
         # Whole numbers, so that the sums in `_hashes` are exact in whatever order they are taken.
         self._factors = self.rng.integers(2**32, size=self.size).astype(np.float64)
+        self._visits = np.zeros(_COUNTERS, np.int32)
         self.end_episodes()
 
     def novelty(self, obs: np.ndarray, next_obs: np.ndarray, done: np.ndarray) -> np.ndarray:
         first_visit = np.zeros(len(done))
         for env, after in enumerate(self._hashes(next_obs)):
             seen = self._seen[env] or dict.fromkeys(self._hashes(obs[env, None]))
-            first_visit[env], seen[after] = after not in seen, None
+            if after not in seen:
+                seen[after], counter = None, int(after) % _COUNTERS
+                self._visits[counter] += 1
+                first_visit[env] = self._visits[counter] ** -0.5
             self._seen[env] = {} if done[env] or len(seen) > _MOST_SEEN else seen
         return first_visit
 
