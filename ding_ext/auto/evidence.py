@@ -15,6 +15,7 @@ from ding_ext.core.trees import at_path
 
 _GRID_CODES = 16, 32  # the first that covers the codes that were seen, with room for some that were not
 _OUR_SECONDS, _QUICK_SECONDS = 2e-5, 1e-3  # what the loop adds to a step; a step that is no simulation to speak of
+_SHORT_LIST = 16  # elements, which cost about as much as the hidden layers after them
 _NOISY = 0.15  # the share of a number's variance that other random numbers account for
 _UNPREDICTABLE = 0.6  # the share that a regression on the observation and the action leaves
 _STEPS_PER_INPUT = 20  # that such a regression needs
@@ -40,8 +41,15 @@ class Evidence:
         if self.max_seconds and self.step_seconds is not None:
             # A quick vectorised step is mostly overhead, which more envs share.
             own = self.step_seconds / (32 if self.vectorised and self.step_seconds < _QUICK_SECONDS else 1)
-            by_clock = self.max_seconds / 2 / (own + _OUR_SECONDS)
+            by_clock = self.max_seconds / 2 / (own + _OUR_SECONDS * self.row_cost)
         return min(self.max_steps or math.inf, by_clock)
+
+    @functools.cached_property
+    def row_cost(self) -> float:
+        """How many times as much as a usual observation one of these costs a network, for the length of its lists."""
+        lists = [path for path, leaf in leaf_spaces(self.task.observation_space) if isinstance(leaf, ListSpace)]
+        counts = [items.count for path in lists for items in at_path(self.probe.steps.obs, path)] if self.probe else []
+        return max(max(counts, default=0) / _SHORT_LIST, 1) if self.task.act_on is None else 1
 
     @property
     def episode_length(self) -> float:

@@ -55,7 +55,7 @@ def probe(factory: EnvFactory, task: Task, seconds: float = math.inf) -> Probe |
         if 3 * _PAIRS * a_run < seconds / 2:
             first, reseeded, restarted = (_runs(envs, _PAIRS, *seeds) for seeds in ((0, None), (0, 100), (200, None)))
             found = found._replace(reseeded=[_side_by_side(first, reseeded)], restarted=_side_by_side(first, restarted))
-        # Chance may act only on amounts far from the middle, as a sale does on a low price.
+        # Chance may act only on actions far from the middle, as a sale does on a low price.
         if isinstance(task.action_space, spaces.Box) and 9 * _PAIRS * a_run < seconds / 2:
             boldly = _side_by_side(*(_runs(envs, 3 * _PAIRS, 0, later, gently=False) for later in (None, 100)))
             found = found._replace(reseeded=[*found.reseeded, boldly])

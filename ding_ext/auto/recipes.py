@@ -67,7 +67,7 @@ def ppo(seen: Evidence) -> Tree:
             "model": {"encoder_hidden_size_list": _hidden(seen), "layer_norm": True, "rescale_inputs": False},
             "learn": {
                 "optimizer": "muon",
-                "batch_size": 64 if seen.has_images else 256,
+                "batch_size": 64 if seen.has_images else _rows(256, seen),
                 "learning_rate": 1e-3 if seen.has_images else 3e-3,
                 "learning_rate_factor": falling(1.0, 0.3, 500_000),
                 "epoch_per_collect": 4,
@@ -103,7 +103,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         "normalize_values": True,
         "model": {"layer_norm": False},
         "learn": {
-            "batch_size": 64 * int(_between(8, seen.steps / 48_000, 16)),  # more if 3,000 updates remain
+            "batch_size": _rows(64 * int(_between(8, seen.steps / 48_000, 16)), seen),  # more if 3,000 updates remain
             "epoch_per_collect": 4 if seen.vectorised else 6,  # a step in Python costs more than its share of a pass
             "learning_rate": round(_between(5e-3, 1e-2 * math.sqrt(500_000 / steps), 1e-2), 4),  # less in a long run
             "weight_decay": 0.03,  # or the weights grow, and the policy learns the noise
@@ -123,7 +123,7 @@ def ppo_under_chance(seen: Evidence, memory: bool) -> Tree:
         },
     }
     if not seen.has_chance:  # then later rewards tell the truth, and there is no noise to settle on too soon
-        calm = {"batch_size": 256, "learning_rate": 5e-3, "entropy_weight": 0.005}
+        calm = {"batch_size": _rows(256, seen), "learning_rate": 5e-3, "entropy_weight": 0.005}
         policy = merge(policy, {"discount_factor": discount(seen), "learn": calm, "collect": {"gae_lambda": 0.9}})
     env = {"collector_env_num": envs, "n_evaluator_episode": 256 if seen.vectorised else 32}
     return merge(ppo(seen), {"max_env_step": usual_steps, "env": env, "policy": policy})
@@ -215,10 +215,14 @@ def _actor_critic(seen: Evidence, noise: str) -> Tree:
             "continuous_exploration_policy_parameters": {"path": noise, "noise_timescales": _PINK},
         }
     # LayerNorm keeps the critics sane without the pessimism of their minimum. That is needed only where an action can
-    # end the episode, and there fast targets cause falls too (Lee et al. 2025).
-    learn = {"actor_update_freq": 2} | ({"learning_rate": 4e-3, "target_theta": 0.05} if seen.terminates else {})
+    # end the episode (Lee et al. 2025).
     policy = {"exploration": exploration, "nstep": 3, "twin_minimum": seen.terminates, "model": {"layer_norm": True}}
-    return merge(_replaying(seen, batch_size=256), {"policy": policy | {"learn": learn}})
+    return merge(_replaying(seen, batch_size=256), {"policy": policy | {"learn": {"actor_update_freq": 2}}})
+
+
+def _rows(usual: int, seen: Evidence) -> int:
+    """Of a batch that costs as much as so many usual ones."""
+    return max(int(usual / seen.row_cost), 16)
 
 
 def _hidden(seen: Evidence) -> list[int]:

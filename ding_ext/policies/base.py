@@ -1,5 +1,6 @@
 """The interface between a policy and the loop."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
@@ -89,8 +90,10 @@ class Policy(ABC):
     def update(self) -> None:
         """Learns, if the policy's own cadence says so."""
 
-    def pace(self, budget_left: float, overdue: bool) -> None:
-        """Before each step: the share of the run still to come, and whether time is passing with no update."""
+    def pace(self, budget_left: float, overdue: bool, deadline: float = math.inf) -> None:
+        """Before each step: the share of the run still to come, whether time is passing with no update, and by when
+        a round of updates must end.
+        """
 
     def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, float]:
         """One gradient step on env observations and actions, nested as the env gives them. Returns the losses.

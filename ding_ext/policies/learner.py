@@ -1,6 +1,7 @@
 """Thin bases for algorithms. They build the usual parts, and pass the Policy interface on to them."""
 
 import copy
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
@@ -149,8 +150,8 @@ class Learner(Policy):
         if step.done.any():
             self.exploration.reset(step.done)
 
-    def pace(self, budget_left: float, overdue: bool) -> None:
-        self.networks.budget_left = budget_left
+    def pace(self, budget_left: float, overdue: bool, deadline: float = math.inf) -> None:
+        self.networks.budget_left, self.networks.deadline = budget_left, deadline
         if source := getattr(self, "source", None):
             source.overdue = overdue
 

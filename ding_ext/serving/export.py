@@ -1,7 +1,7 @@
 """A learner's greedy policy as one ONNX file, checked against the policy itself."""
 
 import io
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -23,18 +23,29 @@ _CHECKS = (64, 3), (1, 1), (64, 0), (64, 17)  # rows, and the length of any list
 _TIES = 0.01  # the share of actions that may differ, where rounding settles a tie between choices another way
 
 
+@runtime_checkable
+class HasOwnGraph(Protocol):
+    """A policy that does not read its observations as a Learner's rows."""
+
+    def greedy_module(self) -> Any:
+        """Like a GreedyPolicy."""
+
+    def plausible(self, obs: Tree) -> Tree:
+        """Of made-up observations, for the check of the file."""
+
+
 def export_policy(policy: Any) -> tuple[bytes, dict[str, list[str]]]:
     """The file's content, and the names of its inputs and outputs."""
-    own_module = getattr(policy, "greedy_module", None)
-    if not own_module and not isinstance(policy, Learner):
+    has_own_graph = isinstance(policy, HasOwnGraph)
+    if not has_own_graph and not isinstance(policy, Learner):
         raise ConfigError(f"{type(policy).__name__} cannot be exported: it is not a Learner with networks of ours.")
-    if not own_module and type(policy).greedy_action is Learner.greedy_action:
+    if not has_own_graph and type(policy).greedy_action is Learner.greedy_action:
         name = policy.name or type(policy).__name__
         raise ConfigError(f"{name} cannot be exported: it has no greedy_action, which would choose in torch alone.")
     policy, rng = policy.for_evaluation(0, noise=False), np.random.default_rng(0)
     example = _observations(policy, rng, *_CHECKS[0])
     memory = policy.compute_actions(example)[1].get("state")
-    module = own_module() if own_module else GreedyPolicy(policy, has_memory=memory is not None)
+    module = policy.greedy_module() if has_own_graph else GreedyPolicy(policy, has_memory=memory is not None)
     actions = policy.task.interface.action_space or policy.task.action_space
     model = guarded(trace(module, module.feed(example, memory)), actions)
     session = open_session(model)
@@ -111,7 +122,7 @@ def _observations(policy: Learner, rng: np.random.Generator, rows: int, length: 
         return (values if leaf.dtype.kind == "f" else values.round()).clip(leaf.low, leaf.high).astype(leaf.dtype)
 
     obs = space_map(draw, policy.task.observation_space)
-    return policy.plausible(obs) if hasattr(policy, "plausible") else _with_legal_masks(obs, policy.task)
+    return policy.plausible(obs) if isinstance(policy, HasOwnGraph) else _with_legal_masks(obs, policy.task)
 
 
 def _with_legal_masks(obs: Tree, task: Task) -> Tree:

@@ -63,8 +63,15 @@ class Budget:
     def left(self, run: Run, steps_of_others: int) -> float:
         """The share of training that is still to come."""
         steps = run.trainer.env_steps + (steps_of_others if self._is_shared else 0)
-        by_clock = self.seconds() / (self.total * (1 - self._closing_share()))
+        by_clock = self.seconds() / self._end_of_training()
         return max(1 - max(steps / run.settings.max_env_step, by_clock), 0.0)
+
+    def deadline(self) -> float:
+        """For a round of updates, by time.perf_counter."""
+        return min(time.perf_counter() + _LONGEST_WAIT * self.total, self._started + self._end_of_training())
+
+    def _end_of_training(self) -> float:
+        return self.total * (1 - self._closing_share())
 
     def is_overdue(self, updates: int) -> bool:
         """Whether a warm-up or a rollout is taking up the time that there is to learn."""

@@ -144,7 +144,7 @@ class Supervisor:
             return False
         if self._keeper.is_due:
             self._save()
-        run.policy.pace(left, budget.is_overdue(run.policy.updates))
+        run.policy.pace(left, budget.is_overdue(run.policy.updates), budget.deadline())
         return True
 
     @property

@@ -1,4 +1,4 @@
-"""A distribution over Dict and Tuple actions: first the choices, then the amounts that go with them."""
+"""A distribution over Dict and Tuple actions: first the discrete parts, then the continuous ones that go with them."""
 
 import numpy as np
 import torch
@@ -41,23 +41,23 @@ def pointer_place(task: Task, distribution: Distribution) -> tuple[int, int, int
 
 class Hybrid(Distribution):
     """The output has `depth` numbers for each value of each choice: its logit, and what it adds to the parameters of
-    the amounts. Those parameters follow. A row is the values of the choices, then the amounts before any rounding.
+    the continuous ones. Those parameters follow. A row is the discrete values, then the continuous, unrounded.
     """
 
     def __init__(self, space: spaces.Space, observations: spaces.Space) -> None:
-        self._space, self._choice_leaves = space, choice_leaves(space)
-        self._amount_leaves = {path: leaf for path, leaf in leaf_spaces(space) if path not in self._choice_leaves}
+        self._space, self._discrete_leaves = space, choice_leaves(space)
+        self._continuous_leaves = {path: leaf for path, leaf in leaf_spaces(space) if path not in self._discrete_leaves}
         self._softmax: Softmax | None = None
         self._gaussian: ClippedGaussian | None = None
-        if self._amount_leaves:
-            low, high = np.concatenate([_bounds(leaf) for leaf in self._amount_leaves.values()], 1)
+        if self._continuous_leaves:
+            low, high = np.concatenate([_bounds(leaf) for leaf in self._continuous_leaves.values()], 1)
             self._gaussian = ClippedGaussian(spaces.Box(low, high))
             self._noise, self.strategy_space = ContinuousEntropy(self._gaussian.strategy_space), spaces.Box(low, high)
         self.depth = 1 + (self._gaussian.outputs if self._gaussian else 0)
         self._count = self._values = 0
-        if self._choice_leaves:
+        if self._discrete_leaves:
             _check_mask_order(space, observations)
-            self._softmax = Softmax(spaces.Tuple(list(self._choice_leaves.values())), observations)
+            self._softmax = Softmax(spaces.Tuple(list(self._discrete_leaves.values())), observations)
             self._count, self._values = self._softmax.choices.count, self._softmax.outputs
             self.strategy_space, choices = self._softmax.strategy_space, self._softmax.choices
             self._options = torch.from_numpy(choices.first[:, None] + np.arange(choices.width))
@@ -69,32 +69,34 @@ class Hybrid(Distribution):
         chosen, parts, log_prob = np.zeros((len(output), 0)), {}, np.zeros(len(output), np.float32)
         if self._softmax:
             chosen, _, log_prob = self._softmax.act(self._logits(output), mask, strategy)
-            parts = split_columns(self._choice_leaves, chosen)
-        amounts = chosen[:, :0]
+            parts = split_columns(self._discrete_leaves, chosen)
+        continuous = chosen[:, :0]
         if self._gaussian:
-            self._noise.rng, self._noise.phase = strategy.rng, strategy.phase  # the strategy makes the choices
+            self._noise.rng, self._noise.phase = strategy.rng, strategy.phase  # the strategy picks the discrete parts
             parameters = self._given(output, to_tensor(chosen, output.device))
-            amounts, _, of_amounts = self._gaussian.act(parameters, None, self._noise if self._softmax else strategy)
-            log_prob = log_prob + of_amounts
-            whole = np.concatenate([np.full(x.low.size, x.dtype.kind != "f") for x in self._amount_leaves.values()])
-            parts |= split_columns(self._amount_leaves, np.where(whole, amounts.round(), amounts))
-        rows = np.concatenate([chosen, amounts], 1, dtype=np.float32)
+            continuous, _, of_continuous = self._gaussian.act(
+                parameters, None, self._noise if self._softmax else strategy
+            )
+            log_prob = log_prob + of_continuous
+            whole = np.concatenate([np.full(x.low.size, x.dtype.kind != "f") for x in self._continuous_leaves.values()])
+            parts |= split_columns(self._continuous_leaves, np.where(whole, continuous.round(), continuous))
+        rows = np.concatenate([chosen, continuous], 1, dtype=np.float32)
         return with_leaves(self._space, None, parts), rows, log_prob
 
     def score(self, output: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        chosen, amounts = actions[:, : self._count], actions[:, self._count :]
+        chosen, continuous = actions[:, : self._count], actions[:, self._count :]
         scores = [self._softmax.score(self._logits(output), chosen, mask)] if self._softmax else []
-        scores += [self._gaussian.score(self._given(output, chosen), amounts, None)] if self._gaussian else []
+        scores += [self._gaussian.score(self._given(output, chosen), continuous, None)] if self._gaussian else []
         log_prob, entropy = (sum(parts[1:], parts[0]) for parts in zip(*scores, strict=True))
         return log_prob, entropy
 
     def mode(self, output: Tensor, mask: Tensor | None) -> Tree:
         chosen = self._softmax.mode(self._logits(output), mask) if self._softmax else output[:, :0]
-        parts = split_columns(self._choice_leaves, chosen)
+        parts = split_columns(self._discrete_leaves, chosen)
         if self._gaussian:
-            amounts = split_columns(self._amount_leaves, self._gaussian.mode(self._given(output, chosen), None))
-            for path, leaf in self._amount_leaves.items():
-                parts[path] = amounts[path] if leaf.dtype.kind == "f" else amounts[path].round().long()
+            continuous = split_columns(self._continuous_leaves, self._gaussian.mode(self._given(output, chosen), None))
+            for path, leaf in self._continuous_leaves.items():
+                parts[path] = continuous[path] if leaf.dtype.kind == "f" else continuous[path].round().long()
         return with_leaves(self._space, None, parts)
 
     def supports(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -104,13 +106,13 @@ class Hybrid(Distribution):
         )
 
     def rows(self, actions: Tree) -> np.ndarray:
-        return join_columns(self._choice_leaves | self._amount_leaves, actions).astype(np.float32)
+        return join_columns(self._discrete_leaves | self._continuous_leaves, actions).astype(np.float32)
 
     def _logits(self, output: Tensor) -> Tensor:
         return output[:, : self._values * self.depth : self.depth]
 
     def _given(self, output: Tensor, chosen: Tensor) -> Tensor:
-        """The parameters of the amounts."""
+        """The parameters of the continuous parts."""
         by_value, shared = output[:, : self._values * self.depth], output[:, self._values * self.depth :]
         if self._softmax is None:
             return shared

@@ -1,6 +1,8 @@
 """An algorithm's networks by name, with their targets, averages and optimisers."""
 
 import copy
+import math
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -56,7 +58,7 @@ class Networks(Stateful):
         self.targets: list[tuple[Network, Network]] = []  # each copy, with the network that it follows
         self.averages: list[tuple[Network, Network]] = []
         self._scheduled: list[Adam] = []
-        self.budget_left = 1.0
+        self.budget_left, self.deadline = 1.0, math.inf
         self.updates, self.losses = 0, dict[str, float]()
         self.recorder = Recorder(_obstacle_to_recording(settings))
         self._acting = Recorder(self.recorder.obstacle)
@@ -163,6 +165,8 @@ class Networks(Stateful):
                     history.setdefault(name, []).append(float(value))
                 for average, network in self.averages:  # it spans at most the latest tenth of the updates
                     average.move_towards(network, max(learn.weight_averaging, min(10 / self.updates, 1)))
+                if time.perf_counter() > self.deadline:
+                    break
         except FloatingPointError as error:
             raise Diverged(
                 f"{error} at update {self.updates}. Lower policy.learn.learning_rate, or scale the rewards down."

@@ -1,6 +1,7 @@
 """SlateQ (Ie et al. 2019): a slate's value is its items' values, weighted by a learned choice model."""
 
 import copy
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -152,8 +153,8 @@ class SlateQPolicy(CataloguePolicy):
         if step.done.any():
             self.exploration.reset(step.done)
 
-    def pace(self, budget_left: float, overdue: bool) -> None:
-        self.networks.budget_left, self.source.overdue = budget_left, overdue
+    def pace(self, budget_left: float, overdue: bool, deadline: float = math.inf) -> None:
+        self.networks.budget_left, self.networks.deadline, self.source.overdue = budget_left, deadline, overdue
 
     def update(self) -> None:
         if batches := self.source.batches(self.env_steps):
