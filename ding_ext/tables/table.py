@@ -245,8 +245,8 @@ class Table:
             plain = pc.replace_substring_regex(plain, r"^(-?\d+)[.,]0+$", r"\1")
         meaning = pc.utf8_rtrim(plain, ".").dictionary_encode().indices.to_numpy()
         if (repeated := np.bincount(meaning) > 1).any():
-            twins = np.flatnonzero(meaning == repeated.argmax())[:2]
-            earlier, later = sorted(rows[codes == twin].min() for twin in twins)
+            alike = np.flatnonzero(meaning == repeated.argmax())[:2]
+            earlier, later = sorted(rows[codes == code].min() for code in alike)
             other = f"and {self.value(name, earlier)!r} in row {self.row_number(earlier)}"
             problem = f"{other}: they differ only in letter case or spelling"
             remedy = f"Spell them alike, or if they are different values, set data.verbatim={name}."

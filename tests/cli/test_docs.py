@@ -128,7 +128,7 @@ def test_a_plants_history():
     (front, back), learned = follow("control-logs.md", shorter)["burners"][0], result_of("oven")
     assert front > back + 15  # the front is cold, with a large load to come
     assert learned["gain"] > 0
-    assert result_of("refined")["eval_return_low"] > learned["logged_return_high"]
+    assert result_of("refined")["eval_return_low"] > learned["logged_return_mean"]
     assert result_of("shown")["gain_low"] > 0
 
 

@@ -64,7 +64,7 @@ class BehaviourSettings(Settings):
 
 
 def strategy_space(space: spaces.Space, values: ActionValues) -> spaces.Space:
-    """Where a strategy chooses. Its choice is then turned into an action, or rounded to one."""
+    """Where a strategy chooses. What it picks is then turned into an action, or rounded to one."""
     if are_options(values):
         return spaces.Discrete(math.prod(map(len, values)))
     if not isinstance(space, spaces.Box):
