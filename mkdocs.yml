@@ -18,6 +18,7 @@ nav:
       - models.md
       - decisions.md
       - problems.md
+      - items.md
       - control-logs.md
       - logs.md
       - recommenders.md

@@ -105,7 +105,10 @@ class InfoReader:
 
     def _item_rewards(self, step: Transitions, rows: np.ndarray, values: Any) -> np.ndarray:
         """Only the rewards for a list's elements may differ in number, so that padding hides no wrong length."""
-        parts = [_flat_and_finite(value) for value in values]
+        is_table = isinstance(values, np.ndarray) and values.ndim == 2  # which is checked in one go
+        parts: Any = (
+            _flat_and_finite(values.ravel()).reshape(values.shape) if is_table else list(map(_flat_and_finite, values))
+        )
         counts = [len(parts[0])] * len(step.done) if self._items is None else self._items.elements(step.obs)[1].tolist()
         padded = np.zeros((len(counts), max(counts)), np.float32)
         for row, part in zip(rows, parts, strict=True):

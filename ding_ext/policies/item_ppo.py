@@ -1,7 +1,7 @@
 """PPO over many items: one actor and one critic serve them all, and each item's likelihood ratio is clipped alone."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +23,8 @@ from ding_ext.policies.parts.hybrid import distribution_for
 from ding_ext.policies.parts.inputs import Inputs
 from ding_ext.policies.parts.rollouts import Rollout
 from ding_ext.policies.ppo import PPOPolicy, PPOSettings
+
+_LAMBDA_OF_THE_TEST = 0.95  # high, since the critic's errors tie together even items that are independent
 
 
 class ItemPPOSettings(PPOSettings):
@@ -51,7 +53,7 @@ class ItemPPOPolicy(PPOPolicy):
     settings: ItemPPOSettings
 
     def __init__(self, task: Task, settings: ItemPPOSettings, seed: int) -> None:
-        self.items, self._credit, self._dilution = self.layout(task), Credit(), 1.0
+        self.items, self._credit, self._dilution = self.layout(task), Credit(settings.credit), 1.0
         super().__init__(task, settings, seed)
 
     @staticmethod
@@ -103,12 +105,7 @@ class ItemPPOPolicy(PPOPolicy):
         raise NotImplementedError("item_ppo learns only from its own rollouts.")
 
     def metrics(self) -> dict[str, float]:
-        return super().metrics() | {"shared_credit": self._share}
-
-    @property
-    def _share(self) -> float:
-        """Of the other items' advantages, in an item's credit."""
-        return self._credit.share if self.settings.credit == "auto" else float(self.settings.credit == "total")
+        return super().metrics() | {"shared_credit": self._credit.share}
 
     def _counted(self, rollout: Rollout) -> np.ndarray:
         return rollout["live"][..., None] & self.inputs.encoder.present(rollout["obs"])
@@ -128,16 +125,21 @@ class ItemPPOPolicy(PPOPolicy):
         shared[..., -1] -= own.sum(2)
         return np.concatenate([own[..., None], shared[:, :, None].repeat(own.shape[2], 2)], -1)
 
-    def _weighed(self, advantage: np.ndarray, rollout: Rollout) -> np.ndarray:
+    def _credited(
+        self, advantage: np.ndarray, rollout: Rollout, with_lambda: Callable[[float], np.ndarray]
+    ) -> np.ndarray:
         own, counted = advantage[..., 0].copy(), self._counted(rollout)
-        of_others = own.sum(2, keepdims=True) - own
-        if self.settings.credit == "auto" and rollout["own_reward"].any():
-            self._credit.observe(*self._experiment(rollout, counted), of_others[counted])
-        advantage[..., 0] += self._share * of_others + advantage[..., -1]
+        if not self._credit.is_settled and rollout["own_reward"].any():
+            outcome = _of_others(with_lambda(_LAMBDA_OF_THE_TEST)[..., 0])[counted]
+            self._credit.observe(*self._experiment(rollout, counted), outcome, self.networks.budget_left)
+        advantage[..., 0] += self._credit.share * _of_others(own) + advantage[..., -1]
         # An item's part in a sum over all of them is about 1 / sqrt(items) of that sum's spread.
         least = 1 / math.sqrt(counted.sum() / counted.any(2).sum())
         self._dilution = float(np.clip(own[counted].std() / (advantage[counted][:, 0].std() + 1e-30), least, 1))
-        return super()._weighed(advantage[..., :-1], rollout) * counted
+        return advantage[..., :-1]
+
+    def _weighed(self, advantage: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        return super()._weighed(advantage, counted) * counted
 
     def _entropy_weight(self) -> float:
         """It is measured against the item's own part in its credit."""
@@ -153,3 +155,7 @@ class ItemPPOPolicy(PPOPolicy):
         situation = torch.cat([slots, common[:, None].expand(-1, slots.shape[1], -1)], 2)
         rows = np.flatnonzero(counted)
         return score.flatten(0, 1).cpu().numpy()[rows], situation.flatten(0, 1).cpu().numpy()[rows]
+
+
+def _of_others(by_slot: np.ndarray) -> np.ndarray:
+    return by_slot.sum(2, keepdims=True) - by_slot

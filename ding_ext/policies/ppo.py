@@ -1,6 +1,6 @@
 """PPO (Schulman et al. 2017), with or without memory, and under limits if the env has any."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -85,7 +85,7 @@ class PPOPolicy(Learner):
         self._multipliers = Multipliers(task.limits, task.num_envs) if task.limits else None
         self._value_scale: ValueScale | None = None
         if settings.normalize_values or task.limits:  # whose units no reward transform knows
-            self._value_scale = self.networks.weights["values"] = ValueScale(heads.values, tied=heads.per_item)
+            self._value_scale = self.networks.weights["values"] = ValueScale(heads.values, heads.per_item)
         self._cuts = 0.0  # the recent share of steps that a time limit cut
         self._rollouts = 0  # that it has learned from
 
@@ -201,16 +201,21 @@ class PPOPolicy(Learner):
         value, value_after = self._values(rollout)
         reward, discount = self._rewards(rollout), self._discounts(rollout["discount"], done, rollout["live"])
 
-        def advantages(reward: np.ndarray) -> np.ndarray:
-            return gae(reward, value, value_after, discount, done, self.settings.collect.gae_lambda)
+        def advantages(decay: float = self.settings.collect.gae_lambda) -> np.ndarray:
+            return gae(reward, value, value_after, discount, done, decay)
 
-        advantage = advantages(reward)
         if self.settings.learn.entropy_in_reward:  # its weight is in deviations of the advantage, as in the loss
-            weight = self._entropy_weight() * advantage[counted][:, 0].std()
-            reward[..., 0] -= weight * rollout["log_prob"]
-            advantage = advantages(reward)
+            reward[..., 0] -= self._entropy_weight() * advantages()[counted][:, 0].std() * rollout["log_prob"]
+        advantage = advantages()
         returns = self._targets(advantage + value, counted)
-        return self._model.columns(rollout) | {"return": returns, "advantage": self._weighed(advantage, rollout)}
+        advantage = self._weighed(self._credited(advantage, rollout, advantages), counted)
+        return self._model.columns(rollout) | {"return": returns, "advantage": advantage}
+
+    def _credited(
+        self, advantage: np.ndarray, rollout: Rollout, with_lambda: Callable[[float], np.ndarray]
+    ) -> np.ndarray:
+        """What each action answers for: all of it, where a step has only one."""
+        return advantage
 
     def _counted(self, rollout: Rollout) -> np.ndarray:
         """Which of its actions an env took."""
@@ -247,9 +252,8 @@ class PPOPolicy(Learner):
             self._cuts += _CUT_SMOOTHING * (float((done & (own > 0))[live].mean()) - self._cuts)
         return self.settings.discount_factor * (1 - self._cuts) * own
 
-    def _weighed(self, advantage: np.ndarray, rollout: Rollout) -> np.ndarray:
+    def _weighed(self, advantage: np.ndarray, counted: np.ndarray) -> np.ndarray:
         """One advantage, in which each limit counts by its Lagrange multiplier."""
-        counted = self._counted(rollout)
         if self._multipliers is None:
             advantage = advantage[..., 0]
         else:

@@ -88,6 +88,15 @@ def test_a_rule_to_beat(capsys):
 
 
 @pytest.mark.slow
+def test_many_items():
+    few = "env.n_evaluator_episode=2 env.max_episode_steps=10"
+    shorter = {"max_seconds=10": f"max_env_step=500 {few}", "max_seconds=60": f"max_env_step=300 {few}"}
+    follow("items.md", shorter | {"ding-ext eval": "ding-ext eval --episodes 2"})
+    assert len(result_of("store")["item_gains"]["gain"]) == 50
+    assert ding_ext.load_policy("runs/store").act(np.ones((7, 4))).shape == (7,)
+
+
+@pytest.mark.slow
 def test_a_choice_and_an_amount():
     policy = train_briefly("A hybrid action", "sourcing", steps=3200, rollout=160)
     cheap_and_busy, dear_and_quiet = policy.act([45, 1.1]), policy.act([15, 3.9])

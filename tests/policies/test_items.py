@@ -242,7 +242,8 @@ def test_an_item_sees_the_others():
 
 def test_a_clone_acts_as_the_rule_for_each_item():
     task, rng = Task(gym_spaces.Box(0, 9, (5, 1)), gym_spaces.MultiDiscrete([7] * 5)), np.random.default_rng(0)
-    policy = ItemPPOPolicy(task, ItemPPOSettings(model={"encoder_hidden_size_list": [16]}), 0)
+    model = {"encoder_hidden_size_list": [16, 16], "layer_norm": True}
+    policy = ItemPPOPolicy(task, ItemPPOSettings(model=model, learn={"optimizer": "muon"}), 0)
     stock = rng.integers(10, size=(200, 5, 1))
     policy.take_demonstrations({"obs": stock, "action": np.maximum(6 - stock[..., 0], 0)})
     assert policy.for_evaluation(0).act(np.arange(10)[:, None]).tolist() == [6, 5, 4, 3, 2, 1, 0, 0, 0, 0]

@@ -19,6 +19,7 @@ from ding_ext.policies.parts.inputs import to_tensor
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 _WIDEST_USEFUL = -0.5  # the log deviation of a uniform action, in half-widths
 _MARGIN, _OVERSHOOT_COST = 1.1, 0.2  # in half-widths; in entropy for each of those, squared
+_FREEDOM = 0.3  # of the logits beside a bell curve. They move slowly, so that it explains what it can
 _SHARPEST = 6.0  # minus the log of a bell curve's least width, in half-widths
 
 
@@ -115,7 +116,7 @@ class Ordered(Softmax):
         centre, log_width, logits = output.reshape(-1, self.choices.count, sum(sizes)).split(sizes, 2)
         distance = (self._places.to(output.device) - centre) * (-log_width).clamp(max=_SHARPEST).exp()
         return legal_only(
-            torch.addcmul(logits, distance, distance, value=-0.5),
+            torch.addcmul(logits * _FREEDOM, distance, distance, value=-0.5),
             legal,
         )
 

@@ -10,7 +10,7 @@ from ding_ext.core.encoding import Numbers
 from ding_ext.core.state import Stateful
 from ding_ext.core.trees import Tree, at_path
 
-_RECENT_BATCHES = 20
+_RECENT_BATCHES, _RECENT_FOR_ITEMS = 20, 4  # fewer where each has many more rows
 _LARGE = 1e3
 _LARGEST_SCORE = 10.0  # standard deviations
 
@@ -77,15 +77,15 @@ class ObservationNormalizer(RunningMoments):
 class ValueScale(RunningMoments):
     """The recent mean and spread of a critic's targets, so that it learns numbers around 0 whatever the rewards are.
 
-    If `tied`, the first and the last column are parts of one sum, and share a spread so that the smaller counts less.
+    For items, the first and the last column are parts of one sum, and share a spread so that the smaller counts less.
     """
 
-    def __init__(self, size: int, tied: bool = False) -> None:
+    def __init__(self, size: int, for_items: bool = False) -> None:
         super().__init__(size)
-        self._tied = [0, -1] if tied else []
+        self._tied, self._batches = ([0, -1], _RECENT_FOR_ITEMS) if for_items else ([], _RECENT_BATCHES)
 
     def add(self, rows: np.ndarray) -> None:
-        self.count = np.minimum(self.count, _RECENT_BATCHES * len(rows))
+        self.count = np.minimum(self.count, self._batches * len(rows))
         super().add(rows)
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
