@@ -43,7 +43,7 @@ class SearchSettings(PolicySettings):
 
 class SearchPolicy(Learner):
     name = "policy_search"
-    settings_class: Any = SearchSettings
+    settings_class = SearchSettings  # type: ignore[assignment]  # it has no use for most of a Learner's
     offers, acts_on, accepts = PPOPolicy.offers, PPOPolicy.acts_on, staticmethod(PPOPolicy.accepts)
     saved = (
         "_evolution",

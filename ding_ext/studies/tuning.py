@@ -1,6 +1,7 @@
 """Finding a rule's best parameters by CMA-ES, on common random numbers."""
 
 import contextlib
+import functools
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -23,9 +24,13 @@ from ding_ext.sources.log import simulator_of
 from ding_ext.studies.space import Range, parse_range
 from ding_ext.training.process import torch_threads
 
-_SEARCH, _SHORTLIST = 0.65, 0.82  # the shares of the budget at which they end. The rest confirms the gain
+_FIRST_SEARCH, _SEARCH, _SHORTLIST = (
+    0.25,
+    0.75,
+    0.86,
+)  # the shares of the budget at which they end. The rest confirms the gain
 _USUAL_STEPS, _USUAL_EPISODES = 1_000_000, 12_000  # the budget where the user gives none: whichever ends first
-_FIRST_SPREAD = 0.2  # of each range
+_SPREADS, _SCAN = (0.08, 0.04), 12  # of each range, at the start of the two searches; values in a scan
 _EPISODES, _GENERATIONS_TO_DOUBLE = (
     (2, 32),
     6,
@@ -64,21 +69,34 @@ class _Tuner:
         self._most_steps = _USUAL_STEPS if is_open else steps or math.inf
         self._most_episodes = _USUAL_EPISODES if is_open else math.inf
         self._steps = self._episodes = self._rounds = 0
+        self._rng = spawn(plan.settings.seed, "tuning")
 
     def search(self, start: Keywords) -> list[Keywords]:
-        """A shortlist: the mean of the late generations, the last one's, and the first's neighbours."""
-        origin = np.array([span.to_share(start[key]) for key, span in self._space.items()])
-        rng, size = spawn(self._plan.settings.seed, "tuning"), len(origin)
-        evolution, means = Evolution(size, max(4 + int(3 * math.log(size)), 8), rng), list[np.ndarray]()
-        while not means or self._spent() < _SEARCH:
-            count = min(_EPISODES[0] * 2 ** (len(means) // _GENERATIONS_TO_DOUBLE), _EPISODES[1])
-            members = [self._at(origin + _FIRST_SPREAD * each) for each in evolution.mean + evolution.offsets]
-            ranks = self._ranks(members, count)
-            evolution.tell(ranks)
-            means.append(_folded(origin + _FIRST_SPREAD * evolution.mean))
-        late = self._at(np.mean(means[-(len(means) // 5 + 1) :], 0))
+        """A shortlist. A parameter can end where it has no effect, so halfway each is tried over its whole range."""
+        first = self._evolve(start, _SPREADS[0], _FIRST_SEARCH, _EPISODES[0])[0]
+        scanned = functools.reduce(self._scan, self._space, first)
+        late, *others = self._evolve(scanned, _SPREADS[1], _SEARCH, 2 * _EPISODES[0])
         near = [late | {key: x} for key, span in self._space.items() for x in span.neighbours(late[key])]
-        return [late, self._at(means[-1]), members[ranks.argmax()], *near[:_MOST_NEIGHBOURS]]
+        return [late, *others, first, *near[:_MOST_NEIGHBOURS]]
+
+    def _evolve(self, start: Keywords, spread: float, until: float, episodes: int) -> list[Keywords]:
+        """The mean of the late generations, and the last one's best member."""
+        origin = np.array([span.to_share(start[key]) for key, span in self._space.items()])
+        population = max(4 + int(3 * math.log(len(origin))), 8)
+        evolution, means = Evolution(len(origin), population, self._rng), list[np.ndarray]()
+        while not means or self._spent() < until:
+            members = [self._at(origin + spread * each) for each in evolution.mean + evolution.offsets]
+            ranks = self._ranks(members, min(episodes * 2 ** (len(means) // _GENERATIONS_TO_DOUBLE), _EPISODES[1]))
+            evolution.tell(ranks)
+            means.append(_folded(origin + spread * evolution.mean))
+        return [self._at(np.mean(means[-(len(means) // 4 + 1) :], 0)), members[ranks.argmax()]]
+
+    def _scan(self, best: Keywords, key: str) -> Keywords:
+        if self._spent() > (_FIRST_SEARCH + _SEARCH) / 2:
+            return best
+        shares = (np.arange(_SCAN) + self._rng.random()) / _SCAN
+        members = [best, *(best | {key: self._space[key].at_share(share)} for share in shares.tolist())]
+        return members[self._ranks(members, 2 * _EPISODES[0]).argmax()]
 
     def pick(self, shortlist: Sequence[Keywords]) -> Keywords:
         """By successive halving. Of equals, the one that is listed first."""

@@ -18,8 +18,9 @@ from ding_ext.training.run import Run
 
 CLONE = "clone"  # the name of a run that does not train, and waits for the final choice of weights
 _FIRST_ROUND, _FIRST_WITH_A_THRESHOLD = 1 / 64, 1 / 256  # of the budget, for each run. Each round doubles it
-_HEATS = 1 / 16, 1 / 5  # for each run and for all, after which only the leader and the favourite go on
+_HEATS = 1 / 16, 1 / 5  # for each run and for all, after which only two go on
 _MOST_LOST = 0.3  # to the losers, with room below a third for a turn that overruns
+_PATIENCE = 2  # more rounds at its latest pace, which a run that is behind is allowed for a slow start
 _LEVEL = 0.8  # of the interval that shows one run to be behind another
 
 
@@ -110,37 +111,57 @@ class Race:
         ]
 
     def _end_any_round(self) -> None:
-        if any(each.round < self.round for each in self._with("racing")):
+        racing, leader = self._with("racing"), self._leading
+        if any(each.round < self.round for each in racing):
             return
-        favourite, leader = self._with("racing")[0], self._leading
-        for standing in self._with("racing"):
-            if standing is leader or standing is favourite:
-                continue
-            # During the heats, two more rounds at its latest pace allow for a slow start.
-            if self._is_behind(standing, leader, 2 * standing.gain if self.round < self._heats else 0.0):
+        if self.round >= self._heats:
+            self._end_duel_round(racing[0], leader)
+            return
+        for standing in racing[1:]:
+            if self._is_behind(standing, leader, _PATIENCE * standing.gain):
                 self._drop(standing)
-            elif self.round >= self._heats:
-                standing.status = "reserve"
+        self.round = min(2 * max(self.round, self._evaluation), self._heats)
+
+    def _end_duel_round(self, favourite: Standing, leader: Standing) -> None:
+        """Two go on: the leader, and the favourite or else the best hope."""
+        others = [each for each in self._with("racing") if each is not leader]
+        if not others:
+            return
+        rival = max(others, key=lambda each: (each is favourite, self._hope(each)))
+        for standing in others:
+            if standing is not rival:
+                self._retire(standing, leader)
         lost = sum(each.evaluated + each.trained * (each.status != "racing") for each in self.standings)
         last_round = _MOST_LOST - lost - favourite.evaluated  # the evaluations to come take about as much again
-        if self.is_decided or self.round < self._heats:
-            self.round = min(2 * max(self.round, self._evaluation), self._heats)
-        elif not self._is_behind(favourite, leader):
+        if rival is not favourite and self._hope(rival) <= self._hope(leader):
+            self._retire(rival, leader)
+        elif rival is favourite and self._hope(rival) >= self._hope(leader) and not self._is_behind(rival, leader):
             leader.status = "reserve"
         elif last_round > 1.25 * self.round:
             self.round = 2 * self.round if 2.5 * self.round < last_round else last_round
-        elif math.isfinite(favourite.gain) and not self._is_behind(favourite, leader, favourite.gain - leader.gain):
-            leader.status = "reserve"  # it is being caught up
+        elif rival is favourite and self._hope(rival, rounds=1) >= self._hope(leader, rounds=1):
+            leader.status = "reserve"
         else:
-            self._drop(favourite)
+            self._retire(rival, leader)
+
+    def _hope(self, standing: Standing, rounds: int = _PATIENCE) -> tuple[float, float]:
+        """Where so many more rounds at its latest pace would take it. Limits come first."""
+        gain = standing.gain if math.isfinite(standing.gain) else 0.0
+        return rank(standing.metrics, self._env)[0], float(standing.scores.mean()) + rounds * gain
 
     def _is_behind(self, standing: Standing, leader: Standing, allowance: float = 0.0) -> bool:
-        """Whether it is shown to be, by more than the `allowance`."""
-        if (excess := rank(standing.metrics, self._env)[0]) != rank(leader.metrics, self._env)[0] or excess:
-            return standing is not leader and math.isfinite(allowance)  # limits come first, and have no pace
+        """Whether it is shown to be, by more than the `allowance`. Beyond a limit, returns show nothing."""
+        if rank(standing.metrics, self._env)[0] < 0:
+            return standing is not leader and self.round >= self._heats
         count = min(len(standing.scores), len(leader.scores))
         mean, low, _ = mean_interval(leader.scores[:count] - standing.scores[:count], _LEVEL, paired=True)
         return (mean if low is None else low) > allowance
+
+    def _retire(self, standing: Standing, leader: Standing) -> None:
+        if self._is_behind(standing, leader):
+            self._drop(standing)
+        else:
+            standing.status = "reserve"
 
     def _drop(self, standing: Standing) -> None:
         if standing.status != "out":

@@ -82,6 +82,10 @@ def test_a_challenger_that_is_behind_but_gaining_fast_is_kept():
     assert outcome(lambda x: 0, lambda x: 100 * x - 4, lambda x: -1)[0] == "b"
 
 
+def test_a_favourite_that_has_stalled_is_overtaken_after_the_heats():
+    assert outcome(lambda x: 6, lambda x: np.interp(x, [1 / 64, 1 / 32, 1 / 16, 1 / 8], [2, 4.5, 5.8, 7]))[0] == "b"
+
+
 def test_a_favourite_that_never_catches_up_costs_less_than_a_third():
     winner, _, lost = outcome(lambda x: 0, lambda x: 5, lambda x: 100 * x - 4)
     assert winner == "b" and 1 / 4 < lost < 1 / 3
