@@ -104,7 +104,7 @@ def train(
             folder.log_record.unlink(missing_ok=True)
         source.save(folder, fresh=not history)
         folder.result.unlink(missing_ok=True)
-        is_shared = source.request.given("max_env_step") is not None
+        is_shared = len({each.settings.max_env_step for each in plans}) == 1
         budget = Budget(settings, history, time.perf_counter() - began, judge.closing_share, is_shared)
         race, judges, rows = Race(runs, history.get(RACE)), Judges(judge, test_judge), history.get("metrics", ())
         result = Supervisor(race, judges, folder, budget, stop, called, rows, progress).run()

@@ -1,6 +1,7 @@
 """What a resumed run takes from its folder, and the checks that it is still the same run."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 from ding_ext.core.errors import ConfigError, RunError
@@ -15,7 +16,7 @@ from ding_ext.settings import text
 from ding_ext.settings.loading import Config
 from ding_ext.settings.overrides import assign, differences, flatten
 from ding_ext.settings.run import RACE, check_budget, check_resumable
-from ding_ext.sources import resolve, resolve_run
+from ding_ext.sources import open_source, resolve, resolve_run
 from ding_ext.training.run import Checkpoint, Run
 
 History = dict[str, Any]  # last.pt. It is empty for a run that died before its first save, which starts again
@@ -26,22 +27,22 @@ def reopen(
     folder: RunFolder, config: Config | None, overrides: Overrides, trust: bool
 ) -> tuple[list[Plan], History, States]:
     status = (folder.read_result() or {}).get("status")  # refuses a newer format
-    field: dict[str, Any] = {}
-    if RACE in folder.read_config():
-        tree, trusted = open_config(folder, trust)
-        if not trusted:
-            raise ConfigError(f"{folder.config} holds an unfinished race, and is not signed by you. Add --trust.")
-        field = tree[RACE]
-        plans = [resolve(each, overrides, folder).named(name) for name, each in field.items()]
+    field: dict[str, Any] = folder.read_config().get(RACE, {})
+    if config is not None:
+        plans = open_source(config, overrides, folder).plans
+    elif not field:
+        plans = [resolve_run(folder, overrides, trust)]
+    elif (opened := open_config(folder, trust))[1]:
+        plans = [resolve(each, overrides, folder).named(name) for name, each in opened[0][RACE].items()]
     else:
-        plans = [resolve_run(folder, overrides, trust) if config is None else resolve(config, overrides, folder)]
+        raise ConfigError(f"{folder.config} holds an unfinished race, and is not signed by you. Add --trust.")
     if plans[0].policy_class is None:
         raise ConfigError(
             "A DI-engine policy cannot --resume, as its pipeline saves neither replay nor generators. "
             "Use batched_dqn, batched_ppo, batched_sac or batched_td3, which can."
         )
     if not folder.last.exists():
-        for plan in plans:
+        for plan in (plans := _picked(plans, field or [plans[0].name])):
             _check_same(field[plan.name] if field else folder.read_config(), plan, folder)
         if folder.best.exists() or status not in (None, "failed"):
             remedy = f" A new run can start from its weights: init_from={folder.best}" if folder.best.exists() else ""
@@ -52,10 +53,9 @@ def reopen(
     race = last.get(RACE, {"leader": plans[0].name, "others": {}})
     last["best"] = race["best"] if field and "best" in race else _read_best(folder)
     states = {race["leader"]: last} | race["others"]
-    plans = [plan for plan in plans if plan.name in states] if field else [plans[0].named(race["leader"])]
-    if len(plans) != len(states):
+    if len(states) > 1 and not field:
         raise ConfigError(f"{folder.config} has lost the `{RACE}` section that its unfinished race needs.")
-    for plan in plans:
+    for plan in (plans := _picked(plans, [name for name in field or states if name in states])):
         saved = text.parse(states[plan.name]["config"], "last.pt")
         _check_same(saved, plan, folder)
         check_budget(saved, plan.config, last["env_steps"])
@@ -88,6 +88,11 @@ def with_defaults(saved: dict[str, Any], config: dict[str, Any], folder: RunFold
     for key in changed | ({"policy.cuda"} & old.keys()):
         assign(completed, key, old[key])
     return completed
+
+
+def _picked(plans: list[Plan], names: Iterable[str]) -> list[Plan]:
+    """The first plan stands in for a name that none has: a stored config gives neither its name nor its clone."""
+    return [next((plan for plan in plans if plan.name == name), plans[0].named(name)) for name in names]
 
 
 def _check_same(saved: dict[str, Any], plan: Plan, folder: RunFolder) -> None:

@@ -22,7 +22,9 @@ from ding_ext.policies.parts.hybrid import distribution_for
 from ding_ext.policies.ppo import PPOPolicy
 from ding_ext.policies.rule import is_rule
 from ding_ext.recommenders.slateq.recipe import recipe as slateq_recipe
-from ding_ext.runs.weights import read_weights
+from ding_ext.runs.folder import RunFolder
+from ding_ext.runs.trust import check_inherited
+from ding_ext.runs.weights import locate, read_weights
 from ding_ext.settings.overrides import merge
 from ding_ext.training.race import CLONE
 
@@ -58,10 +60,12 @@ def _field(seen: Evidence, request: Request) -> list[Candidate]:
     first = [_derived(request.learner, "", seen, changes)] if is_named else _favourites(seen, changes)
     others = [] if is_named else _challengers(seen, changes, first)
     if start and not is_rule(start):
-        return first if is_named else [_going_on(read_weights(start).config["policy"], first + others, seen, changes)]
+        return first if is_named else [_going_on(start, first + others, seen, changes)]
     if settings.demonstrations:
         return first[:1]
     if rule := start or (is_rule(settings.baseline) and not is_named and settings.baseline):
+        if not is_named and not others and not isinstance(seen.task.action_space, SlateSpace):
+            others = [] if first[0].name in (PPO, items.ITEM_PPO) else [_derived(PPO, "", seen, changes)]
         return _around_a_rule(first, others, rule, start is not None, seen)
     return first + [each for each in others if _has_room(each, seen)]
 
@@ -112,11 +116,12 @@ def _with_clone(*field: Candidate) -> list[Candidate]:
     return [*field, Candidate(CLONE, field[0].recipe, "The rule's clone, untouched, in case nothing does better.")]
 
 
-def _going_on(earlier: Tree, field: list[Candidate], seen: Evidence, changes: Tree) -> Candidate:
-    """From the weights of a run whose `policy` section was `earlier`."""
+def _going_on(run: str, field: list[Candidate], seen: Evidence, changes: Tree) -> Candidate:
+    earlier = read_weights(run).config["policy"]
     learner, reason = earlier["type"], "It goes on from an earlier run."
     if learner in (IQL, CLONING):
-        return Candidate(IQL, recipes.after_a_log(seen, earlier), "It goes on from a log, close to what it did.")
+        check_inherited(RunFolder(locate(run)[0]), recipe := recipes.after_a_log(seen, earlier), changes)
+        return Candidate(IQL, recipe, "It goes on from a log, close to what it did.")
     alike = [each for each in field if each.recipe["policy"]["type"] == learner]
     return alike[0]._replace(reason=reason) if alike else field[0]
 

@@ -24,11 +24,13 @@ def run(arguments: Namespace) -> int:
         from ding_ext import api
         from ding_ext.runs.folder import RunFolder
         from ding_ext.settings import text
-        from ding_ext.sources import resolve
+        from ding_ext.sources import open_source
 
     if arguments.print_config:
-        plan = resolve(config or source(arguments), overrides)
+        plan, *rivals = open_source(config or source(arguments), overrides).plans
         plan.make_policy()  # the last of the checks
+        if rivals:
+            print(f"# That of {plan.name}, which would race {', '.join(each.name for each in rivals)}.")
         print(text.dump(plan.config), end="")
         return 0
     before = RunFolder(arguments.output_dir).read_result() if arguments.resume and arguments.output_dir else None

@@ -1,5 +1,6 @@
 """How a policy learns from a control log."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from ding_ext.core.trees import Tree, take
 from ding_ext.policies import Learner, Policy
 from ding_ext.policies.cloning import CloningPolicy
 from ding_ext.policies.iql import IQLPolicy
+from ding_ext.settings.run import RunSettings
 from ding_ext.training.logs import LogTrainer
 
 _UPDATES_AT_A_TIME = 16
@@ -25,10 +27,11 @@ _CHECKED_SHARE, _MOST_CHECKED = 0.2, 10_000  # of the steps, which IQL's critics
 class ControlTrainer(LogTrainer):
     """Whenever IQL stops, its reach is set to what the log supports."""
 
-    def __init__(self, policy: Policy, log: ControlLog, task: Task, content: Tree, seed: int) -> None:
+    def __init__(self, policy: Policy, log: ControlLog, task: Task, content: Tree, settings: RunSettings) -> None:
+        seed = settings.seed
         place = spawn(seed, "checks").permutation(len(log.obs))
         self._log, self._seed, self._checked = log, seed, place < min(_CHECKED_SHARE * len(place), _MOST_CHECKED)
-        super().__init__(policy, learning(policy, log, task, seed, self._checked), content, seed)
+        super().__init__(policy, learning(policy, log, task, seed, self._checked, settings.max_env_step), content, seed)
         self.ranges.add(log.observations(task, log.obs))
 
     def run(self, proceed: Callable[[], bool], folder: Path) -> None:
@@ -39,7 +42,12 @@ class ControlTrainer(LogTrainer):
 
 
 def learning(
-    policy: Any, log: ControlLog, task: Task, seed: int, checked: np.ndarray | None = None
+    policy: Any,
+    log: ControlLog,
+    task: Task,
+    seed: int,
+    checked: np.ndarray | None = None,
+    steps_in_all: float = math.inf,
 ) -> Callable[[int], int]:
     """As LogTrainer takes it. A Learner gets rows that were encoded once, and any other policy `learn_on_batch`."""
     if log.reward is None and policy.needs_updates and not isinstance(policy, CloningPolicy):
@@ -59,8 +67,9 @@ def learning(
         rows["teaches_values"] = (~checked).astype(np.float32)
 
     def update(drawn: int) -> int:
-        policy.env_steps = drawn + _UPDATES_AT_A_TIME * size
-        policy.run_updates(take(rows, each) for each in policy.rng.integers(count, size=(_UPDATES_AT_A_TIME, size)))
-        return _UPDATES_AT_A_TIME * size
+        updates = math.ceil(min((steps_in_all - drawn) / size, _UPDATES_AT_A_TIME))
+        policy.env_steps = drawn + updates * size
+        policy.run_updates(take(rows, each) for each in policy.rng.integers(count, size=(updates, size)))
+        return updates * size
 
     return update

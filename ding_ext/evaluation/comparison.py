@@ -9,6 +9,7 @@ from ding_ext.evaluation.episodes import DREW, ITEMS, Episodes, Metrics
 from ding_ext.evaluation.summary import named, returns_of, worst
 
 Summarise = Callable[[Episodes], Metrics]
+_LONG = 1_000  # steps
 
 
 def difference(ours: Episodes, theirs: Episodes, name: str = "return") -> Interval | None:
@@ -66,11 +67,16 @@ def contrast(ours: Episodes, theirs: Episodes, summarise: Summarise, name: str) 
         metrics |= named(f"{name}_worst", worst(ours["return"], theirs["return"]))
         if len(ours.get(ITEMS, ())) > 1:
             metrics["item_gains"] = item_gains(ours[ITEMS], theirs[ITEMS])
-    elif ours["cut"].all() and theirs["cut"].all():
+    elif _have_settled(ours) and _have_settled(theirs):
         rates = [each["return"] / each["episode_length"] for each in (ours, theirs)]
         metrics |= named(f"{name}_per_step", gain := mean_interval(rates[0] - rates[1], paired=True))
     met = (summarise(each).get("limits_met", True) for each in (ours, theirs))
     return metrics | {"verdict": verdict(gain, *met)}
+
+
+def _have_settled(episodes: Episodes) -> bool:
+    """Whether none ended, and their rates are more than those of a start that a deadline cut short."""
+    return bool(episodes["cut"].all() and (~episodes["late"] | (episodes["episode_length"] >= _LONG)).all())
 
 
 def gain_over(baseline: Episodes, episodes: Episodes, summarise: Summarise) -> Metrics:

@@ -70,15 +70,15 @@ def load_rule(candidate: Rule | str | Path, setting: str) -> Rule:
 
 def parameters_of(name: str) -> dict[str, Any]:
     """Those of a named rule that have a value, by its own keywords or by their defaults."""
-    rule, keywords = load_rule(name, "tune"), _keywords("".join(name.partition("(")[1:]) or "()", name)
+    rule, keywords = load_rule(name, "tune"), _split(name)[1]
     is_built = not inspect.isroutine(rule) and not isinstance(rule, functools.partial)
     parameters = inspect.signature(type(rule) if is_built else rule).parameters
     return {key: each.default for key, each in parameters.items() if each.default is not each.empty} | keywords
 
 
 def with_keywords(name: str, keywords: dict[str, Any]) -> str:
-    bare, *call = name.partition("(")
-    given = _keywords("".join(call) or "()", name) | keywords
+    bare, given = _split(name)
+    given |= keywords
     return f"{bare}({', '.join(f'{key}={value!r}' for key, value in given.items())})" if given else bare
 
 
@@ -92,6 +92,11 @@ def rule_name(candidate: Rule | str | Path) -> str:
         return candidate.__qualname__.rpartition("<locals>.")[2]
     name = getattr(candidate, "__name__", type(candidate).__name__)
     return f"lambda at line {candidate.__code__.co_firstlineno}" if name == "<lambda>" else name
+
+
+def _split(name: str) -> tuple[str, dict[str, Any]]:
+    call = named["call"] if (named := _NAMED.fullmatch(name)) else None
+    return name.removesuffix(call or ""), _keywords(call or "()", name)
 
 
 def _short(value: Any) -> str:

@@ -5,7 +5,7 @@ import hmac
 import os
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ _BUILT_IN = {
 }
 _ONLY_TEXT = r"exp_name|demonstrations|module_path|data(\.(?!type$).*)?|env\.(user|item|response)\..*"
 _WITHOUT_A_COLON = r".*import_names|policy\..*(_path|ckpt\w*)"  # modules, and the pickles that DI-engine would load
-_MAY_BE_A_RULE, _A_RULE = r"baseline|init_from", r"[\w.]+:\w.*|.*\.py([:(].*)?"  # by its module, or by its file
+_MAY_BE_A_RULE, _A_RULE = r"baseline|init_from", r"[\w.]+:\w.*|.*\.py\b.*"  # by its module, or by its file
 
 
 def sign(folder: RunFolder) -> None:
@@ -53,6 +53,16 @@ def open_config(folder: RunFolder, trust: bool, section: str | None = None) -> t
         )
     tree.pop("module_path", None)
     return tree, False
+
+
+def check_inherited(folder: RunFolder, tree: Mapping[str, Any], given: Container[str]) -> None:
+    """Of settings that a new run takes from this one, but for the keys that the user has `given`."""
+    named = [each for each in _foreign_code(tree, "") if each.partition("=")[0] not in given]
+    if named and not _is_signed(folder):
+        raise ConfigError(
+            f"{folder.path} was not written by you on this machine, and going on from it would import or call "
+            f"{', '.join(named)}. If you trust that code, give it as an override."
+        )
 
 
 def _foreign_code(value: Any, key: str) -> Iterator[str]:

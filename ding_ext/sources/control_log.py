@@ -98,7 +98,7 @@ class ControlLogSource(LogSource):
         if isinstance(policy, IQLPolicy) and not self.simulator:  # so that an interrupted run leaves the clone
             policy.reach.deviations = np.zeros(())
         content = log.obs[kept[log.episode]], log.action[kept[log.episode]], log.returns[kept]
-        return ControlTrainer(policy, log.of_episodes(kept), plan.task, content, plan.settings.seed)
+        return ControlTrainer(policy, log.of_episodes(kept), plan.task, content, plan.settings)
 
     def held_out_judge(self, plan: Plan) -> HeldOutEvaluator:
         return HeldOutEvaluator(self.log, self.held_out & ~self._record.has_learned(self.log))

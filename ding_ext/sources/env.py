@@ -134,7 +134,8 @@ class EnvSource(Source):
 
     def save(self, folder: RunFolder, fresh: bool) -> None:
         if fresh:
-            earlier, shown = Record.of(self.request.settings.init_from), self._demonstrations
+            start, shown = self.request.settings.init_from, self._demonstrations
+            earlier = Record.of(None if is_rule(start) else start)
             if len((record := earlier.with_learned(shown) if shown else earlier).learned):
                 record.save(folder)
 

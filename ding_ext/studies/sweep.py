@@ -11,7 +11,7 @@ from ding_ext.resuming import with_defaults
 from ding_ext.runs.folder import RunFolder
 from ding_ext.runs.progress import Progress
 from ding_ext.settings.overrides import differences
-from ding_ext.settings.run import check_budget
+from ding_ext.settings.run import RACE, check_budget
 from ding_ext.studies.plan import Job
 from ding_ext.studies.reading import COMPLETE
 from ding_ext.studies.record import RECORD
@@ -55,7 +55,8 @@ def is_missing(job: Job, root: Path) -> bool:
     if not folder.config.exists():
         folder.check_unused()
         return True
-    stored = with_defaults(folder.read_config(), job.config, folder)
+    (stored := folder.read_config()).pop(RACE, None)
+    stored = with_defaults(stored, job.config, folder)
     changes = differences(stored, job.config)
     for key, (old, new) in changes.items():
         if key not in keys_with(Fact.RESUMABLE) or not job.resumable:

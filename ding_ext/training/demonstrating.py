@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ding_ext.core.errors import RunError
 from ding_ext.core.protocols import Task, Transitions
 from ding_ext.core.randomness import derive_seed, spawn
 from ding_ext.core.trees import Tree, batch_size, replace_rows, take, tree_map
@@ -21,11 +22,11 @@ LONGEST_EPISODE = 2_000  # steps
 class _Slipping(RulePolicy):
     def __init__(self, rule: Rule, name: str, task: Task, seed: int) -> None:
         super().__init__(rule, name, task)
-        self._rng, self._random = spawn(seed, "slips"), RandomPolicy.of(task, seed)
+        self._rng, self._random, self.may_slip = spawn(seed, "slips"), RandomPolicy.of(task, seed), True
 
     def begin_round(self, playing: np.ndarray) -> None:
         super().begin_round(playing)
-        self._slips = self._rng.choice(_SLIPS, len(playing))
+        self._slips = self._rng.choice(_SLIPS, len(playing)) * self.may_slip
 
     def compute_actions(self, obs: Tree, state: Tree = None) -> tuple[Tree, Extras]:
         own, slips = super().compute_actions(obs)[0], self._rng.random(len(self._slips)) < self._slips
@@ -43,6 +44,11 @@ def demonstrate(rule: Rule, name: str, stage: Stage, steps: int, seconds: float,
     while count < steps and (not shown or time.perf_counter() < deadline):
         suited = stage.suiting([policy])
         round_seed, rows = derive_seed(seed, "round", count), suited.envs.task.num_envs
-        suited.play(policy, round_seed, rows, LONGEST_EPISODE, Allowance(deadline), watch=watch)
+        try:
+            suited.play(policy, round_seed, rows, LONGEST_EPISODE, Allowance(deadline), watch=watch)
+        except RunError:
+            if not policy.may_slip:
+                raise
+            policy.may_slip = False  # a rule need not know the states that it never leads to
         count = sum(map(batch_size, shown))
     return tree_map(lambda *parts: np.concatenate(parts), *shown)

@@ -36,7 +36,7 @@ class Budget:
     ) -> None:
         """Setting up counts against `max_seconds`, but for no more than half: most of a long one is imports.
 
-        The runs of a race share a budget of steps that the user gave. Otherwise each has its own default.
+        The runs of a race share a budget of steps that is the same for all. Otherwise each has its own default.
         """
         self._is_shared: bool = history.get("is_shared", is_shared)
         self._settings, self.total = settings, settings.max_seconds or math.inf

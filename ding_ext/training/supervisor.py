@@ -95,8 +95,17 @@ class Supervisor:
                 race.disqualify(self._run)
         race.award(self._run if self._solved else race.leader, keep_reserves=not self._solved)
         self._run = race.leader
-        if not self._is_over:
-            self._advance(self._run)
+        try:
+            if not self._is_over:
+                self._advance(self._run)
+        except Diverged as error:
+            if not race.reserves:
+                raise
+            warnings.warn(f"{self._run.name} is out of the race. {error}", Notice, stacklevel=1)
+            self._run = max(race.reserves, key=lambda run: rank(run.best or {}, self._settings.env))
+            race.award(self._run)
+            self._called_off = True
+            self._note(self._score(self._run, self._closing(0.15))[0])
 
     def _advance(self, run: Run, until: float = math.inf) -> None:
         """Until it has trained for that share of the budget."""
@@ -228,7 +237,7 @@ class Supervisor:
 
     def _check_learned(self) -> None:
         policy = self._run.policy
-        if policy.updates or self._solved or self._called_off or not policy.needs_updates:
+        if policy.updates or self._solved or self._called_off or self._race.reserves or not policy.needs_updates:
             return
         budget = "max_env_step" if self._steps >= self._run.settings.max_env_step else "max_seconds"
         raise RunError(
@@ -238,11 +247,12 @@ class Supervisor:
 
     def _conclude(self) -> Metrics:
         """Measures the weights that are handed over on fresh episodes, since those that picked them flatter them."""
-        last, policy = self._log.rows[-1], self._pick_weights()
+        last, trained, policy = self._log.rows[-1], self._run, self._pick_weights()
         with self._evaluating("final evaluation") as seed:
             metrics = self._judges.conclude(policy, seed, self._closing)
         chosen = (self._run.best or last)["env_steps"]
         of_last = metrics if chosen == last["env_steps"] else last
+        of_last = of_last if self._run is trained else self._race.standing(self._run).metrics
         metrics |= {"last_return_mean": of_last.get("eval_return_mean"), "best_env_steps": chosen}
         is_compared = "gain" in metrics and not metrics.get("estimated")  # an estimate's is over the logging policy
         return metrics | ({"baseline": self._settings.baseline} if is_compared else {})

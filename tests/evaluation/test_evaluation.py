@@ -11,6 +11,7 @@ import ding_ext
 from ding_ext import RunError
 from ding_ext.envs.factory import EnvFactory, env_class
 from ding_ext.evaluation.allowance import Allowance
+from ding_ext.evaluation.comparison import contrast
 from ding_ext.evaluation.evaluator import EpisodeEvaluator
 from ding_ext.policies import RandomPolicy
 from ding_ext.settings.run import EnvSection
@@ -95,3 +96,10 @@ def test_the_beginnings_of_episodes_give_no_verdict():
     judge = EpisodeEvaluator(make_envs, EnvSection(type=""), baseline=policy)
     result = judge.conclude(policy, 0, Allowance(deadline=0))
     assert (result["gain"], result["gain_per_step"], result["verdict"]) == (None, None, "not_shown")
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(30, "not_shown"), (3_000, "better")])
+def test_the_start_of_an_episode_that_a_deadline_cut_gives_no_verdict(steps, verdict):
+    cut = {"cut": np.ones(20, bool), "late": np.ones(20, bool), "episode_length": np.full(20, steps)}
+    ours, theirs = (cut | {"return": np.linspace(low, 2 * low, 20)} for low in (9, 1))
+    assert contrast(ours, theirs, lambda _: {}, "gain")["verdict"] == verdict

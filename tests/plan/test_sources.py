@@ -81,5 +81,5 @@ def test_a_run_on_a_log_starts_again_after_a_kill_keeps_to_its_budget_and_resume
     Path("r", LOCK).touch()  # as a killed process leaves it
     assert Path("r/episodes.pt").exists() and not Path("r/config.yaml").exists()
     result = ding_ext.train(config, output_dir="r")
-    assert 1_500 <= result.env_steps < 1_500 + 4_096
+    assert 1_500 <= result.env_steps < 1_500 + 256
     assert ding_ext.train(output_dir="r", resume=True).env_steps == result.env_steps

@@ -12,6 +12,7 @@ import ding_ext
 from ding_ext import ConfigError
 from ding_ext.cli import main
 from ding_ext.settings.overrides import assign
+from ding_ext.sources import resolve
 from tests.envs.scripted import SMALL, Scripted, config_of
 
 COMMANDS = {
@@ -97,6 +98,26 @@ def test_serving_minds_only_the_code_of_the_policy(runs, as_a_stranger):
     edit({"policy.model.encoder": "os:mkdir"})
     with pytest.raises(ConfigError, match="policy.model.encoder='os:mkdir'.*trust=True"):
         ding_ext.load_policy("r")
+
+
+@pytest.mark.parametrize("name", ["r/beside.py", "r/beside.py/", "r/beside.py/."])
+def test_a_strangers_baseline_is_code_however_its_path_is_spelt(runs, name, capsys):
+    shutil.copytree(runs / "built in", "r")
+    Path("r/beside.py").write_text("open('made', 'w').close()")
+    edit({"baseline": name})
+    assert main(COMMANDS["resume"]) == 2
+    assert "--trust" in capsys.readouterr().err and not Path("made").exists()
+
+
+@pytest.mark.slow
+def test_a_run_takes_no_code_from_a_strangers_weights(monkeypatch, tmp_path):
+    main(["collect", "random", "--env", "CartPole-v1", "--episodes", "20", "-o", "log.csv"])
+    own = {"policy.model.encoder": "tests.own:normed"}
+    ding_ext.train({"data": "log.csv", "max_env_step": 512}, own | {"policy.type": "cloning"}, "r")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "another user"))
+    with pytest.raises(ConfigError, match="would import or call policy.model.encoder='tests.own:normed'"):
+        resolve({"env": "CartPole-v1"}, {"init_from": "r"})
+    assert resolve({"env": "CartPole-v1"}, own | {"init_from": "r"}).name == "iql"
 
 
 def test_only_its_owner_can_read_the_key(as_a_stranger):

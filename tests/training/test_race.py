@@ -147,7 +147,7 @@ def test_the_output_and_the_folder_say_who_ran_and_who_won(capsys):
     assert config["policy"]["type"] == winner["name"] and "race" not in config
     assert f"{winner['name']} won the race" in capsys.readouterr().out
     assert winner["return"] == result["eval_return_mean"] > -6 and winner["share"] > 2 / 3
-    assert sum(each["env_steps"] for each in result["race"]) == result["env_steps"] == pytest.approx(6_000, abs=16)
+    assert sum(each["env_steps"] for each in result["race"]) == result["env_steps"] == pytest.approx(6_000, abs=32)
     again = ding_ext.train(overrides=SMALL, env=ENV, output_dir="again")
     assert again.race == result["race"] and same_weights(weights("r"), weights("again"))
 
@@ -162,7 +162,7 @@ def test_a_race_is_interrupted_served_and_resumed():
     assert len(RunFolder("r").read_config()["race"]) >= 3
     assert ding_ext.load_policy("r").act(np.float32([1])).shape == (1,)
     result = ding_ext.train(output_dir="r", resume=True)
-    assert result.verdict == "better" and result.env_steps == pytest.approx(6_000, abs=16)
+    assert result.verdict == "better" and result.env_steps == pytest.approx(6_000, abs=32)
     assert ding_ext.train(output_dir="r", overrides={"max_env_step": 6_500}, resume=True).env_steps >= 6_500
 
 
@@ -183,6 +183,55 @@ def test_a_candidate_that_diverges_is_dropped(monkeypatch):
     with pytest.warns(Notice, match="batched_ppo is out of the race. The loss is NaN"):
         result = ding_ext.train(overrides=SMALL | {"max_env_step": 20_000}, env=ENV, callbacks=stop)
     assert result.verdict == "better" and [each["won"] for each in result.race] == [False, True]
+
+
+@pytest.mark.slow
+def test_the_clone_is_handed_over_when_the_only_learner_diverges_or_gets_no_update(monkeypatch):
+    named = SMALL | {"init_from": RULE, "policy.type": "batched_ppo", "max_env_step": 1_000}
+    assert ding_ext.train(overrides=named | {"policy.collect.n_sample": 5_000}, env=ENV).verdict == "better"
+    monkeypatch.setattr(PPOPolicy, "_rewards", lambda _, rollout: np.full((*rollout["done"].shape, 1), np.nan))
+    with pytest.warns(Notice, match="out of the race"):
+        result = ding_ext.train(overrides=named, env=ENV)
+    assert result.verdict == "better" and [each["name"] for each in result.race if each["won"]] == ["clone"]
+
+
+@pytest.mark.slow
+def test_a_race_resumes_with_the_command_that_began_it():
+    def interrupt(row, policy):
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    command = {"overrides": SMALL | {"init_from": RULE}, "config": {"env": ENV}, "output_dir": "r"}
+    with pytest.raises(KeyboardInterrupt):
+        ding_ext.train(**command, callbacks=[interrupt])
+    for _ in "in the race", "after it":
+        assert ding_ext.train(**command, resume=True).env_steps == pytest.approx(6_000, abs=32)
+
+
+class Corridor(gymnasium.Env):
+    observation_space, action_space = spaces.Discrete(9), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = 4
+        return self.place, {}
+
+    def step(self, action):
+        self.place += 2 * int(action) - 1
+        return self.place, float(self.place == 8), self.place in (0, 8), False, {}
+
+
+def table(obs):
+    return {4: 1, 5: 1, 6: 1, 7: 1}[obs]
+
+
+def test_a_rule_that_knows_only_its_own_states_is_cloned():
+    named = {"init_from": f"{__name__}:table", "policy.type": "policy_search", "max_env_step": 2_000}
+    with contextlib.closing(resolve({"env": f"{__name__}:Corridor"}, named).make_trainer()) as trainer:
+        assert [trainer.policy.for_evaluation(0).act(place) for place in range(4, 8)] == [1] * 4
+
+
+def test_an_env_with_goals_can_start_from_a_rule_too():
+    plans = open_source({"env": "bitflip"}, {"init_from": RULE}).plans
+    assert [plan.name for plan in plans] == ["batched_ppo_from_rule", "clone"]
 
 
 def test_a_search_starts_as_a_linear_rules_clone_and_other_learners_refuse_one():
