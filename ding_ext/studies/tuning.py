@@ -24,17 +24,13 @@ from ding_ext.sources.log import simulator_of
 from ding_ext.studies.space import Range, parse_range
 from ding_ext.training.process import torch_threads
 
-_FIRST_SEARCH, _SEARCH, _SHORTLIST = (
-    0.25,
-    0.75,
-    0.86,
-)  # the shares of the budget at which they end. The rest confirms the gain
+# The shares of the budget at which they end. The rest confirms the gain.
+_FIRST_SEARCH, _SEARCH, _SHORTLIST = 0.25, 0.75, 0.86
 _USUAL_STEPS, _USUAL_EPISODES = 1_000_000, 12_000  # the budget where the user gives none: whichever ends first
-_SPREADS, _SCAN = (0.08, 0.04), 12  # of each range, at the start of the two searches; values in a scan
-_EPISODES, _GENERATIONS_TO_DOUBLE = (
-    (2, 32),
-    6,
-)  # for a member. The nearer the best, the more it takes to tell them apart
+# Of each range, at the start of the two searches. A spread grows by itself, and a wide one overshoots onto plateaus.
+_SPREADS = 0.02, 0.015
+_SCAN = 12  # values
+_EPISODES, _GENERATIONS_TO_DOUBLE = (4, 32), 6  # for a member: near the best, it takes more to tell them apart
 _MOST_NEIGHBOURS = 8
 Keywords = dict[str, Any]
 
