@@ -1,5 +1,6 @@
 """The few learners that are worth a race on an env, and why."""
 
+import math
 from collections.abc import Sequence
 
 from gym import spaces
@@ -74,7 +75,7 @@ def _has_room(challenger: Candidate, seen: Evidence) -> bool:
     """On fewer steps, it could lead only while the favourite is warming up."""
     if challenger.name == SEARCH:
         return seen.steps >= max(_FEWEST_EPISODES * min(seen.episode_length, 1_000), _FEW_STEPS / 4)
-    return seen.steps >= 2.5 * _FEW_STEPS
+    return 2.5 * _FEW_STEPS <= seen.steps < math.inf  # with no budget, a learner that replays has time enough
 
 
 def _favourites(seen: Evidence, changes: Tree) -> list[Candidate]:

@@ -17,7 +17,8 @@ from ding_ext.evaluation.judging import rank
 from ding_ext.training.run import Run
 
 CLONE = "clone"  # the name of a run that does not train, and waits for the final choice of weights
-_FIRST_ROUND, _FIRST_WITH_A_THRESHOLD = 1 / 64, 1 / 256  # of the budget, for each run. Each round doubles it
+# Of the budget, for each run: as a rule, and with a threshold or no budget of the user's. Each round doubles it.
+FIRST_ROUND, _FIRST_IF_OPEN = 1 / 64, 1 / 256
 _HEATS = 1 / 16, 1 / 5  # for each run and for all, after which only two go on
 _MOST_LOST = 0.3  # to the losers, with room below a third for a turn that overruns
 _PATIENCE = 2  # more rounds at its latest pace, which a run that is behind is allowed for a slow start
@@ -42,7 +43,8 @@ class Race:
         """With a `state`, the `runs` are those that were not out. One run is a race that is decided."""
         self.runs, self._env = {run.name: run for run in runs}, runs[0].settings.env
         self.standings = [Standing(run.name, "reserve" if run.name == CLONE else "racing") for run in runs]
-        self.round = _FIRST_WITH_A_THRESHOLD if self._env.has_threshold else _FIRST_ROUND
+        is_open = self._env.has_threshold or len({run.settings.max_env_step for run in runs}) > 1
+        self.round = _FIRST_IF_OPEN if is_open else FIRST_ROUND
         self._evaluation = 0.0  # the share of the budget that the latest one cost
         if state is not None:
             self.standings, self.round = [Standing(**each) for each in state["standings"]], state["round"]
@@ -81,7 +83,7 @@ class Race:
         standing = self.standing(run)
         if count := min(len(standing.scores), len(scores)):
             standing.gain = max(float(np.mean(scores[:count] - standing.scores[:count])), 0.0)
-        standing.metrics, standing.scores, standing.round = metrics, scores, self.round
+        standing.metrics, standing.scores, standing.round = metrics, scores, max(self.round, standing.trained)
         self._evaluation = cost
         self._end_any_round()
 
@@ -111,22 +113,18 @@ class Race:
         ]
 
     def _end_any_round(self) -> None:
-        racing, leader = self._with("racing"), self._leading
-        if any(each.round < self.round for each in racing):
-            return
-        if self.round >= self._heats:
-            self._end_duel_round(racing[0], leader)
-            return
-        for standing in racing[1:]:
-            if self._is_behind(standing, leader, _PATIENCE * standing.gain):
-                self._drop(standing)
-        self.round = min(2 * max(self.round, self._evaluation), self._heats)
+        while len(racing := self._with("racing")) > 1 and all(each.round >= self.round for each in racing):
+            if self.round >= self._heats:
+                self._end_duel_round(racing[0], self._leading)
+                continue
+            for standing in racing[1:]:
+                if self._is_behind(standing, self._leading, _PATIENCE * standing.gain):
+                    self._drop(standing)
+            self.round = min(2 * max(self.round, self._evaluation), self._heats)
 
     def _end_duel_round(self, favourite: Standing, leader: Standing) -> None:
         """Two go on: the leader, and the favourite or else the best hope."""
         others = [each for each in self._with("racing") if each is not leader]
-        if not others:
-            return
         rival = max(others, key=lambda each: (each is favourite, self._hope(each)))
         for standing in others:
             if standing is not rival:

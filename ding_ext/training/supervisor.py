@@ -24,10 +24,11 @@ from ding_ext.runs.progress import Progress
 from ding_ext.training.keeper import Keeper
 from ding_ext.training.pacing import Budget
 from ding_ext.training.process import EnvHung, StopRequest
-from ding_ext.training.race import Race
+from ding_ext.training.race import FIRST_ROUND, Race
 from ding_ext.training.run import Run
 
 Callback = Callable[[dict[str, Any], Policy], object]
+_FEWEST_UPDATES = 2  # for a turn to be worth its evaluation
 _SHOWN = {"eval_return_mean": "return", "eval_reward_per_step": "reward a step", "eval_success": "success"}
 
 
@@ -116,7 +117,10 @@ class Supervisor:
             standing.env_steps = run.trainer.env_steps
             by_clock = before + (time.perf_counter() - began) / self._budget.total
             standing.trained = max(standing.env_steps / run.settings.max_env_step, by_clock)
-            return self._proceed() and (standing.trained < until or not standing.env_steps)
+            has_begun = standing.env_steps and (
+                run.policy.updates >= _FEWEST_UPDATES or standing.trained >= FIRST_ROUND
+            )
+            return self._proceed() and (standing.trained < until or not has_begun)
 
         run.advance(proceed, self._folder.path)
 
@@ -131,7 +135,8 @@ class Supervisor:
         standing.metrics = metrics
         self._note(metrics, as_row=run is race.leader)
         if not self._is_over:
-            race.score(run, metrics, scores, cost or (budget.eval_work - work) / run.settings.max_env_step)
+            most = max(each.settings.max_env_step for each in race.runs.values())
+            race.score(run, metrics, scores, cost or (budget.eval_work - work) / most)
             self._run = race.leader
 
     def _proceed(self) -> bool:
@@ -145,6 +150,7 @@ class Supervisor:
             due = run.trainer.evaluation_due(steps, latest, settings.eval_every)
             # A race's rounds are evaluations enough, unless one may end the run or the user has set the cadence.
             is_paced = not (self._race.is_decided or settings.env.has_threshold or settings.eval_share is None)
+            is_paced |= not (self._race.is_decided or run.policy.updates)
             if self._spent:
                 self._note(self._score(run, self._closing(0.15))[0])
             elif due and not is_paced and budget.affords_evaluation(run, steps, latest["env_steps"]):
