@@ -71,9 +71,9 @@ def race(problems: list[str], seconds: float, seed: int) -> Iterator[list[object
         has_list = isinstance(import_object(env, "env")().action_space, gymnasium.spaces.Sequence)
         with tempfile.TemporaryDirectory() as folder:
             ding_ext.train(None, {"max_seconds": seconds, "seed": seed}, run := f"{folder}/run", env=env)
-            results = ding_ext.compare([rule, run], episodes=100).results
-            peer = None if has_list else ding_ext.compare([sb3_policy(env, seconds, seed)], env=env, episodes=10)
-        yield [env, *(f"{each.mean:,.0f}" for each in results), f"{peer.results[0].mean:,.0f}" if peer else "no lists"]
+            peers = [] if has_list else [sb3_policy(env, seconds, seed)]
+            means = [f"{each.mean:,.0f}" for each in ding_ext.compare([rule, run, *peers], episodes=100).results]
+        yield [env, *means, "takes no lists"][:4]
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ class StackedItems(ItemLayout):
     def split_mask(self, mask: Any, count: int) -> list[Any]:
         """An array or tensor [B, size] covers one part of the action after the other. Returns [B, count, *] of each."""
         choices = choice_leaves(self.one.action_space).values()
-        sizes = [int(Choices(leaf).sizes.sum()) for leaf in choices]
+        sizes = [int(Choices(leaf).sizes.sum()) for leaf in choices] or [_mask_size(self.one)]
         if sum(sizes) != _mask_size(self.one):  # then a switch has one entry
             sizes = [size // (1 + isinstance(x, spaces.MultiBinary)) for size, x in zip(sizes, choices, strict=True)]
         ends = zip(np.cumsum(sizes).tolist(), sizes, strict=True)

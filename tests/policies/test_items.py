@@ -273,6 +273,12 @@ def test_items_lie_along_the_first_axis_of_every_action(observations, actions, p
         (Scripted, ITEMS, {}, "a part for each of N items"),
         (planning, ITEMS, {}, "act_on=None must be the key of a Sequence.*It has jobs, crews"),
         (planning, {}, {"act_on": "jobs"}, "are a Sequence"),
+        (
+            lambda: Scripted(JOBS, PLANS, mask=lambda _: np.ones(5)),
+            ITEMS,
+            {"act_on": "jobs"},
+            "its own key action_mask",
+        ),
         (lambda: Scripted(JOBS), {}, {"act_on": "jobs"}, "needs a Sequence action"),
         (lambda: WithParts(rows(4), spaces.Box(0, 1, (4,))), ITEMS, {}, "one number for each of the 4 items"),
     ],

@@ -14,7 +14,7 @@ from ding_ext.core.imports import quiet
 from ding_ext.core.masks import flat_mask, with_mask, with_mask_space
 from ding_ext.core.protocols import Interface
 from ding_ext.core.randomness import PrivateGlobals
-from ding_ext.core.spaces import ACTION_MASK, has_action_mask, in_own_dtypes, to_gym
+from ding_ext.core.spaces import ACTION_MASK, ListSpace, has_action_mask, in_own_dtypes, to_gym
 from ding_ext.core.trees import Tree, leaves, take
 from ding_ext.envs.gymnasium.loading import gathered_have, layers
 from ding_ext.envs.info import NO_DECISION, Info
@@ -31,7 +31,8 @@ class Observations:
         self.own_space, self.unreadable = readable_part(getattr(env, f"{prefix}observation_space"), ignore)
         self.space, own_actions = self.own_space, getattr(env, f"{prefix}action_space")
         self.action_space, self.interface = to_gym(own_actions), Interface(in_own_dtypes(own_actions))
-        self._looks = find_mask and bool(choice_leaves(self.action_space)) and not has_action_mask(self.space)
+        maskable = bool(choice_leaves(self.action_space)) or isinstance(self.action_space, ListSpace)
+        self._looks = find_mask and maskable and not has_action_mask(self.space)
         self._all_legal: np.ndarray | None = None
         first = None
         if self._looks:
