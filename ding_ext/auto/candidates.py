@@ -75,7 +75,9 @@ def _has_room(challenger: Candidate, seen: Evidence) -> bool:
     """On fewer steps, it could lead only while the favourite is warming up."""
     if challenger.name == SEARCH:
         return seen.steps >= max(_FEWEST_EPISODES * min(seen.episode_length, 1_000), _FEW_STEPS / 4)
-    return 2.5 * _FEW_STEPS <= seen.steps < math.inf  # with no budget, a learner that replays has time enough
+    if math.isinf(seen.steps):  # a learner that replays has time enough, unless it settles for staying alive
+        return seen.terminates and is_quantity(seen.task.action_space)
+    return seen.steps >= 2.5 * _FEW_STEPS
 
 
 def _favourites(seen: Evidence, changes: Tree) -> list[Candidate]:

@@ -24,7 +24,7 @@ from ding_ext.runs.progress import Progress
 from ding_ext.training.keeper import Keeper
 from ding_ext.training.pacing import Budget
 from ding_ext.training.process import EnvHung, StopRequest
-from ding_ext.training.race import FIRST_ROUND, Race
+from ding_ext.training.race import CLONE, FIRST_ROUND, Race
 from ding_ext.training.run import Run
 
 Callback = Callable[[dict[str, Any], Policy], object]
@@ -264,7 +264,10 @@ class Supervisor:
         return metrics | ({"baseline": self._settings.baseline} if is_compared else {})
 
     def _pick_weights(self) -> Policy:
-        """The winner's last, unless its best or a reserve's are better on evidence. Their run becomes the folder."""
+        """The winner's last, unless its best or a reserve's are better on evidence. Their run becomes the folder.
+
+        A rule's clone needs no evidence: it is for the others to show that they have improved on it.
+        """
         run, policy, row = self._run, self._run.policy, self._log.rows[-1]
         chosen = run.checkpoint(self._counters()) | {name: x for name, x in row.items() if name.startswith("eval")}
         rivals = [] if self._solved else [run, *self._race.reserves]
@@ -273,7 +276,7 @@ class Supervisor:
         for index, (other, best) in enumerate(others):
             rival, allowance = other.with_weights(best["weights"]), self._closing(0.35 / (len(others) - index), 2)
             with self._evaluating("choice of weights") as seed:
-                is_better = self._judges.usual.prefers(rival, policy, seed, allowance)
+                is_better = self._prefers(rival, policy, seed, allowance, unless_beaten=other.name == CLONE)
             if rank(best, self._settings.env) > rank(chosen, self._settings.env) if is_better is None else is_better:
                 run, policy, chosen = other, rival, best
         had_reserves, self._run, run.best = bool(self._race.reserves), run, chosen
@@ -282,6 +285,15 @@ class Supervisor:
             self._save()
         self._keeper.save_best()
         return policy
+
+    def _prefers(
+        self, rival: Policy, held: Policy, seed: int, allowance: Allowance, unless_beaten: bool
+    ) -> bool | None:
+        if not unless_beaten:
+            return self._judges.usual.prefers(rival, held, seed, allowance)
+        return (
+            None if (is_beaten := self._judges.usual.prefers(held, rival, seed, allowance)) is None else not is_beaten
+        )
 
     def _save(self, envs_intact: bool = True) -> None:
         history = {"metrics": self._log.rows, **self._budget.state_dict()}

@@ -54,8 +54,8 @@ def test_the_install_page_gives_the_recipe_that_make_installs_tests():
 
 @pytest.mark.slow
 def test_the_readme():
-    follow("README.md", {"max_seconds=120": "max_env_step=1500 env.n_evaluator_episode=4"})
-    assert result_of("shop")["baseline"] == "examples.shop:order_up_to" and Path("shop.onnx").exists()
+    follow("README.md", {"max_seconds=60": "max_env_step=300 env.n_evaluator_episode=2 env.max_episode_steps=10"})
+    assert result_of("store")["baseline"].startswith("examples.store:reorder") and Path("store.onnx").exists()
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ import ding_ext
 from ding_ext import ConfigError
 from ding_ext.cli import main
 from ding_ext.core.errors import Notice
+from ding_ext.evaluation.evaluator import EpisodeEvaluator
 from ding_ext.policies.ppo import PPOPolicy
 from ding_ext.runs.folder import RunFolder
 from ding_ext.sources import open_source, resolve
@@ -174,6 +175,13 @@ def test_the_untouched_clone_is_handed_over_when_learning_does_harm():
     assert result.eval_return_mean == pytest.approx(-5, rel=0.005)  # the rule's own is exactly -5
     Path("r/config.sig").unlink()  # so that it opens as a stranger's, with none of the rule's code
     assert ding_ext.load_policy("r").act(np.float32([1])) == pytest.approx(-1, abs=0.05)
+
+
+@pytest.mark.slow
+def test_the_clone_is_handed_over_when_no_gain_on_it_is_shown(monkeypatch):
+    monkeypatch.setattr(EpisodeEvaluator, "prefers", lambda *_: False)
+    result = ding_ext.train(overrides=SMALL | {"init_from": f"{RULE}(gain=1.0)", "max_env_step": 1_000}, env=ENV)
+    assert [each["name"] for each in result.race if each["won"]] == ["clone"]
 
 
 @pytest.mark.slow
