@@ -7,7 +7,6 @@ import operator
 import pickle
 import random
 import sys
-import weakref
 from collections import deque
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -88,13 +87,15 @@ def _reachable(root: object) -> list[Any]:
 
 
 def _may_hold_state(value: Any) -> bool:
-    if type(value) in weakref.ProxyTypes:  # even `isinstance` fails on one whose object is gone
+    try:
+        is_inert = isinstance(value, _INERT)
+    except Exception:  # it will not even give its class: a proxy whose object is gone, or SWIG's globals
         return False
     if isinstance(value, type | ModuleType):
         return not _is_library(value.__module__ if isinstance(value, type) else value.__name__)
     if isinstance(value, list | tuple | dict | set):
         return len(value) <= _MOST and value is not __builtins__
-    return not isinstance(value, _INERT)
+    return not is_inert
 
 
 def _parts(value: Any) -> list[Any]:

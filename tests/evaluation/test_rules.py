@@ -15,6 +15,7 @@ import ding_ext
 from ding_ext import ConfigError
 from ding_ext.cli import main
 from ding_ext.cli.compare import _is_override
+from ding_ext.core.reach import Draws
 from ding_ext.policies.rule import is_rule, load_rule, rule_name
 
 HERE = "tests.evaluation.test_rules"
@@ -219,3 +220,16 @@ def test_a_rule_without_memory_plays_its_episodes_side_by_side():
 
     ding_ext.compare([Forgetful(), "random"], env=lambda num_envs: Counted([Recall] * num_envs), episodes=16)
     assert steps == [16] * 4 * 3  # a round each, and one that the table's first use costs
+
+
+class Secretive:
+    def __getattribute__(self, name):
+        raise AttributeError(f"Unknown C global variable {name!r}")
+
+
+def test_an_env_may_hold_an_object_that_answers_nothing():
+    held = [Secretive(), rng := np.random.default_rng(0)]
+    draws = Draws(held)
+    assert not draws.any()
+    rng.random()
+    assert draws.any()
