@@ -34,6 +34,7 @@ _REPLAYING = {"batched_dqn": recipes.dqn, "batched_sac": recipes.sac, "batched_t
 LEARNERS = AUTO, PPO, items.ITEM_PPO, SEARCH, "slateq", *_REPLAYING  # those whose settings can be derived
 NO_STEP_LIMIT = 10**9
 _FEW_STEPS = 20_000  # too few to use each only once
+_FEW_NUMBERS = 24  # in an observation. A flat policy learns them in time, and needs no items to be alike
 _FEWEST_EPISODES = 250  # with which a search gets anywhere
 _MOST_WEIGHTS = 1_000  # of a linear policy. An evolution strategy's progress falls with their number
 _SEARCHES = "A linear policy is small enough to search for by whole returns, which no discount or critic distorts."
@@ -83,7 +84,9 @@ def _has_room(challenger: Candidate, seen: Evidence) -> bool:
 def _favourites(seen: Evidence, changes: Tree) -> list[Candidate]:
     if (over_items := items.candidates(seen)) and isinstance(seen.task.action_space, ListSpace):
         return over_items  # no other learner takes such an action
-    return [*over_items, _derived(*_likeliest(seen, changes), seen, changes)]
+    flat = _derived(*_likeliest(seen, changes), seen, changes)
+    is_small = over_items and not seen.has_lists and Encoder(seen.task.observation_space).size <= _FEW_NUMBERS
+    return [flat, *over_items] if is_small else [*over_items, flat]
 
 
 def _challengers(seen: Evidence, changes: Tree, favourites: list[Candidate]) -> list[Candidate]:
@@ -91,7 +94,7 @@ def _challengers(seen: Evidence, changes: Tree, favourites: list[Candidate]) -> 
     task, found = seen.task, []
     if task.goal is not None or seen.has_images or isinstance(task.action_space, SlateSpace):
         return []
-    if favourites[-1].name in _REPLAYING:
+    if any(each.name in _REPLAYING for each in favourites):
         found.append(_derived(PPO, "It uses each step only a few times, so it takes far more of them.", seen, changes))
     if not (task.limits or seen.has_lists or seen.grid_codes):
         weights = (Encoder(task.observation_space).size + 1) * distribution_for(task).outputs

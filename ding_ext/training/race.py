@@ -22,6 +22,7 @@ FIRST_ROUND, _FIRST_IF_OPEN = 1 / 64, 1 / 256
 _HEATS = 1 / 16, 1 / 5  # for each run and for all, after which only two go on
 _MOST_LOST = 0.3  # to the losers, with room below a third for a turn that overruns
 _PATIENCE = 2  # more rounds at its latest pace, which a run that is behind is allowed for a slow start
+_STALLED = 1 / 4  # of the gain of the run that follows it
 _LEVEL = 0.8  # of the interval that shows one run to be behind another
 
 
@@ -137,6 +138,8 @@ class Race:
             leader.status = "reserve"
         elif last_round > 1.25 * self.round:
             self.round = 2 * self.round if 2.5 * self.round < last_round else last_round
+            if rival is favourite and self._hope(rival) >= self._hope(leader) and leader.gain < _STALLED * rival.gain:
+                leader.round = max(leader.round, self.round)  # it waits to be caught up
         elif rival is favourite and self._hope(rival, rounds=1) >= self._hope(leader, rounds=1):
             leader.status = "reserve"
         else:

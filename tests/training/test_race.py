@@ -96,6 +96,11 @@ def test_a_leader_that_is_being_caught_up_waits_for_the_final_choice():
     assert outcome(lambda x: 15 * x, lambda x: 5)[:2] == ("a", ["b"])
 
 
+def test_a_leader_that_has_stalled_spends_nothing_while_it_is_caught_up():
+    winner, _, lost = outcome(lambda x: 10 - 1 / x, lambda x: 5)
+    assert winner == "a" and lost == pytest.approx(1 / 16, abs=1e-3)
+
+
 def test_a_lead_within_the_noise_is_no_evidence():
     assert outcome(lambda x: 0, lambda x: 0.2, noise=5)[:2] == ("a", ["b"])
     assert outcome(lambda x: 0, lambda x: 0.2, noise=0.01)[0] == "b"
