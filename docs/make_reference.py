@@ -24,7 +24,7 @@ from ding_ext.settings.run import RunSettings
 
 PAGE = Path(__file__).with_name("reference.md")
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
-Row = tuple[str, str, str, str]
+Row = tuple[str, str, str]
 
 
 def description(cls: type, name: str) -> str:
@@ -65,7 +65,7 @@ def rows(cls: type[Settings], prefix: str) -> Iterator[Row]:
         if (name != "path" or prefix == "data.") and name != "policy" and (not sections or field.default is None):
             if not (about := description(cls, name)):
                 raise ValueError(f"{cls.__name__}.{name} needs a comment that describes it.")
-            yield f"`{prefix}{name}`", _default(field), allowed(field), about
+            yield f"`{prefix}{name}`", _default(field), f"{about} ({limits})" if (limits := allowed(field)) else about
         for section in sections:
             yield from rows(section, f"{prefix}{name}.")
 
@@ -83,7 +83,7 @@ def _default(field: FieldInfo) -> str:
 
 def table(title: str, listed: list[Row]) -> str:
     lines = [f"| {' | '.join(cell.replace('|', '&#124;') for cell in row)} |" for row in listed]
-    return "\n".join([f"### {title}", "", "| Key | Default | Range | Meaning |", "|---|---|---|---|", *lines, ""])
+    return "\n".join([f"### {title}", "", "| Key | Default | Meaning (range) |", "|---|---|---|", *lines, ""])
 
 
 def tables(classes: dict[str, type[Settings]], prefix: str) -> Iterator[str]:

@@ -73,7 +73,9 @@ class PPOPolicy(Learner):
 
     def __init__(self, task: Task, settings: PPOSettings, seed: int) -> None:
         super().__init__(task, settings, seed)
-        self.source = Rollouts(settings.collect.n_sample, self.inputs.encoder)
+        encoder = self.inputs.encoder
+        row_size = encoder.size + encoder.slot_size * (getattr(encoder.items, "count", 0) or 1)
+        self.source = Rollouts(settings.collect.n_sample, row_size, encoder)
         self._distribution = self.new_distribution()
         heads = self.new_heads()
         self._model: ActorCritic

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ding_ext.core.actions import ActionScale
 from ding_ext.core.encoding import Encoder, Numbers, OneHots, Picture, Segment
 from ding_ext.core.items import ListedItems, StackedItems, bounds
-from ding_ext.core.spaces import ACTION_MASK, ListSpace, Path, leaf_spaces
+from ding_ext.core.spaces import ACTION_MASK, ListSpace, Path, SlateSpace, leaf_spaces
 from ding_ext.core.trees import Tree, at_path, tree_map
 from ding_ext.policies import Learner
 from ding_ext.policies.networks import Network
@@ -42,7 +42,7 @@ class GreedyPolicy(nn.Module):
         self.outputs = {f"action.{name}" if name in taken else name: dtype for name, dtype in self.outputs.items()}
         if has_memory:
             self.outputs["next_state"] = np.dtype(np.float32)
-        items = learner.inputs.encoder.items
+        items = None if isinstance(task.action_space, SlateSpace) else learner.inputs.encoder.items
         self._grows = items is not None and not task.interface.rescaled and getattr(items, "alike", True)
         self.list_inputs = [  # and the outputs that have any length
             name

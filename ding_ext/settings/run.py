@@ -120,7 +120,7 @@ class RunSettings(Settings):
     checkpoint_seconds: Incidental[NonNegative] = 30.0  # the least time between saves
     threads: Incidental[Annotated[int, Field(ge=1, le=256)]] = 1  # of torch; more only pays for large networks
     callbacks: Resumable[Names] = ()  # each module:callable gets (row, policy) after an evaluation, and may end the run
-    baseline: Incidental[str] = "random"  # what the final policy is compared with: module:function, or a run folder
+    baseline: Incidental[str] = "random"  # what the final policy is compared with: a rule, or a run folder
     init_from: str | None = None  # a run folder or a checkpoint whose weights start this run, or a rule to clone
     demonstrations: str | None = None  # a control log whose steps help a run on a simulator
     module_path: Incidental[tuple[str, ...]] = ()  # folders that hold your own modules; found by itself

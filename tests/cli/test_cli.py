@@ -19,7 +19,7 @@ from tests.toys import ROOT, TINY, arguments, finish, start
 def test_the_main_job_prints_plain_lines_and_no_noise():
     status, out, err = finish(start(ROOT / "entry" / "serial_main.py", "-c", ROOT / "config" / "bitflip.py"))
     assert (status, err) == (0, "")
-    *steps, solved, _, verdict, folder = out.splitlines()
+    *steps, solved, _, verdict, _, folder = out.splitlines()
     assert all(line.startswith("step ") for line in steps)
     assert solved.startswith("Solved after")
     assert verdict.startswith("It beats the baseline, random")

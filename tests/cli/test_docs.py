@@ -84,7 +84,7 @@ def test_a_rule_to_beat(capsys):
     follow("decisions.md", {"max_seconds=120": briefly, "compare": "compare --episodes 20"})
     result = result_of("shop")
     assert result["gain"] == pytest.approx(result["eval_return_mean"] - result["baseline_return_mean"])
-    assert "eval_lost" in result and "difference from the first" in capsys.readouterr().out
+    assert "eval_lost" in result and "the first: difference" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -29,7 +29,7 @@ def served(**inputs):
 
 def test_an_expert_that_cannot_be_shown_a_better_way_is_cloned():
     process = PROCESSES["pendulum, bang-bang, noisy"]
-    result, policy = learn(process.play(), max_env_step=64_000)
+    result, policy = learn(process.play(), max_env_step=65_536)
     assert process.value(policy, 50) > 1.1 * process.value(episodes=50)
     assert (result.verdict, result.gain) == ("not_shown", None)
     assert "A trial should vary action" in describe_estimate(result)

@@ -21,7 +21,7 @@ LEARN = {"learning_rate": 0.02, "batch_size": 16}
 @pytest.mark.parametrize(
     ("ending", "value"),
     # Every step pays 1, is the last, and looks the same. With gamma 0.5, v = 1 + 0.5 * discount * v.
-    [({}, 1), ({"truncate": True}, 2), ({"discount": 0.5}, 4 / 3)],
+    [({}, 1), ({"truncate": True}, 2), ({"truncate": True, "discount": 0.5}, 4 / 3)],
 )
 @pytest.mark.parametrize("learner", ["batched_dqn", "batched_ppo", "batched_td3"])
 @pytest.mark.slow

@@ -17,8 +17,9 @@ Rollout = dict[str, np.ndarray]  # [T, N, ...] each
 class Rollouts(Stateful):
     saved = ("_steps",)
 
-    def __init__(self, n_sample: int, encoder: Encoder) -> None:
-        self._encoder, row_size = encoder, encoder.size + encoder.slot_size * (getattr(encoder.items, "count", 0) or 1)
+    def __init__(self, n_sample: int, row_size: int, encoder: Encoder | None = None) -> None:
+        """The `encoder` is needed only where there is an action for each item."""
+        self._encoder = encoder
         check_memory(n_sample * (16 * row_size + 64), "A rollout", f"policy.collect.n_sample={n_sample}")
         self.overdue = False  # then a shorter rollout will do
         self._n_sample, self._steps = n_sample, list[dict[str, np.ndarray]]()
@@ -43,7 +44,7 @@ class Rollouts(Stateful):
     def _padded(self, step: Rollout, width: int) -> Rollout:
         """An empty slot is zeros in an observation. Elsewhere it repeats its neighbour, and so holds a legal action."""
         padded = {name: np.pad(step[name], ((0, 0), (0, width - step[name].shape[1]))) for name in _OBSERVATIONS}
-        if self._encoder.items is None:
+        if self._encoder is None or self._encoder.items is None:
             return padded
         slots = np.arange(self._encoder.slots_in(padded["obs"]))
         return padded | {name: step[name].take(slots, axis=1, mode="clip") for name in _BY_SLOT if name in step}
