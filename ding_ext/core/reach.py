@@ -55,7 +55,7 @@ class Draws:
 
     def __init__(self, envs: object) -> None:
         found = _reachable(envs)
-        adapters = [each for each in found if any("ding_ext." in str(cls.__module__) for cls in type(each).__mro__)]
+        adapters = [each for each in found if any("ding_ext." in _module_of(cls) for cls in type(each).__mro__)]
         held = (part for each in adapters for part in getattr(each, "__dict__", {}).values())
         for_seeds = {id(part) for part in held if isinstance(part, np.random.Generator)}  # drawn from at each reset
         self._generators = [each for each in found if isinstance(each, _GENERATORS) and id(each) not in for_seeds]
@@ -92,7 +92,7 @@ def _may_hold_state(value: Any) -> bool:
     except Exception:  # it will not even give its class: a proxy whose object is gone, or SWIG's globals
         return False
     if isinstance(value, type | ModuleType):
-        return not _is_library(value.__module__ if isinstance(value, type) else value.__name__)
+        return not _is_library(_module_of(value) if isinstance(value, type) else value.__name__)
     if isinstance(value, list | tuple | dict | set):
         return len(value) <= _MOST and value is not __builtins__
     return not is_inert
@@ -113,6 +113,10 @@ def _parts(value: Any) -> list[Any]:
 
 def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each))]
+
+
+def _module_of(cls: type) -> str:
+    return str(getattr(cls, "__module__", ""))  # a compiled class may have none
 
 
 def _is_library(module: object) -> bool:

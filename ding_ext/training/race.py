@@ -132,10 +132,8 @@ class Race:
                 self._retire(standing, leader)
         lost = sum(each.evaluated + each.trained * (each.status != "racing") for each in self.standings)
         last_round = _MOST_LOST - lost - favourite.evaluated  # the evaluations to come take about as much again
-        if rival is not favourite and self._hope(rival) <= self._hope(leader):
-            self._retire(rival, leader)
-        elif rival is favourite and self._hope(rival) >= self._hope(leader) and not self._is_behind(rival, leader):
-            leader.status = "reserve"
+        if rival is not favourite and self._hope(rival) <= self._hope(leader) and self._is_behind(rival, leader):
+            self._drop(rival)
         elif last_round > 1.25 * self.round:
             self.round = 2 * self.round if 2.5 * self.round < last_round else last_round
             if rival is favourite and self._hope(rival) >= self._hope(leader) and leader.gain < _STALLED * rival.gain:

@@ -227,8 +227,14 @@ class Secretive:
         raise AttributeError(f"Unknown C global variable {name!r}")
 
 
+class Homeless(type):
+    @property
+    def __module__(cls):
+        raise AttributeError("__module__")
+
+
 def test_an_env_may_hold_an_object_that_answers_nothing():
-    held = [Secretive(), rng := np.random.default_rng(0)]
+    held = [Secretive(), Homeless("SwigPyObject", (), {})(), rng := np.random.default_rng(0)]
     draws = Draws(held)
     assert not draws.any()
     rng.random()
