@@ -138,6 +138,8 @@ class Race:
             self.round = 2 * self.round if 2.5 * self.round < last_round else last_round
             if rival is favourite and self._hope(rival) >= self._hope(leader) and leader.gain < _STALLED * rival.gain:
                 leader.round = max(leader.round, self.round)  # it waits to be caught up
+        elif rival.trained < self.round:  # it has waited, and was only just caught up
+            rival.round = rival.trained
         elif rival is favourite and self._hope(rival, rounds=1) >= self._hope(leader, rounds=1):
             leader.status = "reserve"
         else:

@@ -101,6 +101,13 @@ def test_a_leader_that_has_stalled_spends_nothing_while_it_is_caught_up():
     assert winner == "a" and lost == pytest.approx(1 / 16, abs=1e-3)
 
 
+def test_a_leader_that_was_only_just_caught_up_gets_the_turn_that_it_missed():
+    def creeping(x):
+        return np.interp(x, [1 / 16, 1 / 8, 1 / 4], [0, 4, 5.05])
+
+    assert outcome(lambda x: creeping(x) - 2 * (x < 0.05), lambda x: 5 + 3 * (x > 0.2), noise=0.5)[0] == "b"
+
+
 def test_a_lead_within_the_noise_is_no_evidence():
     assert outcome(lambda x: 0, lambda x: 0.2, noise=5)[:2] == ("a", ["b"])
     assert outcome(lambda x: 0, lambda x: 0.2, noise=0.01)[0] == "b"
